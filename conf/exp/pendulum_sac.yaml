@@ -1,0 +1,19 @@
+# @package _global_
+# SAC swings Pendulum-v1 up and holds it.
+defaults:
+  - override /agent: sac
+
+env:
+  id: Pendulum-v1
+agent:
+  step_size: 3e-3
+  discount: 0.98
+  rho: 0.02
+train:
+  steps: 8000
+  batch_size: 100
+  warmup_steps: 500
+eval:
+  every: 2000
+gate:
+  min_return: -200

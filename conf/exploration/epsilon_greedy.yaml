@@ -1,0 +1,2 @@
+# A random action, with a probability that follows the schedule.
+name: epsilon_greedy

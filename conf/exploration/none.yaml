@@ -1,0 +1,2 @@
+# The agent acts by its own policy.
+name: none

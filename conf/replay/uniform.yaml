@@ -1,0 +1,2 @@
+# Every stored transition is as likely as any other.
+name: uniform

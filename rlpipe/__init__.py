@@ -1,0 +1,44 @@
+"""Reinforcement-learning experiments. The names in `__all__` are the whole public API."""
+
+from typing import TYPE_CHECKING, Any
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.events import (
+    STOP,
+    Callback,
+    CheckpointEvent,
+    EpisodeEvent,
+    EvaluationEvent,
+    StepEvent,
+    TrainingEndEvent,
+    TrainingStartEvent,
+)
+from rlpipe.core.result import TrainResult
+
+if TYPE_CHECKING:
+    from rlpipe.api import load_policy, train
+
+__version__ = "0.1.0"
+__all__ = [
+    "STOP",
+    "Callback",
+    "CheckpointEvent",
+    "ConfigError",
+    "EpisodeEvent",
+    "EvaluationEvent",
+    "StepEvent",
+    "TrainResult",
+    "TrainingEndEvent",
+    "TrainingStartEvent",
+    "load_policy",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `rlpipe --help` does not wait for NumPy and Gymnasium.
+    if name in __all__:
+        from rlpipe import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'rlpipe' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Algorithms on the torch backend, and the parts that all backends share."""

@@ -1,0 +1,95 @@
+"""An agent that learns from replay: when it explores, stores, updates and syncs its target."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rlpipe.agents.exploration import Exploration
+from rlpipe.core.errors import Diverged
+from rlpipe.core.protocols import Action, Array, Batch, Learner, State, Stateful, Transition
+from rlpipe.envs.normalize import Moments, RewardScale
+from rlpipe.envs.spaces import Actions
+from rlpipe.replay.uniform import UniformReplay
+
+
+@dataclass(kw_only=True)
+class OffPolicyAgent:
+    learner: Learner
+    replay: UniformReplay
+    exploration: Exploration
+    actions: Actions
+    rng: np.random.Generator
+    discount: float
+    warmup_steps: int
+    batch_size: int
+    frequency: int
+    gradient_steps: int
+    target_sync_interval: int
+    reward_clip: tuple[float, float] | None = None
+    observation_moments: Moments | None = None
+    reward_scale: RewardScale | None = None
+    rate: float | None = field(default=None, init=False)  # of exploration, in the last action
+
+    def act(self, observation: Array, steps: int, episodes: int) -> Action:
+        """`steps` and `episodes` count those already completed."""
+        self.rate = self.exploration.rate(steps, episodes)
+        if self.observation_moments:
+            self.observation_moments.update(observation)
+            observation = self.observation_moments.standardize(observation)
+        if steps < self.warmup_steps:
+            return self.actions.random(self.rng)
+        return self.exploration.choose(self.learner.actor, observation, self.rate, self.rng)
+
+    def learn(self, transition: Transition, step: int) -> list[float]:
+        """Takes in the run's `step`th transition. Returns the loss of each update it caused."""
+        observation, action, reward, next_observation, terminated, truncated = transition
+        if self.reward_clip:
+            reward = min(max(reward, self.reward_clip[0]), self.reward_clip[1])
+        if self.reward_scale:
+            self.reward_scale.update(reward, terminated or truncated)
+        discount = 0.0 if terminated else self.discount  # a cut-off episode still has a future
+        self.replay.add(observation, action, reward, next_observation, discount)
+
+        losses = []
+        if step > self.warmup_steps:
+            if step % self.frequency == 0:
+                for _ in range(self.gradient_steps):
+                    losses.append(self.learner.update(self._batch()))
+            if step % self.target_sync_interval == 0:
+                self.learner.sync_target()
+        return losses
+
+    def check_finite(self) -> None:
+        for weights in self.learner.weights().values():
+            if not all(np.isfinite(array).all() for array in weights.values()):
+                raise Diverged("non-finite weight")
+
+    def _batch(self) -> Batch:
+        # Scaled when sampled, so that old and new transitions share the current statistics.
+        batch = self.replay.sample(self.batch_size)
+        if self.observation_moments:
+            batch = batch._replace(
+                observation=self.observation_moments.standardize(batch.observation),
+                next_observation=self.observation_moments.standardize(batch.next_observation),
+            )
+        if self.reward_scale:
+            batch = batch._replace(reward=self.reward_scale.scale(batch.reward))
+        return batch
+
+    def _parts(self) -> dict[str, Stateful]:
+        parts: dict[str, Stateful | None] = {
+            "learner": self.learner,
+            "replay": self.replay,
+            "observation_moments": self.observation_moments,
+            "reward_scale": self.reward_scale,
+        }
+        return {name: part for name, part in parts.items() if part}
+
+    def state_dict(self) -> State:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return {**parts, "rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.rng.bit_generator.state = state["rng"]

@@ -1,0 +1,96 @@
+"""Reads the command line. Only the chosen verb's imports happen."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from rlpipe import __version__
+from rlpipe.core.errors import Exit, suggest
+from rlpipe.core.interrupts import catching_signals
+
+_VERBS = {
+    "train": "Train, evaluate, stop early and gate.",
+    "resume": "Continue a run from its stored config.",
+    "eval": "Gate a stored policy again, and print the gate as JSON.",
+    "sync": "Send MLflow whatever it has not yet received.",
+    "ui": "Open MLflow's UI, on loopback.",
+    "list": "List the experiments and agents.",
+}
+_EXIT_CODES = """exit codes:
+  0 finished, and the gate passed or had no threshold   3 the gate did not pass
+  1 crashed                                             4 diverged
+  2 bad config or input                                75 interrupted, and saved"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Exit.BAD_INPUT, f"rlpipe: {message} (see {self.prog} --help)\n")
+
+
+def _verb_parser(verb: str) -> _Parser:
+    parser = _Parser(
+        f"rlpipe {verb}",
+        description=_VERBS[verb],
+        epilog=_EXIT_CODES if verb in ("train", "resume", "eval") else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    if verb in ("resume", "eval", "sync"):
+        add(
+            "run",
+            metavar="RUN",
+            help="a run folder, or an MLflow run id" + ". More may follow" * (verb == "sync"),
+        )
+    if verb != "list":
+        examples = {
+            "train": "+exp=cartpole_dqn seed=1. `--cfg job` shows every key",
+            "resume": "train.steps=200000",
+            "eval": "gate.min_return=450 +env.kwargs.g=12",
+        }
+        example = examples.get(verb, "tracking.uri=sqlite:///other.db")
+        add("overrides", nargs="*", default=[], metavar="key=value", help=f"such as {example}")
+    if verb in ("resume", "eval"):
+        add("--trust-code", action="store_true", help="import the modules that its config names")
+    if verb in ("train", "list"):
+        add("--config-dir", "-cd", metavar="DIR", help="also use DIR/exp/*.yaml")
+    if verb == "train":
+        add("--multirun", "-m", action="store_true", help="run every combination, as in seed=1,2")
+        add("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config, and stop")
+        add("--package", "-p", metavar="KEY", help="with --cfg, print only this part")
+        add("--resolve", action="store_true", help="as in Hydra, though --cfg always resolves")
+    if verb == "ui":
+        add("--port", type=int, default=5000, help="default: 5000")
+    return parser
+
+
+def _choose_verb(arguments: Sequence[str]) -> str:
+    verbs = "\n".join(f"  {verb:<8}{summary}" for verb, summary in _VERBS.items())
+    parser = _Parser(
+        "rlpipe",
+        usage="rlpipe VERB [arguments]",
+        description=f"Reinforcement-learning experiments.\n\nverbs:\n{verbs}",
+        epilog="Start with: rlpipe train +exp=cartpole_dqn",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("verb", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"rlpipe {__version__}")
+    verb: str = parser.parse_args(arguments[:1] or ["--help"]).verb
+    if verb not in _VERBS:
+        parser.error(f"{verb} is not a verb. {suggest(verb, _VERBS)}")
+    return verb
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    verb = _choose_verb(arguments)
+    options = _verb_parser(verb).parse_intermixed_args(arguments[1:])
+    options.command = ["rlpipe", *arguments]
+    # BLAS would start a thread per core on import. `threads` raises the number again.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with catching_signals():
+        from rlpipe.cli import verbs
+
+        return verbs.guarded(getattr(verbs, f"run_{verb}"), options)

@@ -1,0 +1,104 @@
+"""`train -m`: every combination of values, through Hydra's launcher."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from rlpipe.config.compose import Composer
+from rlpipe.config.overrides import lines, parse, quoted
+from rlpipe.config.settings import escape
+from rlpipe.core.errors import ConfigError, Exit
+from rlpipe.core.secrets import scrub
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.runner.continuation import new_folder
+
+Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
+_MAX_JOBS = 10_000
+
+
+def multirun(composer: Composer, overrides: Sequence[str], job: Job) -> int:
+    given = parse(overrides, multirun=True, loader=composer.loader)
+    for_hydra = [override for override in given if override.is_hydra_override()]
+    master = composer.compose([o for o in given if not o.is_sweep_override()], RunMode.MULTIRUN)
+    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        raise ConfigError("hydra/sweeper: -m runs a plain grid.")
+    in_file = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
+    varied = [*parse(in_file, multirun=True, loader=composer.loader), *given]
+    varied = [override for override in varied if not override.is_hydra_override()]
+    swept = {o.get_key_element() for o in varied if o.is_sweep_override()}
+    combinations = _combinations(varied)
+
+    root = _root(composer, [lines(for_hydra) + combination for combination in combinations], swept)
+    jobs = []
+    for combination in combinations:
+        folder = root / _subfolder([o for o in combination if o.partition("=")[0] in swept])
+        jobs.append([*combination, f"run.dir={quoted(escape(str(folder)))}"])
+
+    master.hydra.sweep.dir = escape(str(root))
+    master.hydra.mode = RunMode.MULTIRUN
+    launcher = Plugins.instance().instantiate_launcher(
+        hydra_context=HydraContext(composer.loader, Callbacks(master)),
+        task_function=partial(_task, job, _searchpath(for_hydra)),
+        config=master,
+    )
+    codes = {returned.return_value for returned in launcher.launch(jobs, initial_job_idx=0)}
+    with suppress(OSError):
+        root.rmdir()  # empty if every job was refused
+    return Exit.worst(codes)
+
+
+def _task(job: Job, searchpath: list[str], _: DictConfig) -> int:
+    return job([*HydraConfig.get().overrides.task, *searchpath])
+
+
+def _searchpath(overrides: Sequence[Override]) -> list[str]:
+    return lines([o for o in overrides if o.key_or_group == "hydra.searchpath"])
+
+
+def _combinations(overrides: list[Override]) -> list[list[str]]:
+    count = 1
+    for override in filter(Override.is_sweep_override, overrides):
+        if not override.is_discrete_sweep():
+            raise ConfigError(f"{override.input_line}: -m needs a list of values, or a range().")
+        count *= sum(1 for _ in zip(override.sweep_iterator(), range(_MAX_JOBS + 1), strict=False))
+    if not 0 < count <= _MAX_JOBS:
+        raise ConfigError(f"-m runs from 1 to {_MAX_JOBS:,} jobs.")
+    deleted = [str(o.input_line) for o in overrides if o.is_delete()]
+    grid = BasicSweeper.split_arguments([o for o in overrides if not o.is_delete()], None)[0]
+    return [[*combination, *deleted] for combination in grid]
+
+
+def _root(composer: Composer, jobs: list[list[str]], swept: set[str]) -> Path:
+    """The folder for all jobs, by the first valid one. With none, nothing is created."""
+    if "run.dir" in swept:
+        raise ConfigError("run.dir takes one folder. Each job gets a subfolder of it.")
+    errors = []
+    for overrides in jobs:
+        try:
+            config = composer.job_settings(overrides).config
+        except ConfigError as error:
+            errors.append(error)
+            continue
+        folder = RunFolder(config.run.dir or new_folder("multirun"))
+        if folder.manifest.exists() or folder.path.is_file():
+            raise ConfigError(f"run.dir: {folder.path} is a run or a file. Choose another for -m.")
+        return folder.path
+    raise errors[0]
+
+
+def _subfolder(choices: Sequence[str]) -> str:
+    """Named by the swept values, so adding or reordering values moves no job."""
+    name = ",".join(sorted(choice.lstrip("+") for choice in choices)) or "job"
+    safe = re.sub(r"[^\w=,.\-]", "_", scrub(name))[:120]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

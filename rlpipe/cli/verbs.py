@@ -1,0 +1,128 @@
+"""One function per verb, each returning an exit code."""
+
+import json
+import logging
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rlpipe.core.errors import ConfigError, Diverged, Exit, Interrupted
+from rlpipe.core.interrupts import catching_signals
+from rlpipe.core.secrets import scrub_message
+
+
+def guarded(verb: Callable[..., int], *arguments: Any) -> int:
+    """Turns what `verb` raises into a message and an exit code."""
+    log = logging.getLogger("rlpipe")
+    if not log.handlers:
+        handler = logging.StreamHandler(_CurrentStderr())
+        handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+        log.addHandler(handler)
+        log.propagate = False
+    try:
+        return int(verb(*arguments))
+    except ConfigError as error:
+        code, message = Exit.BAD_INPUT, f"rlpipe: {error}"
+    except Diverged as error:
+        code, message = Exit.DIVERGED, f"rlpipe: {error}"
+    except Interrupted:
+        code, message = Exit.INTERRUPTED, "rlpipe: interrupted"
+    except Exception:
+        code, message = Exit.CRASHED, traceback.format_exc().rstrip()
+    print(scrub_message(message), file=sys.stderr)
+    return int(code)
+
+
+class _CurrentStderr:
+    """The progress bar swaps `sys.stderr` while it runs, to print above itself."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+
+def run_train(options: Namespace) -> int:
+    from rlpipe.config.compose import Composer
+
+    composer = Composer(options.config_dir)
+    if options.cfg:
+        print(composer.show(options.overrides, options.cfg, options.package))
+        return Exit.OK
+    if options.package or options.resolve:
+        raise ConfigError("--package and --resolve go with --cfg.")
+    if options.multirun:
+        from rlpipe.cli.multirun import multirun
+
+        job = partial(_job, composer.config_dir, options.command)
+        return multirun(composer, options.overrides, job)
+    from rlpipe.runner.invocation import train
+
+    return train(composer.settings(options.overrides), options.command).exit_code
+
+
+def _job(config_dir: Path | None, command: Sequence[str], overrides: Sequence[str]) -> int:
+    """One job of a multirun, perhaps in another process or on another machine."""
+
+    def train_unless_signalled() -> int:
+        from rlpipe.config.compose import Composer
+        from rlpipe.runner.invocation import train
+
+        with catching_signals() as interrupt:
+            if interrupt.signalled:
+                return Exit.INTERRUPTED
+            return train(Composer(config_dir).job_settings(overrides), command).exit_code
+
+    return guarded(train_unless_signalled)
+
+
+def run_resume(options: Namespace) -> int:
+    from rlpipe.runner.stored import resume
+
+    return resume(options.run, options.overrides, options.trust_code, options.command).exit_code
+
+
+def run_eval(options: Namespace) -> int:
+    from rlpipe.runner.stored import gate_again
+
+    gate = gate_again(options.run, options.overrides, options.trust_code)
+    print(json.dumps(gate.to_json(), indent=2))
+    return gate.exit_code
+
+
+def run_sync(options: Namespace) -> int:
+    from rlpipe.runner.stored import sync
+
+    words = [options.run, *options.overrides]
+    overrides = [word for word in words if "=" in word and not Path(word).is_dir()]
+
+    def sync_one(run: str) -> int:
+        if not sync(run, overrides):
+            return Exit.CRASHED
+        print(f"Synced {run}")
+        return Exit.OK
+
+    codes = {guarded(sync_one, word) for word in words if word not in overrides}
+    if not codes:
+        raise ConfigError("Name the runs to sync.")
+    return Exit.worst(codes)
+
+
+def run_ui(options: Namespace) -> int:
+    from rlpipe.tracking.addresses import resolve_uri
+    from rlpipe.tracking.ui import serve
+
+    given = dict(word.partition("=")[::2] for word in options.overrides)
+    if given.keys() - {"tracking.uri"}:
+        raise ConfigError("ui takes only tracking.uri=URI and --port.")
+    serve(resolve_uri(given.get("tracking.uri")), options.port)
+
+
+def run_list(options: Namespace) -> int:
+    from rlpipe.config.compose import Composer
+
+    for override, summary in Composer(options.config_dir).catalogue():
+        print(f"{override:<24}{summary}".rstrip())
+    return Exit.OK

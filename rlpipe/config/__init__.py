@@ -1,0 +1,1 @@
+"""From Hydra overrides to validated settings, and from those to parts."""

@@ -1,0 +1,172 @@
+"""Composes configs with Hydra, without its global state, so that it works inside any program."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from rlpipe.config.overrides import lines, parse
+from rlpipe.config.schema import DEFAULTS, USER_MAPS
+from rlpipe.config.settings import Settings
+from rlpipe.config.user_files import UserFiles, read_yaml
+from rlpipe.config.validate import GROUPS, KEYS, unknown_key
+from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.secrets import HIDDEN, scrub
+from rlpipe.core.trees import flatten, is_under
+
+PACKAGED = Path(str(files("rlpipe.conf")))
+
+
+class Composer:
+    def __init__(self, config_dir: str | Path | None = None) -> None:
+        setup_globals()
+        ConfigStore.instance().store("rlpipe_schema", DEFAULTS, provider="rlpipe")
+        search_path = create_config_search_path("pkg://rlpipe.conf")
+        self.config_dir = Path(config_dir).expanduser().resolve() if config_dir else None
+        if self.config_dir:
+            if not self.config_dir.is_dir():
+                raise ConfigError(f"--config-dir: {config_dir} is not a folder.")
+            SourcesRegistry.instance().register(UserFiles)
+            after = SearchPathQuery(provider="main")
+            search_path.append("command-line", f"user://{self.config_dir}", after)
+        self.loader = ConfigLoaderImpl(search_path)
+
+    def compose(self, overrides: Sequence[Override], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """The whole tree, with Hydra's own node."""
+        for override in overrides:
+            self._check_key(override)
+        with self._explained(overrides):
+            composed = self.loader.load_configuration("config", lines(overrides), mode)
+        for group, choice in composed.hydra.runtime.choices.items():
+            self._check_not_shadowed(f"{group}/{choice}.yaml")
+        return composed
+
+    def settings(self, overrides: Sequence[str]) -> Settings:
+        composed = self.compose(parse(overrides))
+        hydra = composed.hydra
+        if hydra.runtime.choices["hydra/launcher"] != "basic" or hydra.sweeper.get("params"):
+            raise ConfigError("Hydra's launchers and hydra.sweeper.params need -m.")
+        return Settings.of(_job_of(composed))
+
+    def job_settings(self, overrides: Sequence[str]) -> Settings:
+        """For one job of a multirun, where launchers and sweeps are in order."""
+        return Settings.of(_job_of(self.compose(parse(overrides))))
+
+    def show(self, overrides: Sequence[str], part: str, package: str | None) -> str:
+        """What Hydra's `--cfg` prints: the config as a run would store it."""
+        composed = self.compose(parse(overrides))
+        tree: dict[str, Any] = {}
+        if part != "job":
+            tree["hydra"] = OmegaConf.to_container(composed.hydra)
+        settings = Settings.of(_job_of(composed))
+        if part != "hydra":
+            tree |= settings.public
+        for name in package.split(".") if package else ():
+            if not isinstance(tree, dict) or name not in tree:
+                raise unknown_key(str(package))
+            tree = tree[name]
+        return OmegaConf.to_yaml(tree).rstrip() if isinstance(tree, dict | list) else str(tree)
+
+    def catalogue(self) -> Iterator[tuple[str, str]]:
+        """The override for each experiment and agent, and the first comment in its file."""
+        for group, prefix in (("exp", "+"), ("agent", "")):
+            for folder in filter(None, (PACKAGED, self.config_dir)):
+                for path in sorted(folder.glob(f"{group}/*.yaml")):
+                    comment = re.search(r"^#\s*([^@\s].*)", read_yaml(path)[0], re.MULTILINE)
+                    yield f"{prefix}{group}={path.stem}", comment[1] if comment else ""
+
+    def _check_key(self, override: Override) -> None:
+        key = override.key_or_group
+        if key == "exp" and not (override.is_add() or override.is_delete()):
+            raise ConfigError(f"An experiment is added with a plus: +{override.input_line}")
+        if override.is_hydra_override() or override.is_add() or override.is_force_add():
+            return  # may be a user's own group. An added key is checked with the rest, later
+        is_known = is_under(key, *USER_MAPS) or any(
+            is_under(known, key) or is_under(key, known) for known in KEYS
+        )
+        if not is_known and not self.loader.get_group_options(key):
+            raise unknown_key(key)
+
+    def _check_not_shadowed(self, name: str) -> None:
+        if self.config_dir and (own := self.config_dir / name).is_file():
+            packaged = PACKAGED / name
+            if packaged.is_file() and not packaged.samefile(own):
+                raise ConfigError(
+                    f"{own} is shadowed by rlpipe's packaged {name}, which Hydra would use "
+                    "in its place. Rename yours."
+                )
+
+    @contextmanager
+    def _explained(self, overrides: Sequence[Override]) -> Iterator[None]:
+        try:
+            yield
+        except MissingConfigException as error:
+            raise self._missing(str(error.missing_cfg_file)) from None
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            if isinstance(error, ConfigError):
+                raise
+            cause = str(error) or str(error.__cause__)
+            for override in overrides:
+                if cause.startswith(f"Could not override '{override.key_or_group}'"):
+                    if not is_under(override.key_or_group, *USER_MAPS):
+                        raise unknown_key(override.key_or_group) from None
+                    cause = f"A new key needs a plus in front: +{override.input_line}"
+            raise ConfigError(scrub(" ".join(cause.split("\n\n")[0].split()))) from None
+
+    def _missing(self, name: str) -> ConfigError:
+        group, _, choice = name.rpartition("/")
+        options = self.loader.get_group_options(group)
+        hint = suggest(choice, options) if options else ""
+        if group == "exp":
+            hint += " Your own go in DIR/exp/NAME.yaml, with --config-dir DIR."
+        return ConfigError(f"There is no {group or 'config'} called {choice}. {hint}".strip())
+
+
+def _job_of(composed: DictConfig) -> DictConfig:
+    """Takes Hydra's node out of `composed`, and names the experiment after the one chosen."""
+    with open_dict(composed):
+        experiment = composed.pop("hydra").runtime.choices.get("exp")
+    raw: Any = OmegaConf.to_container(composed)
+    if flatten(raw).get("tracking.experiment", "") is None:
+        composed.tracking.experiment = experiment if isinstance(experiment, str) else "rlpipe"
+    return composed
+
+
+def stored_settings(path: Path, overrides: Sequence[Override]) -> Settings:
+    """A run's own config with `overrides` on top. Keys newer than the run take their defaults."""
+    setup_globals()
+    stored = OmegaConf.merge(DEFAULTS, read_yaml(path)[1])
+    assert isinstance(stored, DictConfig)
+    for override in overrides:
+        key = override.key_or_group
+        if key in (*GROUPS, "exp") or override.is_delete():
+            raise ConfigError(
+                f"{override.input_line}: a stored run takes only key=value overrides."
+            )
+        try:
+            OmegaConf.update(stored, key, override.value(), force_add=True)
+        except (OmegaConfBaseException, ValueError):
+            raise ConfigError(f"{scrub(str(override.input_line))} does not fit {key}.") from None
+    if HIDDEN in (stored.tracking.get("uri") or ""):
+        stored.tracking.uri = None  # MLFLOW_TRACKING_URI may have the credentials
+    return Settings.of(stored)
+
+
+def require_credentials(settings: Settings, *sections: str) -> None:
+    for key, value in flatten(settings.config.model_dump(mode="json")).items():
+        if is_under(key, *sections) and HIDDEN in str(value):
+            raise ConfigError(f"{key} holds a credential, which was not stored. Pass it again.")

@@ -1,0 +1,67 @@
+"""Overrides as people type them, turned into what Hydra expects."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override as Override
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from rlpipe.config.schema import TEXT_KEYS, USER_MAPS
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.result import snake_case
+from rlpipe.core.secrets import scrub
+from rlpipe.core.trees import is_under
+
+_SHAPE = re.compile(r"(\+{0,2}|~)([^=]+)(?:=(.*))?", re.DOTALL)
+
+
+def parse(
+    overrides: Sequence[str], multirun: bool = False, loader: ConfigLoader | None = None
+) -> list[Override]:
+    if isinstance(overrides, str):
+        raise ConfigError("Overrides are a list of strings, such as ['+exp=cartpole_dqn'].")
+    parser = OverridesParser.create(loader)  # glob() needs it
+    parsed = []
+    for text in overrides:
+        try:
+            override = parser.parse_override(_respell(text, multirun))
+        except HydraException:
+            raise ConfigError(
+                f"Cannot read {scrub(text)}. An override is key=value, and a value with commas, "
+                "brackets or accents needs inner quotes: \"key='value'\"."
+            ) from None
+        if override.is_sweep_override() and not multirun:
+            raise ConfigError(
+                f"{scrub(text)} has several values. Add -m to train once with each, "
+                "or write a list as [a,b]."
+            )
+        parsed.append(override)
+    return parsed
+
+
+def lines(overrides: Sequence[Override]) -> list[str]:
+    return [str(override.input_line) for override in overrides]
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _respell(text: str, multirun: bool) -> str:
+    match = _SHAPE.fullmatch(text)
+    if match is None or match[3] is None:
+        return text
+    prefix, key, value = match.groups()
+    ours, own = key, ""
+    if user_map := next((name for name in USER_MAPS if is_under(key, name)), None):
+        ours, own = user_map, key.removeprefix(user_map)
+    if not key.startswith("hydra"):
+        key = snake_case(ours) + own
+    # Hydra would read the name 1.10 as a number, and refuse an accent.
+    is_plain = value != "null" and not value.startswith(("'", '"', "{"))
+    if is_under(key, *TEXT_KEYS) and is_plain and not (multirun and "," in value):
+        value = quoted(value)
+    return f"{prefix}{key}={value}"

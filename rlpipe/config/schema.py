@@ -1,0 +1,193 @@
+"""Every config key, with its type, range and default. docs/configuration.md gives the meanings."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from rlpipe.pipeline.progress import Budget
+
+DEFAULT_EPISODES = 1000
+USER_MAPS = ("env.kwargs", "eval.env.kwargs", "run.tags", "callbacks")
+TEXT_KEYS = ("run.dir", "run.name", "run.tags", "env.id", "tracking.uri", "tracking.experiment")
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    if isinstance(value, str) and "e" in value.lower():  # 1e5, by way of ${oc.env:...}
+        with suppress(ValueError):
+            return float(value)
+    return value
+
+
+_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Number = Annotated[float, BeforeValidator(_number)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+Unit = Annotated[Literal["step", "episode"], _AnyCase]
+Name = Annotated[str, Field(min_length=1, max_length=250)]
+
+
+def _target(value: Any) -> Any:
+    if not isinstance(value, dict) or not isinstance(value.get("_target_"), str):
+        raise ValueError("needs a _target_, such as package.Class")
+    return value
+
+
+Target = Annotated[dict[str, Any], BeforeValidator(_target)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Run(Section):
+    dir: Annotated[str, Field(min_length=1)] | None = None
+    name: Name | None = None
+    tags: dict[str, Any] = {}
+
+
+class Env(Section):
+    id: str = "CartPole-v1"
+    kwargs: dict[str, Any] = {}
+    wrappers: list[Target] = []
+    step_limit: Count | None = None
+    normalize_observations: bool = False
+    normalize_rewards: bool = False
+    reward_clip: tuple[Number, Number] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reward_clip and self.reward_clip[0] >= self.reward_clip[1]:
+            raise ValueError("env.reward_clip is [min,max], and min must be below max")
+        if "max_episode_steps" in self.kwargs:
+            raise ValueError("env.kwargs.max_episode_steps: use env.step_limit instead")
+        return self
+
+
+class Agent(Section):
+    name: Annotated[Literal["dqn", "sac"], _AnyCase] = "dqn"
+    step_size: Positive = 1e-3
+    discount: Fraction = 0.99
+    hidden: list[PositiveCount] = [64, 64]
+    gradient_limit: Positive | None = 40.0
+    gradient_clip: Annotated[Literal["norm", "value"], _AnyCase] = "norm"
+    target_sync_interval: PositiveCount = 1  # conf/agent has each agent's, and its rho
+    rho: Annotated[Positive, Field(le=1)] = 1.0
+
+
+class Replay(Section):
+    name: Annotated[Literal["uniform"], _AnyCase] = "uniform"
+    capacity: PositiveCount = 100_000
+
+
+class Exploration(Section):
+    name: Annotated[Literal["epsilon_greedy", "none"], _AnyCase] = "none"
+    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], _AnyCase] = "linear"
+    start: Fraction = 1.0
+    end: Fraction = 0.01
+    decay: PositiveCount = 10_000
+    unit: Unit = "step"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.schedule == "exponential" and not (self.start and self.end):
+            raise ValueError(
+                "exploration.start and exploration.end must be above 0 for an exponential schedule"
+            )
+        return self
+
+
+class Train(Section):
+    steps: PositiveCount | None = None
+    episodes: PositiveCount | None = None
+    max_seconds: Positive | None = None
+    warmup_steps: Count = 1000
+    batch_size: PositiveCount = 64
+    frequency: PositiveCount = 1
+    gradient_steps: PositiveCount = 1
+    log_frequency: Count = 10
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.steps, self.episodes or (None if self.steps else DEFAULT_EPISODES))
+
+
+class EvalEnv(Section):
+    kwargs: dict[str, Any] = {}
+    wrappers: list[Target] | None = None
+    step_limit: PositiveCount | None = None
+
+
+class Eval(Section):
+    every: Count = 5000
+    unit: Unit = "step"
+    episodes: Count = 10
+    deterministic: bool = True
+    env: EvalEnv = Field(default_factory=EvalEnv)
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.every and self.episodes)
+
+
+class EarlyStop(Section):
+    reward_threshold: Number | None = None
+    confirmations: PositiveCount = 2
+    patience: PositiveCount | None = None
+    min_improvement: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 0.01
+    monitor: Annotated[Literal["eval", "train"], _AnyCase] = "eval"
+
+    @property
+    def watches_evaluations(self) -> bool:
+        return self.monitor == "eval" and (self.reward_threshold, self.patience) != (None, None)
+
+
+class Gate(Section):
+    min_return: Number | None = None
+    episodes: Count = 100
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.episodes == 1:
+            raise ValueError("gate.episodes must be at least 2 for an interval, or 0 for no gate")
+        return self
+
+
+class Checkpoint(Section):
+    every: Count = 10_000
+    unit: Unit = "step"
+    keep_best: Count = 3
+
+
+class Tracking(Section):
+    enabled: bool = True
+    uri: str | None = None
+    experiment: Name | None = None
+    step_interval: PositiveCount = 100
+
+
+class Config(Section):
+    seed: Count | None = 0
+    device: Annotated[Literal["auto", "cpu", "cuda"], _AnyCase] = "auto"
+    backend: Annotated[Literal["auto", "torch"], _AnyCase] = "auto"
+    threads: Annotated[PositiveCount, Field(le=1024)] = 1
+    run: Run = Field(default_factory=Run)
+    env: Env = Field(default_factory=Env)
+    agent: Agent = Field(default_factory=Agent)
+    replay: Replay = Field(default_factory=Replay)
+    exploration: Exploration = Field(default_factory=Exploration)
+    train: Train = Field(default_factory=Train)
+    eval: Eval = Field(default_factory=Eval)
+    early_stop: EarlyStop = Field(default_factory=EarlyStop)
+    gate: Gate = Field(default_factory=Gate)
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
+    tracking: Tracking = Field(default_factory=Tracking)
+    callbacks: dict[str, Target | None] = {}
+
+
+DEFAULTS = Config().model_dump(mode="json")

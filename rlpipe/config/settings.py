@@ -1,0 +1,93 @@
+"""A validated config, together with the form of it that is safe to store."""
+
+import copy
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import validate
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.secrets import HIDDEN, is_secret_name, remember, scrub
+
+_FROM_ENVIRONMENT = "oc.env"
+_ADDRESSES = ("dir", "id")  # run.dir and env.id: messages have to name them
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    public: dict[str, Any]  # resolved, except for ${oc.env:...} and credentials
+
+    @classmethod
+    def of(cls, composed: DictConfig) -> "Settings":
+        try:
+            resolved: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            raise ConfigError(f"{error.full_key}: {scrub(str(error).splitlines()[0])}") from None
+        raw = OmegaConf.to_container(composed)
+        redaction = _Redaction(raw)
+        config = validate(resolved, redaction.apply("", raw, resolved))
+        public = redaction.apply("", raw, config.model_dump(mode="json"))
+        return cls(config, public)
+
+    def settle(self, **values: Any) -> "Settings":
+        """Fills in top-level keys that were left to rlpipe, such as `seed=null`."""
+        public = copy.deepcopy(self.public)
+        for key, value in values.items():
+            if getattr(self.config, key) != value:
+                public[key] = value
+        return Settings(self.config.model_copy(update=values), public)
+
+    def to_yaml(self) -> str:
+        return OmegaConf.to_yaml(self.public)
+
+
+def escape(value: Any) -> Any:
+    """Keeps text from being interpolated a second time."""
+    if isinstance(value, dict):
+        return {key: escape(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [escape(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+class _Redaction:
+    def __init__(self, raw: Any) -> None:
+        self._private_names = {_FROM_ENVIRONMENT}
+        # A value that refers to a private one is private too, however long the chain.
+        while self._find_private(raw, ()):
+            pass
+
+    def _find_private(self, raw: Any, path: tuple[str, ...]) -> bool:
+        if isinstance(raw, dict | list):
+            items = raw.items() if isinstance(raw, dict) else enumerate(raw)
+            return any(self._find_private(item, (*path, str(key))) for key, item in items)
+        is_private = self._refers_to_private(raw) or is_secret_name(path[-1])
+        if is_private and not self._private_names.issuperset(path):
+            self._private_names.update(path)
+            return True
+        return False
+
+    def _refers_to_private(self, raw: Any) -> bool:
+        references = re.findall(r"(?<!\\)\$\{\s*([\w.\-]+)", raw) if isinstance(raw, str) else []
+        return any({name, name.rpartition(".")[2]} & self._private_names for name in references)
+
+    def apply(self, key: str, raw: Any, value: Any) -> Any:
+        if self._refers_to_private(raw):
+            if key not in _ADDRESSES:
+                remember(value)
+            return scrub(raw)
+        if isinstance(value, dict):
+            inner = raw if isinstance(raw, dict) else {}
+            return {k: self.apply(str(k), inner.get(k), item) for k, item in value.items()}
+        if isinstance(value, list):
+            items = raw if isinstance(raw, list) else [None] * len(value)
+            return [self.apply(key, *pair) for pair in zip(items, value, strict=True)]
+        if isinstance(value, str) and is_secret_name(key):
+            remember(value)
+            return HIDDEN
+        return escape(scrub(value)) if isinstance(value, str) else value

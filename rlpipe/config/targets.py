@@ -1,0 +1,44 @@
+"""Users' own code, named in a config."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from rlpipe.config.schema import Config
+from rlpipe.config.settings import escape
+from rlpipe.core.errors import ConfigError
+
+_GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
+
+
+def create(key: str, spec: dict[str, Any], *arguments: Any) -> Any:
+    try:
+        factory = instantiate(escape(spec), _partial_=True, _convert_="all")
+        return factory(*arguments)
+    except (InstantiationException, TypeError, ValueError, AssertionError) as error:
+        cause = str(error.__cause__ or error).splitlines()[:2]
+        raise ConfigError(f"{key}: cannot create {spec['_target_']}: {' '.join(cause)}") from error
+
+
+def foreign_code(config: Config, with_callbacks: bool = True) -> list[str]:
+    """What the config would import from outside rlpipe and Gymnasium."""
+    specs = [config.env.wrappers, config.eval.env.wrappers, with_callbacks and config.callbacks]
+    names = [name for name in _targets(specs) if not _GYMNASIUM_WRAPPER.fullmatch(name)]
+    return [config.env.id, *names] if ":" in config.env.id else names
+
+
+def search_working_folder() -> None:
+    """`python -m rlpipe` finds modules there, so the `rlpipe` command should too."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def _targets(node: Any) -> list[str]:
+    if isinstance(node, dict):
+        own = [str(node["_target_"])] if "_target_" in node else []
+        return own + _targets(list(node.values()))
+    return [name for item in node for name in _targets(item)] if isinstance(node, list) else []

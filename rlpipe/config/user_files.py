@@ -1,0 +1,54 @@
+"""Reads the folder given with --config-dir, as editors really save it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlpipe.config.schema import TEXT_KEYS
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.secrets import scrub
+from rlpipe.core.trees import flatten, is_under
+
+
+class UserFiles(FileConfigSource):
+    @staticmethod
+    def scheme() -> str:
+        return "user"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        text, config = read_yaml(path)
+        header = self._get_header_dict(text)
+        if config_path.startswith("exp/") and header["package"] != "_global_":
+            raise ConfigError(f"{path} must begin with the line `# @package _global_`.")
+        raw: Any = OmegaConf.to_container(config)
+        values = flatten(raw)
+        # YAML reads the name 1.10 as a number, and `no` as false.
+        for key, typed in flatten(yaml.load(text, yaml.BaseLoader) or {}).items():
+            if is_under(key, *TEXT_KEYS) and isinstance(values.get(key), int | float):
+                OmegaConf.update(config, key, typed)
+        return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
+
+
+def read_yaml(path: Path) -> tuple[str, DictConfig]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        is_mapping = isinstance(yaml.compose(text), yaml.MappingNode | None)
+        config = OmegaConf.create(text) if is_mapping else None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}, line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise ConfigError(f"{path}: {scrub(str(error).splitlines()[0])}.") from None
+    if not isinstance(config, DictConfig):
+        raise ConfigError(f"{path} must hold `key: value` lines.")
+    return text, config

@@ -1,0 +1,123 @@
+"""Checks a composed config, and explains what is wrong in the user's terms."""
+
+import logging
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from rlpipe.config.schema import DEFAULTS, USER_MAPS, Config
+from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.result import snake_case
+from rlpipe.core.trees import flatten, is_under
+
+GROUPS = ("agent", "replay", "exploration")
+_DEFAULT_VALUES = flatten(DEFAULTS)
+KEYS = (*_DEFAULT_VALUES, *USER_MAPS)
+_EXPLORATIONS = {"dqn": ("epsilon_greedy", "none"), "sac": ("none",)}
+
+log = logging.getLogger(__name__)
+
+
+def unknown_key(key: str) -> ConfigError:
+    spelled = snake_case(key).lower()
+    section, _, leaf = spelled.rpartition(".")
+    if spelled in KEYS:
+        return ConfigError(f"{key} is not a config key. Write it as {spelled}.")
+    same_leaf = [known for known in KEYS if known.rpartition(".")[2] == leaf]
+    siblings = [known for known in KEYS if section and is_under(known, section)]
+    sections = {known.partition(".")[0] for known in KEYS} | {"+exp"}
+    candidates = same_leaf or siblings or (KEYS if section else [*sections, *KEYS])
+    hint = suggest(spelled, candidates, always=True)
+    return ConfigError(f"{key} is not a config key. {hint}")
+
+
+def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
+    """`shown` has the same keys as `values`, and is safe to quote in a message."""
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        raise _explain(error.errors()[0], flatten(shown)) from None
+
+    agent, exploration = config.agent.name, config.exploration.name
+    if exploration not in _EXPLORATIONS[agent]:
+        choices = " or ".join(_EXPLORATIONS[agent])
+        raise ConfigError(f"exploration={exploration} does not fit {agent}. Use {choices}.")
+    if exploration == "none":
+        if keys := _changed(config, "exploration"):
+            raise ConfigError(
+                f"{', '.join(keys)}: {agent} with exploration=none has no exploration schedule. "
+                "Leave it at its default."
+            )
+        if agent == "dqn" and not config.eval.deterministic:
+            raise ConfigError("eval.deterministic: dqn with exploration=none is always greedy.")
+    return config
+
+
+def warn_about_idle_keys(config: Config) -> None:
+    train, stop = config.train, config.early_stop
+    if train.steps and train.steps <= train.warmup_steps:
+        log.warning(
+            "train.steps=%d ends within train.warmup_steps=%d, so nothing is learned.",
+            train.steps,
+            train.warmup_steps,
+        )
+    conditions = [
+        (
+            config.exploration.schedule == "constant",
+            "exploration.schedule is constant",
+            ("exploration.end", "exploration.decay", "exploration.unit"),
+        ),
+        (
+            not config.eval.enabled,
+            "evaluation is off",
+            ("eval.unit", "checkpoint.keep_best", *["early_stop"] * stop.watches_evaluations),
+        ),
+        (
+            not config.eval.enabled and not config.gate.episodes,
+            "evaluation and the gate are off",
+            ("eval.env", "eval.deterministic"),
+        ),
+        (not config.gate.episodes, "gate.episodes is 0", ("gate.min_return", "gate.confidence")),
+        (
+            stop.reward_threshold is None,
+            "early_stop.reward_threshold is not set",
+            ("early_stop.confirmations", *["early_stop.monitor"] * (stop.patience is None)),
+        ),
+        (stop.patience is None, "early_stop.patience is not set", ("early_stop.min_improvement",)),
+        (config.agent.gradient_limit is None, "there is no limit", ("agent.gradient_clip",)),
+        (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
+    ]
+    for holds, reason, sections in conditions:
+        if holds and (keys := _changed(config, *sections)):
+            log.warning("%s: no effect, since %s.", ", ".join(keys), reason)
+
+
+def _changed(config: Config, *sections: str) -> list[str]:
+    return [
+        key
+        for key, value in flatten(config.model_dump(mode="json")).items()
+        if is_under(key, *sections) and value != _DEFAULT_VALUES.get(key)
+    ]
+
+
+def _explain(error: ErrorDetails, shown: dict[str, Any]) -> ConfigError:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "extra_forbidden":
+        nested = flatten({key: error["input"]})
+        return unknown_key(next(iter(nested), key))
+    problem = error["msg"].removeprefix("Value error, ")
+    if problem.startswith(f"{key}."):  # a check of a whole section names its keys itself
+        return ConfigError(f"{problem}.")
+    subject = f"{key}={shown[key]}" if key in shown else key
+    if error["type"] == "literal_error":
+        options = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        return ConfigError(f"{subject} is not known. {suggest(str(shown.get(key)), options)}")
+    if error["type"] == "model_type":
+        hint = f"To choose one in a file, put `- override /{key}: NAME` under `defaults:`."
+        problem = f"it is a section of keys. {hint if key in GROUPS else 'Set one of them.'}"
+    elif error["type"] in ("list_type", "tuple_type", "missing", "too_long"):
+        problem = f"must be a list, such as {'[-1,1]' if 'clip' in key else '[a,b]'}"
+    problem = problem.replace("Input should", "must").replace("a valid integer", "a whole number")
+    return ConfigError(f"{subject}: {problem.rstrip('.')}.")

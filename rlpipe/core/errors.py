@@ -1,0 +1,45 @@
+"""The ways in which a run ends early, and their exit codes."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    """Exit codes, worst first."""
+
+    CRASHED = 1
+    BAD_INPUT = 2
+    DIVERGED = 4
+    INTERRUPTED = 75
+    GATE_NOT_PASSED = 3
+    OK = 0
+
+    @classmethod
+    def worst(cls, codes: Collection[int]) -> "Exit":
+        return next(code for code in cls if code in codes)
+
+
+class ConfigError(ValueError):
+    """Bad config or input. The message names the key or file, and the fix."""
+
+
+class DamagedFile(ConfigError):
+    """A stored file is missing, truncated or altered."""
+
+
+class Diverged(ValueError):
+    """A number is NaN or infinite."""
+
+
+class Interrupted(Exception):
+    """The run must save and exit. The argument is the stop reason."""
+
+
+def suggest(word: str, options: Iterable[str], always: bool = False) -> str:
+    """A sentence that names the option nearest to `word`, or all of them if none is near."""
+    by_folded = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0 if always else 0.5)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]}?"
+    return f"Choose from {', '.join(sorted(by_folded.values()))}."

@@ -1,0 +1,52 @@
+"""Turns signals and a time limit into a stop at the next safe point."""
+
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from rlpipe.core.errors import Exit, Interrupted
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+
+
+class Interrupt:
+    def __init__(self) -> None:
+        self.signalled = False
+        self._deadline = math.inf
+
+    def limit(self, seconds: float | None) -> None:
+        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+
+    def check(self) -> None:
+        if self.signalled:
+            raise Interrupted("signal")
+        if time.monotonic() >= self._deadline:
+            raise Interrupted("max_seconds")
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.signalled and number == signal.SIGINT:
+            os._exit(Exit.INTERRUPTED)  # as safe as SIGKILL, which every write survives
+        self.signalled = True
+
+
+@contextmanager
+def catching_signals() -> Iterator[Interrupt]:
+    """Nested uses share one `Interrupt`, so a signal during start-up is not forgotten."""
+    current = signal.getsignal(signal.SIGTERM)
+    if threading.current_thread() is not threading.main_thread():
+        yield Interrupt()  # only the main thread can handle signals
+    elif isinstance(current, Interrupt):
+        yield current
+    else:
+        interrupt = Interrupt()
+        previous = {number: signal.signal(number, interrupt) for number in SIGNALS}
+        try:
+            yield interrupt
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -1,0 +1,114 @@
+"""The outcome of a run: `result.json` as Python objects."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from rlpipe.core.errors import Exit
+
+RESULT_VERSION = 1
+Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
+Verdict: TypeAlias = Literal["passed", "failed", "inconclusive", "none"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    verdict: Verdict
+    mean: float
+    lower: float
+    upper: float
+    episodes: int
+    cut_off: int
+    min_return: float | None
+    confidence: float
+
+    @property
+    def exit_code(self) -> int:
+        return int(Exit.OK if self.verdict in ("passed", "none") else Exit.GATE_NOT_PASSED)
+
+    def to_json(self) -> dict[str, Any]:
+        return _rename(asdict(self), camel_case)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    total_episodes: int
+    total_steps: int
+    total_updates: int
+    average_reward: float | None
+    best_reward: float | None
+    final_average_reward: float | None
+    average_loss: float | None
+    total_time: float
+    early_stop_triggered: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainResult:
+    run_dir: Path
+    format_version: int = RESULT_VERSION
+    run_id: str | None = None
+    seed: int
+    backend: str
+    backend_reason: str
+    status: Status
+    stop_reason: str
+    error: str | None = None
+    gate: Gate | None = None
+    summary: Summary
+    weights_sha256: str
+    policy_sha256: str | None
+    policy_step: int | None
+    exact: bool
+    synced: bool
+    episodes_completed: int
+    total_transitions: int
+    avg_reward_last10: float | None
+    final_exploration_rate: float | None
+    cognitive_cycles_run: int = 0
+    episode_rewards: list[float]
+    episode_steps: list[int]
+
+    @property
+    def exit_code(self) -> int:
+        if self.status == "finished":
+            return self.gate.exit_code if self.gate else int(Exit.OK)
+        codes = {"interrupted": Exit.INTERRUPTED, "diverged": Exit.DIVERGED, "failed": Exit.CRASHED}
+        return int(codes[self.status])
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {
+            **vars(self),
+            "summary": vars(self.summary),
+            "gate": self.gate and vars(self.gate),
+        }
+        del fields["run_dir"]  # folders get moved
+        for optional in ("gate", "error"):
+            if fields[optional] is None:
+                del fields[optional]
+        return _rename(fields, camel_case)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], run_dir: Path) -> "TrainResult":
+        fields = _rename(stored, snake_case)
+        fields["summary"] = Summary(**fields["summary"])
+        if "gate" in fields:
+            fields["gate"] = Gate(**fields["gate"])
+        return cls(run_dir=run_dir, **fields)
+
+
+def camel_case(name: str) -> str:
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])([A-Z])", lambda match: f"_{match[1].lower()}", name)
+
+
+def _rename(fields: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
+    return {
+        spell(name): _rename(value, spell) if isinstance(value, dict) else value
+        for name, value in fields.items()
+    }

@@ -1,0 +1,1 @@
+"""Gymnasium environments, as the agents see them."""

@@ -1,0 +1,45 @@
+"""Makes a Gymnasium environment, and explains why when it cannot."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+
+from rlpipe.core.errors import ConfigError, suggest
+
+Env: TypeAlias = gym.Env[Any, Any]
+FALLBACK_STEP_LIMIT = 500
+
+
+def own_step_limit(env_id: str) -> int | None:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise ConfigError(f"env.id: cannot import {module}: {error}.") from error
+    if name not in gym.registry:
+        family = name.rpartition("-v")[0] or name
+        versions = [known for known, spec in gym.registry.items() if spec.name == family]
+        hint = f"Did you mean {versions[-1]}?" if versions else suggest(name, gym.registry)
+        raise ConfigError(f"env.id: no environment is called {name}. {hint}")
+    return gym.registry[name].max_episode_steps
+
+
+def make_env(
+    env_id: str, kwargs: dict[str, Any], wrappers: Sequence[Callable[[Env], Env]], step_limit: int
+) -> Env:
+    """A `step_limit` of 0 means none."""
+    try:
+        env = gym.make(env_id, max_episode_steps=step_limit or -1, **kwargs)
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        raise ConfigError(f"env.id: {env_id} cannot be loaded: {error}") from error
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        if not kwargs:
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise ConfigError(f"env.kwargs: {env_id} refuses them: {cause}") from error
+    for wrap in wrappers:
+        env = wrap(env)
+    return env

@@ -1,0 +1,136 @@
+"""Maps an environment's spaces to the flat vectors and indices that agents work with."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from rlpipe.core.errors import ConfigError, Diverged
+from rlpipe.core.protocols import Action, Array, State
+
+Space: TypeAlias = spaces.Space[Any]
+
+
+class Observations:
+    """Flattens observations to float32, in the layout of `gymnasium.spaces.flatten`."""
+
+    def __init__(self, space: Space) -> None:
+        self.description = describe(space)
+        self.size = spaces.flatdim(space)
+        self._space = space
+        self._is_box = isinstance(space, spaces.Box)
+
+    def encode(self, observation: Any) -> Array:
+        if not self._is_box:
+            observation = spaces.flatten(self._space, observation)
+        # Always a copy, since an environment may reuse its array.
+        features = np.array(observation, np.float32).ravel()
+        if len(features) != self.size:
+            raise ValueError(f"An observation of {len(features)} values is not in {self._space}.")
+        if 0 in np.isfinite(features).tobytes():  # a third of the cost of .all() on small arrays
+            raise Diverged("non-finite observation")
+        return features
+
+
+class DiscreteActions:
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
+        self.description = describe(space)
+        self.size = int(space.n)
+        self.shape: tuple[int, ...] = ()
+        self.dtype: type = np.int64
+        self._start = int(space.start)
+
+    def decode(self, action: Action) -> Any:
+        return self._start + action
+
+    def random(self, rng: np.random.Generator) -> Action:
+        return int(rng.random() * self.size)
+
+
+class BoxActions:
+    """Agents act in [-1, 1]. This is the one place that maps that to the environment's bounds."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.description = {**describe(space), "low": space.low, "high": space.high}
+        self.size = space.low.size
+        self.shape: tuple[int, ...] = (self.size,)
+        self.dtype: type = np.float32
+        self._space = space
+        self._whole = not np.issubdtype(space.low.dtype, np.floating)
+        self._low = space.low.astype(np.float64).ravel()
+        self._high = space.high.astype(np.float64).ravel()
+        self._centre = (self._high + self._low) / 2
+        self._radius = (self._high - self._low) / 2
+
+    def decode(self, action: Action) -> Any:
+        scaled = self._centre + self._radius * action
+        scaled = np.minimum(np.maximum(scaled, self._low), self._high)  # rounding can overshoot
+        if self._whole:
+            scaled = np.rint(scaled)
+        return scaled.astype(self._space.dtype).reshape(self._space.shape)
+
+    def random(self, rng: np.random.Generator) -> Action:
+        return rng.uniform(-1, 1, self.size).astype(np.float32)
+
+
+Actions: TypeAlias = DiscreteActions | BoxActions
+
+
+def action_kind(space: Space) -> str | None:
+    if isinstance(space, spaces.Discrete):
+        return "Discrete"
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        return "bounded Box"
+    return None
+
+
+def actions_for(space: Space) -> Actions:
+    if isinstance(space, spaces.Discrete):
+        return DiscreteActions(space)
+    assert isinstance(space, spaces.Box)
+    return BoxActions(space)
+
+
+def describe(space: Space) -> State:
+    """A space as plain data, so that a stored policy needs no environment."""
+    match space:
+        case spaces.Box():
+            return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype)}
+        case spaces.Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {
+                "type": "MultiDiscrete",
+                "n": space.nvec.tolist(),
+                "start": space.start.tolist(),
+            }
+        case spaces.MultiBinary():
+            return {"type": "MultiBinary", "shape": list(space.shape)}
+        case spaces.Tuple():
+            return {"type": "Tuple", "parts": [describe(part) for part in space.spaces]}
+        case spaces.Dict():
+            parts = [describe(part) for part in space.spaces.values()]
+            return {"type": "Dict", "keys": list(space.spaces), "parts": parts}
+    raise ConfigError(
+        f"env.id: observations in {space} are not supported. Use env.wrappers to turn them into "
+        "Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+    )
+
+
+def rebuild(description: State) -> Space:
+    """The inverse of `describe`. A Box stored without bounds gets placeholders."""
+    match description:
+        case {"type": "Box", "shape": shape, "dtype": dtype}:
+            low, high = description.get("low", 0), description.get("high", 1)
+            return spaces.Box(low, high, shape, dtype)
+        case {"type": "Discrete", "n": n, "start": start}:
+            return spaces.Discrete(n, start=start)
+        case {"type": "MultiDiscrete", "n": n, "start": start}:
+            return spaces.MultiDiscrete(n, start=start)
+        case {"type": "MultiBinary", "shape": shape}:
+            return spaces.MultiBinary(shape)
+        case {"type": "Tuple", "parts": parts}:
+            return spaces.Tuple(map(rebuild, parts))
+        case {"type": "Dict", "keys": keys, "parts": parts}:
+            return spaces.Dict(list(zip(keys, map(rebuild, parts), strict=True)))
+    raise ConfigError(f"Unknown space {description}.")

@@ -1,0 +1,83 @@
+"""Saves and restores every stateful part of a run."""
+
+import logging
+from pathlib import Path
+
+from rlpipe.core.errors import DamagedFile
+from rlpipe.core.files import read_archive, write_archive
+from rlpipe.core.protocols import Stateful
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.replay.uniform import UniformReplay
+
+CHECKPOINT_VERSION = 1
+Segment = tuple[int, int]  # a range of transitions, by their order of arrival
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """Keeps the latest checkpoint, and the one before it in case that is damaged.
+
+    A save writes only the transitions added since the last, as a segment that later checkpoints
+    share. So its cost follows what changed, and not the size of the buffer.
+    """
+
+    def __init__(self, folder: RunFolder, replay: UniformReplay) -> None:
+        self.parts: dict[str, Stateful] = {}  # restored in this order
+        self._folder = folder
+        self._replay = replay
+        self._segments: list[Segment] = []
+        self._kept: dict[Path, list[Segment]] = {}
+
+    def save(self, step: int) -> Path:
+        added, capacity = self._replay.added, self._replay.capacity
+        segments = [segment for segment in self._segments if segment[1] > added - capacity]
+        start = max(segments[-1][1] if segments else 0, added - capacity)
+        if start < added:
+            segments.append((start, added))
+            rows = {"rows": self._replay.rows(start, added)}
+            write_archive(self._segment_path(segments[-1]), rows, CHECKPOINT_VERSION)
+
+        path = self._folder.checkpoints / f"step-{step:09d}.npz"
+        parts = {name: part.state_dict() for name, part in self.parts.items()}
+        write_archive(path, {"segments": segments, "parts": parts}, CHECKPOINT_VERSION)
+        self._segments = segments
+        self._kept = dict(sorted({**self._kept, path: segments}.items())[-2:])
+        self._prune()
+        return path
+
+    def restore(self) -> bool:
+        """Loads the newest whole checkpoint. False if there is none."""
+        paths = sorted(self._folder.checkpoints.glob("step-*.npz"), reverse=True)
+        for path in paths:
+            try:
+                self._load(path)
+            except DamagedFile as damage:
+                fallback = "the beginning" if path == paths[-1] else "the checkpoint before it"
+                log.warning("Cannot use %s: %s. Going back to %s.", path.name, damage, fallback)
+            else:
+                return True
+        return False
+
+    def _load(self, path: Path) -> None:
+        state = read_archive(path, CHECKPOINT_VERSION)
+        segments = [(start, stop) for start, stop in state["segments"]]
+        for segment in segments:
+            stored = read_archive(self._segment_path(segment), CHECKPOINT_VERSION)
+            self._replay.restore_rows(segment[0], stored["rows"])
+        for name, part in self.parts.items():
+            part.load_state_dict(state["parts"][name])
+        self._segments = segments
+        self._kept = {path: segments}
+
+    def _prune(self) -> None:
+        needed = {self._segment_path(s).name for segments in self._kept.values() for s in segments}
+        for path in self._folder.checkpoints.glob("step-*.npz"):
+            if path not in self._kept:
+                path.unlink()
+        for path in self._folder.replay.glob("*.npz"):
+            if path.name not in needed:
+                path.unlink()
+
+    def _segment_path(self, segment: Segment) -> Path:
+        return self._folder.replay / "{:09d}-{:09d}.npz".format(*segment)

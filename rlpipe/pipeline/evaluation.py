@@ -1,0 +1,106 @@
+"""Plays frozen policies in an environment of their own, and remembers the best."""
+
+import math
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from rlpipe.core.errors import Diverged
+from rlpipe.core.events import EvaluationEvent
+from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.protocols import State
+from rlpipe.core.seeds import EpisodeSeeds, generator
+from rlpipe.envs.make import Env
+from rlpipe.pipeline.policy import Policy, Snapshot
+
+
+class Played(NamedTuple):
+    returns: list[float]
+    cut_off: int
+
+
+class Player:
+    """Episode n of a stream starts alike for every policy, so scores differ by policy alone.
+
+    Finished episodes are part of the state: an evaluation or gate that is interrupted goes on
+    from where it was, even if it takes longer than any one invocation may.
+    """
+
+    def __init__(self, env: Env, seed: int, deterministic: bool, interrupt: Interrupt) -> None:
+        self._env = env
+        self._seed = seed
+        self._deterministic = deterministic
+        self._interrupt = interrupt
+        self._latest: State = {}
+
+    def play(self, snapshot: Snapshot, stream: str, episodes: int) -> Played:
+        identity = f"{snapshot.sha256}@{snapshot.step}"
+        if self._latest.get(stream, {}).get("policy") != identity:
+            self._latest[stream] = {"policy": identity, "episodes": []}
+        played = self._latest[stream]["episodes"]
+        policy, seeds = Policy(snapshot), EpisodeSeeds(self._seed, stream)
+        while len(played) < episodes:
+            played.append(self._episode(policy, seeds[len(played)]))
+        returns, cut_off = zip(*played[:episodes], strict=True)
+        return Played(list(returns), sum(cut_off))
+
+    def _episode(self, policy: Policy, seed: int) -> tuple[float, bool]:
+        if not self._deterministic:
+            policy.seed(generator(seed, "actions"))
+        observation, _ = self._env.reset(seed=seed)
+        total = 0.0
+        terminated = truncated = False
+        while not (terminated or truncated):
+            self._interrupt.check()
+            action = policy.act(observation, self._deterministic)
+            observation, reward, terminated, truncated, _ = self._env.step(action)
+            total += float(reward)
+        if not math.isfinite(total):
+            raise Diverged("non-finite reward in evaluation")
+        return total, not terminated
+
+    def state_dict(self) -> State:
+        return self._latest
+
+    def load_state_dict(self, state: State) -> None:
+        self._latest = state
+
+
+class Evaluations:
+    """Keeps the best policy, the latest on a tie, and files of the `keep` best."""
+
+    def __init__(self, player: Player, episodes: int, folder: Path, keep: int) -> None:
+        self.best: Snapshot | None = None
+        self._player = player
+        self._episodes = episodes
+        self._folder = folder
+        self._keep = keep
+        self._ranking: list[tuple[float, int]] = []  # score and step, best first
+
+    def score(self, snapshot: Snapshot) -> EvaluationEvent:
+        """Evaluates without entering the result."""
+        returns, cut_off = self._player.play(snapshot, "eval", self._episodes)
+        mean = fmean(returns)
+        best = max(mean, self._ranking[0][0]) if self._ranking else mean
+        return EvaluationEvent(snapshot.step, mean, best, tuple(returns), cut_off)
+
+    def enter(self, snapshot: Snapshot) -> EvaluationEvent:
+        event = self.score(snapshot)
+        if event.mean_return >= event.best_return:
+            self.best = snapshot
+        ranking = sorted([*self._ranking, (event.mean_return, snapshot.step)], reverse=True)
+        self._ranking = ranking[: max(self._keep, 1)]
+
+        kept = {step: self._folder / f"best-{step:09d}.npz" for _, step in ranking[: self._keep]}
+        if snapshot.step in kept:
+            snapshot.save(kept[snapshot.step])
+        for path in set(self._folder.glob("best-*.npz")) - set(kept.values()):
+            path.unlink()
+        return event
+
+    def state_dict(self) -> State:
+        return {"best": self.best and self.best.to_state(), "ranking": self._ranking}
+
+    def load_state_dict(self, state: State) -> None:
+        self.best = state["best"] and Snapshot(**state["best"])
+        self._ranking = [(score, step) for score, step in state["ranking"]]

@@ -1,0 +1,94 @@
+"""A policy frozen at one step, with all it needs to act in the environment's own terms."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.files import read_archive, write_archive
+from rlpipe.core.protocols import State, Weights
+from rlpipe.envs.make import Env
+from rlpipe.envs.normalize import Moments
+from rlpipe.envs.spaces import Observations, actions_for, describe, rebuild
+from rlpipe.pipeline.backends import make_actor
+
+POLICY_VERSION = 1
+
+
+def sha256(groups: dict[str, Weights]) -> str:
+    digest = hashlib.sha256()
+    for group, arrays in sorted(groups.items()):
+        for name, array in sorted(arrays.items()):
+            digest.update(f"{group}.{name}{np.shape(array)}".encode())
+            digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    agent: str
+    backend: str
+    step: int
+    weights: Weights
+    observation_space: State
+    action_space: State
+    observation_moments: State | None
+    epsilon: float  # the share of random actions when not deterministic
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256({"actor": self.weights, "moments": self.observation_moments or {}})
+
+    def fits(self, env: Env) -> bool:
+        observations = rebuild(describe(env.observation_space))  # without bounds, like ours
+        same_observations = observations == rebuild(self.observation_space)
+        return same_observations and env.action_space == rebuild(self.action_space)
+
+    def to_state(self) -> State:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def save(self, path: Path) -> None:
+        write_archive(path, {"policy": self.to_state()}, POLICY_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> "Snapshot":
+        stored = read_archive(path, POLICY_VERSION)
+        if "policy" not in stored:
+            raise ConfigError(f"{path} is not a policy. Those are policy.npz and best-*.npz.")
+        return cls(**stored["policy"])
+
+
+class Policy:
+    """What `rlpipe.load_policy` returns."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._actor = make_actor(snapshot.backend, snapshot.agent, snapshot.weights)
+        self._observations = Observations(rebuild(snapshot.observation_space))
+        self._actions = actions_for(rebuild(snapshot.action_space))
+        self._epsilon = snapshot.epsilon
+        self._rng = np.random.default_rng()
+        self._moments = None
+        if snapshot.observation_moments:
+            self._moments = Moments(self._observations.size)
+            self._moments.load_state_dict(snapshot.observation_moments)
+
+    def seed(self, seed: int | np.random.Generator) -> None:
+        """Makes the actions taken with `deterministic=False` repeatable."""
+        self._rng = np.random.default_rng(seed)
+
+    def act(self, observation: Any, deterministic: bool = True) -> Any:
+        """An action for the environment, given one observation as it leaves `env.wrappers`."""
+        features = self._observations.encode(observation)
+        if self._moments:
+            features = self._moments.standardize(features)
+        if deterministic:
+            action = self._actor.act(features, None)
+        elif self._rng.random() < self._epsilon:
+            action = self._actions.random(self._rng)
+        else:
+            action = self._actor.act(features, self._rng)
+        return self._actions.decode(action)

@@ -1,0 +1,89 @@
+"""The files of a run, and the lock that gives them one writer."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlpipe.core.errors import ConfigError, DamagedFile
+from rlpipe.core.files import read_json, write_json
+from rlpipe.core.result import RESULT_VERSION, TrainResult
+
+RUN_VERSION = 1
+_LOCK = ".lock"
+_PARTIAL = ".*.partial"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.manifest = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.result = self.path / "result.json"
+        self.policy = self.path / "policy.npz"
+        self.journal = self.path / "metrics.jsonl"
+        self.checkpoints = self.path / "checkpoints"
+        self.replay = self.path / "replay"
+        self.mlflow_link = self.path / "mlflow.json"
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        return read_json(self.manifest, RUN_VERSION) if self.manifest.exists() else None
+
+    def write_manifest(self, fields: dict[str, Any]) -> None:
+        """Updates `run.json`. Its `key` names the run in MLflow, so a copy gets a new one."""
+        stored = self.read_manifest()
+        key = stored["key"] if stored and not self._is_copy(stored) else uuid.uuid4().hex
+        own = {"formatVersion": RUN_VERSION, "key": key, "path": str(self.path)}
+        write_json(self.manifest, {**own, **(stored or {}), **fields, **own})
+
+    def _is_copy(self, stored: dict[str, Any]) -> bool:
+        original = RunFolder(stored["path"])
+        try:
+            theirs = read_json(original.manifest, RUN_VERSION)
+        except ConfigError:
+            return False
+        return theirs["key"] == stored["key"] and not original.path.samefile(self.path)
+
+    def read_result(self) -> TrainResult | None:
+        try:
+            return TrainResult.from_json(read_json(self.result, RESULT_VERSION), self.path)
+        except DamagedFile:
+            return None  # the last checkpoint gives it again
+
+    def write_result(self, result: TrainResult) -> None:
+        write_json(self.result, result.to_json())
+
+    def check_usable(self) -> None:
+        if not self.path.exists() or self.manifest.exists():
+            return
+        if not self.path.is_dir() or not all(
+            entry.name == _LOCK or entry.match(_PARTIAL) for entry in self.path.iterdir()
+        ):
+            raise ConfigError(
+                f"run.dir: {self.path} is not a run and not an empty folder. Choose another."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system frees the lock when its holder dies, however it dies."""
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise ConfigError(
+                f"run.dir: {self.path} is in use by another process. "
+                "Wait for it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise ConfigError(f"run.dir: cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            for folder in (self.path, self.checkpoints, self.replay):
+                for leftover in folder.glob(_PARTIAL):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,1 @@
+"""Whole operations on a run folder: train, gate again, load, sync."""

@@ -1,0 +1,152 @@
+"""One command on one run folder: start, continue, extend or just report, and record the outcome."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from rlpipe.config import targets
+from rlpipe.config.settings import Settings
+from rlpipe.config.validate import warn_about_idle_keys
+from rlpipe.core.errors import Interrupted
+from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
+from rlpipe.core.files import write_text
+from rlpipe.core.interrupts import Interrupt, catching_signals
+from rlpipe.core.result import TrainResult
+from rlpipe.core.secrets import scrub_message
+from rlpipe.pipeline.policy import Snapshot
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.runner import continuation
+from rlpipe.runner.training import Training
+from rlpipe.tracking.addresses import directions, read_link
+from rlpipe.tracking.console import closing_summary, say
+from rlpipe.tracking.provenance import provenance
+from rlpipe.tracking.tracker import Tracker
+
+
+def train(
+    settings: Settings, command: Sequence[str], callbacks: Sequence[Callback] = ()
+) -> TrainResult:
+    with catching_signals() as interrupt, ExitStack() as cleanup:
+        return _Invocation(settings, callbacks, interrupt, cleanup).run(command)
+
+
+class _Invocation:
+    def __init__(
+        self,
+        settings: Settings,
+        callbacks: Sequence[Callback],
+        interrupt: Interrupt,
+        cleanup: ExitStack,
+    ) -> None:
+        config = settings.config
+        self._experiment = config.tracking.experiment or "rlpipe"
+        label = config.run.name or self._experiment
+        self._folder = folder = RunFolder(config.run.dir or continuation.new_folder(label))
+        folder.check_usable()
+        self._settings, self._reason = continuation.settle(settings, folder.read_manifest())
+        self._config = config = self._settings.config
+        self._tracker = None
+        if config.tracking.enabled:
+            self._tracker = Tracker(folder, config.tracking.uri, interrupt)
+        if targets.foreign_code(config):
+            targets.search_working_folder()
+        self._training = Training(config, self._reason, folder, callbacks, interrupt, cleanup)
+
+    def run(self, command: Sequence[str]) -> TrainResult:
+        folder = self._folder
+        with folder.locked(), ExitStack() as tracking:
+            if self._tracker:
+                tracking.callback(self._tracker.close)
+            if manifest := folder.read_manifest():
+                continuation.check_continues(self._settings, manifest, folder.path)
+            warn_about_idle_keys(self._config)
+            stored = folder.read_result()
+            if stored and self._is_over(stored):
+                result = self._revisit(stored, command)
+            else:
+                result = self._train(command)
+            self._report(result)
+            try:
+                end = TrainingEndEvent(result)
+                Hooks(self._training.user_callbacks).emit("on_training_end", end)
+            except Exception as error:
+                text = _describe(error)
+                self._record(replace(result, status="failed", stop_reason="error", error=text))
+                raise
+        return result
+
+    def _is_over(self, stored: TrainResult) -> bool:
+        if stored.status != "finished":
+            return stored.status == "diverged"
+        spent = self._config.train.budget.is_spent(
+            stored.total_transitions, stored.episodes_completed
+        )
+        return self._folder.policy.exists() and (spent or stored.stop_reason != "budget")
+
+    def _train(self, command: Sequence[str]) -> TrainResult:
+        self._training.restore()
+        self._folder.result.unlink(missing_ok=True)  # from here on, none means running or killed
+        self._store_config(command)
+        if self._tracker:
+            self._tracker.start()
+        try:
+            result = self._training.run()
+        except Exception as error:
+            self._record(self._training.failure(_describe(error)))
+            raise
+        return self._record(result)
+
+    def _revisit(self, stored: TrainResult, command: Sequence[str]) -> TrainResult:
+        """Trains nothing, but gates again and syncs where that is called for."""
+        if self._config.train.log_frequency:
+            say(f"Nothing to train: the run in {self._folder.path} has {stored.status}.")
+        result, wanted, gate = stored, self._config.gate, stored.gate
+        gated_with = (gate.episodes, gate.min_return, gate.confidence) if gate else None
+        asked = (wanted.episodes, wanted.min_return, wanted.confidence) if wanted.episodes else None
+        if stored.status == "finished" and asked != gated_with:
+            try:
+                gate = self._training.gate(Snapshot.load(self._folder.policy))
+            except Interrupted as interruption:
+                return replace(stored, status="interrupted", stop_reason=str(interruption))
+            result = replace(stored, gate=gate)
+        self._store_config(command)
+        is_recorded = result == stored and (self._tracker is None or self._tracker.has(stored))
+        return result if is_recorded else self._record(result)
+
+    def _store_config(self, command: Sequence[str]) -> None:
+        config, settings = self._config, self._settings
+        name = config.run.name or f"{self._experiment}-seed{config.seed}"
+        fields: dict[str, Any] = {
+            "seed": config.seed,
+            "backend": config.backend,
+            "device": config.device,
+            "backendReason": self._reason,
+            "budget": vars(config.train.budget),
+            "tracking": {"experiment": self._experiment, "name": name},
+        }
+        if self._tracker:
+            fields["trackingUri"] = self._tracker.public_uri
+        if not self._folder.manifest.exists():
+            fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
+            fields["fixed"] = continuation.fixed_values(settings)
+        self._folder.write_manifest(fields)
+        write_text(self._folder.config, settings.to_yaml())
+
+    def _record(self, result: TrainResult) -> TrainResult:
+        if self._tracker:
+            return self._tracker.sync(result)
+        self._folder.write_result(result)
+        return result
+
+    def _report(self, result: TrainResult) -> None:
+        link = read_link(self._folder) if self._tracker else None
+        resume = f"python -m rlpipe resume {shlex.quote(str(self._folder.path))}"
+        if targets.foreign_code(self._config):
+            resume += " --trust-code"
+        say(closing_summary(result, directions(link) if link else None, resume))
+
+
+def _describe(error: Exception) -> str:
+    return scrub_message(f"{type(error).__name__}: {error}")

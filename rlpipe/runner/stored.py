@@ -1,0 +1,112 @@
+"""What can be done with a run that exists: resume it, gate it again, load its policy, sync it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rlpipe.config import build, targets
+from rlpipe.config.compose import require_credentials, stored_settings
+from rlpipe.config.overrides import Override, lines, parse, quoted
+from rlpipe.config.schema import DEFAULTS
+from rlpipe.config.settings import escape
+from rlpipe.config.validate import KEYS, unknown_key
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.interrupts import catching_signals
+from rlpipe.core.result import Gate, TrainResult
+from rlpipe.core.trees import is_under
+from rlpipe.pipeline.backends import thread_limit
+from rlpipe.pipeline.evaluation import Player
+from rlpipe.pipeline.gate import judge
+from rlpipe.runner.invocation import train
+from rlpipe.runner.locate import local_folder, readable_folder, stored_policy
+from rlpipe.tracking.tracker import Tracker
+
+_PLAYED_IN = ("env.kwargs", "env.wrappers", "env.step_limit")
+_GATE_KEYS = (
+    *("gate", "env.id", *_PLAYED_IN, "eval.env", "eval.deterministic"),
+    *("seed", "backend", "threads", "tracking.uri"),
+)
+
+
+def resume(
+    run: str, overrides: Sequence[str], trust_code: bool, command: Sequence[str]
+) -> TrainResult:
+    parsed = parse(overrides)
+    if any(override.key_or_group == "run.dir" for override in parsed):
+        raise ConfigError("run.dir: a run is resumed where it is. Move or copy its folder first.")
+    folder = local_folder(run, _tracking_uri(parsed))
+    here = parse([f"run.dir={quoted(escape(str(folder.path)))}"])
+    settings = stored_settings(folder.config, [*parsed, *here])
+    require_credentials(settings, "env", "eval", "callbacks")
+    _check_trust(targets.foreign_code(settings.config), parsed, trust_code)
+    return train(settings, command)
+
+
+def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
+    """Leaves the run as it is."""
+    parsed = parse(overrides)
+    _allow_only(parsed, _GATE_KEYS, "eval")
+    # The policy plays in `eval.env`, whose stored values would otherwise win over these.
+    for override in parsed:
+        if is_under(override.key_or_group, *_PLAYED_IN):
+            override.key_or_group = f"eval.{override.key_or_group}"
+    with readable_folder(run, _tracking_uri(parsed)) as folder:
+        settings = stored_settings(folder.config, parsed)
+        policy = stored_policy(folder)
+    config = settings.config
+    require_credentials(settings, "eval")
+    if code := targets.foreign_code(config, with_callbacks=False):
+        _check_trust(code, parsed, trust_code)
+        targets.search_working_folder()
+    if not config.gate.episodes and any(o.key_or_group == "gate.episodes" for o in parsed):
+        raise ConfigError("gate.episodes must be at least 2 here.")
+    if config.seed is None:
+        raise ConfigError("seed: give a number, so that the verdict can be repeated.")
+    if config.backend != "auto":
+        policy = replace(policy, backend=config.backend)
+
+    with (
+        catching_signals() as interrupt,
+        build.evaluation_env(config, policy) as env,
+        thread_limit(policy.backend, config.threads),
+    ):
+        player = Player(env, config.seed, config.eval.deterministic, interrupt)
+        played = player.play(policy, "gate", config.gate.episodes or DEFAULTS["gate"]["episodes"])
+    return judge(played, config.gate.min_return, config.gate.confidence)
+
+
+def sync(run: str, overrides: Sequence[str]) -> bool:
+    parsed = parse(overrides)
+    _allow_only(parsed, ("tracking.uri", "tracking.experiment"), "sync")
+    given = {override.key_or_group: str(override.value()) for override in parsed}
+    folder = local_folder(run, given.get("tracking.uri"))
+    with catching_signals() as interrupt, folder.locked():
+        tracker = Tracker(folder, given.get("tracking.uri"), interrupt)
+        manifest = folder.read_manifest()
+        assert manifest
+        tracking = manifest["tracking"]
+        tracking["experiment"] = given.get("tracking.experiment", tracking["experiment"])
+        folder.write_manifest({"tracking": tracking, "trackingUri": tracker.public_uri})
+        result = folder.read_result()
+        return tracker.sync(result).synced if result else tracker.finish()
+
+
+def _tracking_uri(overrides: Sequence[Override]) -> str | None:
+    return next((str(o.value()) for o in overrides if o.key_or_group == "tracking.uri"), None)
+
+
+def _allow_only(overrides: Sequence[Override], allowed: Sequence[str], verb: str) -> None:
+    for key in (override.key_or_group for override in overrides):
+        if not is_under(key, *allowed):
+            if not is_under(key, *KEYS):
+                raise unknown_key(key)
+            raise ConfigError(f"{key} has no effect on {verb}, which takes {', '.join(allowed)}.")
+
+
+def _check_trust(code: Sequence[str], overrides: Sequence[Override], trust_code: bool) -> None:
+    typed = {word for line in lines(overrides) for word in re.findall(r"[\w.:/\-]+", line)}
+    if not trust_code and (unknown := [name for name in code if name not in typed]):
+        raise ConfigError(
+            f"This run's config would import {', '.join(unknown)}. "
+            "If you trust where it came from, add --trust-code."
+        )

@@ -1,0 +1,173 @@
+"""Puts the parts of one run together, and takes them through the stages."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from rlpipe.config import build
+from rlpipe.config.schema import Config
+from rlpipe.core.errors import Diverged, Interrupted
+from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
+from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.result import Gate, Status, Summary, TrainResult
+from rlpipe.core.seeds import EpisodeSeeds
+from rlpipe.envs.collector import Collector
+from rlpipe.pipeline import early_stop
+from rlpipe.pipeline.backends import thread_limit
+from rlpipe.pipeline.checkpoints import Checkpoints
+from rlpipe.pipeline.evaluation import Evaluations, Player
+from rlpipe.pipeline.gate import judge
+from rlpipe.pipeline.loop import Loop
+from rlpipe.pipeline.policy import Snapshot, sha256
+from rlpipe.pipeline.progress import RECENT_EPISODES, Cadence, Progress
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.tracking.console import Console
+from rlpipe.tracking.journal import Journal
+
+
+class Training:
+    """Building one checks the rest of the config, and writes nothing. `cleanup` closes it."""
+
+    def __init__(
+        self,
+        config: Config,
+        backend_reason: str,
+        folder: RunFolder,
+        callbacks: Sequence[Callback],
+        interrupt: Interrupt,
+        cleanup: ExitStack,
+    ) -> None:
+        assert config.seed is not None
+        self._config, self._seed, self._backend_reason = config, config.seed, backend_reason
+        self._folder = folder
+        env = cleanup.enter_context(build.training_env(config))
+        collector = Collector(env, EpisodeSeeds(config.seed, "train"))
+        agent = build.agent(config, config.seed, collector)
+        cleanup.enter_context(thread_limit(config.backend, config.threads))
+        snapshot = build.snapshots(config, collector, agent)
+        evaluation_env = cleanup.enter_context(build.evaluation_env(config, snapshot(0)))
+        self._player = Player(evaluation_env, config.seed, config.eval.deterministic, interrupt)
+
+        progress = Progress()
+        self._journal = Journal(folder.journal, config.tracking.step_interval, agent.learner.gauges)
+        title = f"{config.agent.name} on {config.env.id}"
+        self._console = Console(title, progress, config.train.budget, config.train.log_frequency)
+        own = [self._journal, self._console] if config.train.log_frequency else [self._journal]
+        self.user_callbacks = [*build.callbacks(config), *callbacks]
+        self._loop = loop = Loop(
+            collector=collector,
+            agent=agent,
+            snapshot=snapshot,
+            evaluations=Evaluations(
+                self._player, config.eval.episodes, folder.checkpoints, config.checkpoint.keep_best
+            ),
+            evaluation_cadence=Cadence(config.eval.every * config.eval.enabled, config.eval.unit),
+            early_stop=early_stop.EarlyStop(**config.early_stop.model_dump()),
+            checkpoints=Checkpoints(folder, agent.replay),
+            checkpoint_cadence=Cadence(config.checkpoint.every, config.checkpoint.unit),
+            hooks=Hooks([*own, *self.user_callbacks]),
+            interrupt=interrupt,
+            progress=progress,
+        )
+        loop.checkpoints.parts = {
+            "journal": self._journal,  # first: it may refuse a checkpoint, before any part changes
+            "loop": loop,
+            "progress": progress,
+            "agent": agent,
+            "collector": collector,
+            "player": self._player,
+            "evaluations": loop.evaluations,
+            "early_stop": loop.early_stop,
+        }
+        self._restored = False
+
+    def restore(self) -> None:
+        """Goes back to the newest whole checkpoint, if there is one."""
+        self._restored = self._loop.checkpoints.restore()
+        self._journal.open()
+
+    def run(self) -> TrainResult:
+        """Train, choose the policy, gate it."""
+        try:
+            return self._stages()
+        except Diverged as divergence:
+            error = f"{divergence} at step {self._loop.progress.steps}"
+            return self._result("diverged", "non_finite", self._loop.evaluations.best, error=error)
+        finally:
+            self._console.close()
+            self._journal.close()
+
+    def _stages(self) -> TrainResult:
+        loop, progress, config = self._loop, self._loop.progress, self._config
+        if not self._restored:
+            loop.collector.begin_episode()
+        start = (self._folder.path, progress.steps, len(progress.returns), self._seed)
+        loop.emit("on_training_start", TrainingStartEvent(*start, config.backend))
+        loop.interrupt.limit(config.train.max_seconds)
+        try:
+            reason = loop.run(config.train.budget)
+            loop.checkpoint()
+            self._console.close()
+            policy = loop.choose_policy()
+            gate = self.gate(policy)
+        except Interrupted as interruption:
+            loop.checkpoint()
+            so_far = loop.evaluations.best or loop.snapshot(progress.steps)
+            return self._result("interrupted", str(interruption), so_far)
+        self._journal.end_window(progress.steps)
+        return self._result("finished", reason, policy, gate)
+
+    def gate(self, policy: Snapshot) -> Gate | None:
+        options = self._config.gate
+        if not options.episodes:
+            return None
+        played = self._player.play(policy, "gate", options.episodes)
+        return judge(played, options.min_return, options.confidence)
+
+    def failure(self, error: str) -> TrainResult:
+        """The outcome of a crash. The parts may be mid-step, so nothing is saved."""
+        return self._result("failed", "error", None, error=error)
+
+    def _result(
+        self,
+        status: Status,
+        reason: str,
+        policy: Snapshot | None,
+        gate: Gate | None = None,
+        error: str | None = None,
+    ) -> TrainResult:
+        progress, agent = self._loop.progress, self._loop.agent
+        steps, episodes = progress.steps, len(progress.returns)
+        if policy:
+            policy.save(self._folder.policy)
+        return TrainResult(
+            run_dir=self._folder.path,
+            seed=self._seed,
+            backend=self._config.backend,
+            backend_reason=self._backend_reason,
+            status=status,
+            stop_reason=reason,
+            error=error,
+            gate=gate,
+            summary=Summary(
+                total_episodes=episodes,
+                total_steps=steps,
+                total_updates=progress.updates,
+                average_reward=progress.mean_return(),
+                best_reward=max(progress.returns, default=None),
+                final_average_reward=progress.mean_return(RECENT_EPISODES),
+                average_loss=progress.loss_sum / progress.updates if progress.updates else None,
+                total_time=progress.elapsed,
+                early_stop_triggered=reason in early_stop.REASONS,
+            ),
+            weights_sha256=sha256(agent.learner.weights()),
+            policy_sha256=policy.sha256 if policy else None,
+            policy_step=policy.step if policy else None,
+            exact=self._loop.collector.exact,
+            synced=not self._config.tracking.enabled,
+            episodes_completed=episodes,
+            total_transitions=steps,
+            avg_reward_last10=progress.mean_return(10),
+            final_exploration_rate=agent.exploration.rate(steps, episodes),
+            episode_rewards=list(progress.returns),
+            episode_steps=list(progress.lengths),
+        )

@@ -1,0 +1,100 @@
+"""What a person sees while a run trains, and when it ends."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from rlpipe.core.events import Callback, EpisodeEvent, EvaluationEvent, TrainingStartEvent
+from rlpipe.core.result import Gate, TrainResult
+from rlpipe.pipeline.progress import Budget, Progress
+
+if TYPE_CHECKING:
+    from rlpipe.tracking.progress_bar import ProgressBar
+
+_STOP_REASONS = {
+    "budget": "the budget is spent",
+    "reward_threshold": "stopped early, at the reward threshold",
+    "patience": "stopped early, with no more improvement",
+    "callback": "a callback stopped it",
+    "signal": "a signal arrived",
+    "max_seconds": "train.max_seconds is up",
+}
+
+
+class Console(Callback):
+    """A progress bar on a terminal, and plain lines anywhere else."""
+
+    def __init__(self, title: str, progress: Progress, budget: Budget, log_frequency: int) -> None:
+        self._title = title
+        self._progress = progress
+        self._budget = budget
+        self._log_frequency = log_frequency
+        self._bar: ProgressBar | None = None
+        self._first_step = 0
+        self._started = time.monotonic()
+
+    def on_training_start(self, event: TrainingStartEvent) -> None:
+        self._first_step, self._started = event.total_steps, time.monotonic()
+        verb = f"Continuing from step {event.total_steps:,}:" if event.total_steps else "Training"
+        say(f"{verb} {self._title}, seed {event.seed}, {event.backend} backend, in {event.run_dir}")
+        if sys.stdout.isatty():
+            from rlpipe.tracking.progress_bar import ProgressBar
+
+            self._bar = ProgressBar(self._progress, self._budget)
+            self._bar.start()
+
+    def on_episode(self, event: EpisodeEvent) -> None:
+        if self._bar is None and event.episode % self._log_frequency == 0:
+            speed = (event.total_steps - self._first_step) / (time.monotonic() - self._started)
+            loss = "-" if event.average_loss is None else f"{event.average_loss:.3g}"
+            say(
+                f"step {event.total_steps:>9,}  episode {event.episode:>5,}  "
+                f"return {event.total_reward:>8.1f}  last 100 {event.average_reward_recent:>8.1f}  "
+                f"loss {loss:>8}  {speed:>6,.0f} steps/s"
+            )
+
+    def on_evaluation(self, event: EvaluationEvent) -> None:
+        say(
+            f"step {event.total_steps:>9,}  evaluation {event.mean_return:.1f} "
+            f"(best {event.best_return:.1f}){_cut_off(event.cut_off, len(event.returns))}"
+        )
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def closing_summary(result: TrainResult, mlflow: str | None, resume_command: str) -> str:
+    summary = result.summary
+    reason = result.error or _STOP_REASONS[result.stop_reason]
+    rows = {
+        "Training": f"{summary.total_steps:,} steps and {summary.total_episodes:,} episodes "
+        f"in {summary.total_time:.1f} s",
+        "Policy": result.policy_step is not None and f"from step {result.policy_step:,}",
+        "Gate": result.gate and _verdict(result.gate),
+        "Resumed": not result.exact and "inexactly: the environment did not repeat an episode",
+        "Run folder": str(result.run_dir),
+        "MLflow": mlflow,
+        "Continue": result.status == "interrupted" and resume_command,
+    }
+    lines = [f"  {label:<12}{text}" for label, text in rows.items() if text]
+    return "\n".join([f"{result.status.capitalize()}: {reason}.", *lines])
+
+
+def _verdict(gate: Gate) -> str:
+    verdict = "no threshold"
+    if gate.min_return is not None:
+        verdict = f"{gate.verdict.upper()} against {gate.min_return:g}"
+    return (
+        f"{verdict}. Mean return {gate.mean:.1f}, {gate.confidence * 100:g}% bounds "
+        f"{gate.lower:.1f} to {gate.upper:.1f}, over {gate.episodes} held-out episodes"
+        f"{_cut_off(gate.cut_off, gate.episodes)}"
+    )
+
+
+def _cut_off(count: int, episodes: int) -> str:
+    return f"; {count} of {episodes} cut off by the step limit" if count else ""

@@ -1,0 +1,154 @@
+"""Makes an MLflow run a copy of a run folder."""
+
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from rlpipe.core.files import write_json
+from rlpipe.core.secrets import scrub
+from rlpipe.core.trees import flatten
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.tracking import store
+from rlpipe.tracking.addresses import LINK_VERSION
+from rlpipe.tracking.journal import read_records
+
+_BATCH = 1000
+_PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
+_STATUSES = {
+    "finished": "FINISHED",
+    "interrupted": "KILLED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+}
+
+
+class Mirror:
+    """Asks MLflow how far each metric has got, and sends only later points.
+
+    So no crash or lost reply can send a point twice, and a resumed run that repeats some steps
+    adds nothing until it has passed them.
+    """
+
+    def __init__(
+        self, folder: RunFolder, client: MlflowClient, on_progress: Callable[[], None]
+    ) -> None:
+        manifest = folder.read_manifest()
+        assert manifest
+        tracking = manifest["tracking"]
+        experiment = store.experiment_id(client, tracking["experiment"])
+        self._run = store.find_or_create_run(client, experiment, manifest["key"], tracking["name"])
+        self.run_id: str = self._run.info.run_id
+        self._folder = folder
+        self._client = client
+        self._on_progress = on_progress
+        self._artifacts = get_artifact_repository(self._run.info.artifact_uri, client.tracking_uri)
+        self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
+        self._offset = 0
+        self._uploaded: dict[Path, int] = {}
+
+        link = {
+            "formatVersion": LINK_VERSION,
+            "uri": scrub(client.tracking_uri),
+            "experiment": tracking["experiment"],
+            "experimentId": experiment,
+            "key": manifest["key"],
+            "runId": self.run_id,
+        }
+        write_json(folder.mlflow_link, link)
+        client.update_run(self.run_id, "RUNNING", tracking["name"])
+        self._describe(manifest)
+
+    def _describe(self, manifest: dict[str, Any]) -> None:
+        config = yaml.safe_load(self._folder.config.read_bytes())
+        params = store.entries(flatten(config), _PARAM_LIMIT)
+        known = self._run.data.params
+        provenance = flatten(manifest["provenance"], "rlpipe.")
+        tags = {
+            **config["run"]["tags"],
+            **provenance,
+            "mlflow.source.name": "rlpipe",
+            "mlflow.source.git.commit": provenance.get("rlpipe.git.commit"),
+            "rlpipe.seed": manifest["seed"],
+            "rlpipe.backend": manifest["backend"],
+            "rlpipe.backend_reason": manifest["backendReason"],
+            store.FOLDER_TAG: self._folder.path,
+        }
+        # A param cannot change, so a larger budget or a new gate becomes a tag.
+        for key, value in params.items():
+            tag = f"rlpipe.now.{key}"
+            if known.get(key, value) != value or tag in self._run.data.tags:
+                tags[tag] = value
+        new = [Param(key, value) for key, value in params.items() if key not in known]
+        self._client.log_batch(self.run_id, params=new, tags=_tags(tags))
+
+    def send_metrics(self) -> None:
+        records, offset = read_records(self._folder.journal, self._offset)
+        latest = {key: metric.step for key, metric in self._latest.items()}
+        points = [
+            Metric(key, value, record["time"], record["step"])
+            for record in records
+            for key, value in record["metrics"].items()
+            if record["step"] > latest.get(key, -1)
+        ]
+        for start in range(0, len(points), _BATCH):
+            self._client.log_batch(self.run_id, points[start : start + _BATCH])
+            self._on_progress()
+        self._offset = offset
+
+    def send_files(self) -> None:
+        folder = self._folder
+        checkpoints = sorted(folder.checkpoints.glob("*.npz"))
+        for path in (folder.config, folder.manifest, folder.policy, *checkpoints):
+            with suppress(FileNotFoundError):  # training prunes checkpoints meanwhile
+                written = path.stat().st_mtime_ns
+                if self._uploaded.get(path) != written:
+                    subfolder = path.parent.name if path in checkpoints else None
+                    self._artifacts.log_artifact(str(path), subfolder)
+                    self._uploaded[path] = written
+                    self._on_progress()
+        for stored in self._artifacts.list_artifacts(folder.checkpoints.name):
+            if folder.path / stored.path not in checkpoints:
+                with suppress(MlflowException):  # some artifact stores cannot delete
+                    self._artifacts.delete_artifacts(stored.path)
+
+    def send_outcome(self) -> None:
+        result = self._folder.read_result()
+        if result is None:
+            self._client.set_terminated(self.run_id, "KILLED")
+            return
+        if self._folder.journal.exists():
+            self._artifacts.log_artifact(str(self._folder.journal))
+        gate = result.gate
+        figures = {"mean": gate.mean, "lower": gate.lower, "upper": gate.upper} if gate else {}
+        now, step = int(time.time() * 1000), result.total_transitions
+        points = [Metric(f"gate/{name}", value, now, step) for name, value in figures.items()]
+        sent = {(metric.key, metric.step, metric.value) for metric in self._latest.values()}
+        tags = {
+            "rlpipe.verdict": gate.verdict if gate else "none",
+            "rlpipe.status": result.status,
+            "rlpipe.stop_reason": result.stop_reason,
+            "rlpipe.exact": result.exact,
+            "rlpipe.error": result.error,
+        }
+        if not result.error and "rlpipe.error" in self._run.data.tags:
+            self._client.delete_tag(self.run_id, "rlpipe.error")
+        new = [point for point in points if (point.key, point.step, point.value) not in sent]
+        self._client.log_batch(self.run_id, new, tags=_tags(tags))
+        synced = replace(result, run_id=self.run_id, synced=True).to_json()
+        self._client.log_text(self.run_id, json.dumps(synced, indent=2) + "\n", "result.json")
+        self._client.set_terminated(self.run_id, _STATUSES[result.status])
+
+
+def _tags(values: dict[str, Any]) -> list[RunTag]:
+    present = {key: value for key, value in values.items() if value is not None}
+    return [RunTag(key, value) for key, value in store.entries(present, _TAG_LIMIT).items()]

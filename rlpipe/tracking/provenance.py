@@ -1,0 +1,24 @@
+"""What it takes to make a run again."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+_LIBRARIES = ("rlpipe", "torch", "numpy", "gymnasium", "hydra-core", "mlflow")
+
+
+def provenance(command: str) -> dict[str, Any]:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    return {"command": command, "git": _git(), "version": versions, "platform": platform.platform()}
+
+
+def _git() -> dict[str, Any]:
+    """The state of the repository around the working folder, if there is one."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=10)
+        commit, _, dirty = done.stdout.strip().partition("-")
+        return {"commit": commit, "dirty": bool(dirty)}
+    return {}

@@ -1,0 +1,118 @@
+"""Starts and ends the uploader, from the training process."""
+
+import logging
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from rlpipe.core.interrupts import SIGNALS, Interrupt
+from rlpipe.core.result import TrainResult
+from rlpipe.core.secrets import scrub
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.tracking.addresses import read_link, resolve_uri
+
+_PATIENCE_SECONDS = 25.0
+_PATIENCE_AFTER_SIGNAL_SECONDS = 5.0
+# MLflow's own retries would block for minutes. The uploader does the retrying.
+_HTTP_DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Tracker:
+    def __init__(self, folder: RunFolder, uri: str | None, interrupt: Interrupt) -> None:
+        self._folder = folder
+        self._uri = resolve_uri(uri, (folder.read_manifest() or {}).get("trackingUri"))
+        self.public_uri = scrub(self._uri)
+        self._interrupt = interrupt
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._child is None:
+            # The child inherits the mask: a signal to the whole job must leave it to finish.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+            try:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "rlpipe.tracking.uploader", self._folder.path],
+                    # Arguments are visible to every user, and the URI may hold a password.
+                    env={**_HTTP_DEFAULTS, **os.environ, "MLFLOW_TRACKING_URI": self._uri},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                )
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return self._child
+
+    def has(self, result: TrainResult) -> bool:
+        """Whether the store and experiment now asked for are known to hold `result`."""
+        link, manifest = read_link(self._folder), self._folder.read_manifest()
+        if not (result.synced and link and manifest):
+            return False
+        wanted = (self.public_uri, manifest["tracking"]["experiment"], manifest["key"])
+        return (link["uri"], link["experiment"], link["key"]) == wanted
+
+    def sync(self, result: TrainResult) -> TrainResult:
+        """Writes `result`, waits for MLflow to have it, and writes whether it does."""
+        self._folder.write_result(replace(result, run_id=self._run_id(), synced=False))
+        synced = self.finish()
+        result = replace(result, run_id=self._run_id(), synced=synced)
+        self._folder.write_result(result)
+        return result
+
+    def _run_id(self) -> str | None:
+        link = read_link(self._folder)
+        return link["runId"] if link else None
+
+    def finish(self) -> bool:
+        """Sends whatever is left, and says whether MLflow now has all of the run."""
+        try:
+            problem = self._drain(self.start())
+        finally:
+            self.close()
+        if problem:
+            log.warning(
+                "The run is not fully synced to MLflow: %s. Its folder has everything. "
+                "To send the rest: python -m rlpipe sync %s",
+                problem.rstrip("."),
+                shlex.quote(str(self._folder.path)),
+            )
+        return not problem
+
+    def _drain(self, child: subprocess.Popen[bytes]) -> str | None:
+        assert child.stdin
+        assert child.stdout
+        with suppress(BrokenPipeError):
+            child.stdin.write(b"\n")
+        problem, progressed_at = None, time.monotonic()
+        while time.monotonic() < progressed_at + self._patience():
+            if not select.select([child.stdout], [], [], 0.2)[0]:
+                continue
+            line = child.stdout.readline().decode()
+            if not line:
+                return (problem or "the uploader died") if child.wait() else None
+            if line.startswith("error "):
+                problem = line.removeprefix("error ").strip()
+            elif line == "progress\n":
+                progressed_at = time.monotonic()
+        return problem or f"no answer for {self._patience():.0f} s"
+
+    def _patience(self) -> float:
+        return _PATIENCE_AFTER_SIGNAL_SECONDS if self._interrupt.signalled else _PATIENCE_SECONDS
+
+    def close(self) -> None:
+        if self._child:
+            with self._child as child:
+                child.kill()
+            self._child = None

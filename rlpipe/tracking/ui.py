@@ -1,0 +1,42 @@
+"""MLflow's UI, on loopback."""
+
+import os
+import shutil
+import sys
+from typing import NoReturn
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.secrets import scrub
+from rlpipe.tracking.addresses import TRAINING_VIEW, is_server, sqlite_file
+
+
+def server_environment() -> dict[str, str]:
+    # With docker on its PATH, the server contacts the daemon and removes containers.
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("docker", path=folder)]
+    return {
+        **os.environ,
+        "PATH": os.pathsep.join(folders),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ALLOW_FILE_STORE": "true",
+    }
+
+
+def serve(uri: str, port: int) -> NoReturn:
+    if is_server(uri):
+        raise ConfigError(f"Runs go to a server that has its own UI. Open {scrub(uri)}.")
+    if (file := sqlite_file(uri)) and not file.exists():
+        raise ConfigError(f"{file} does not exist. Train a run first, or pass tracking.uri=URI.")
+    print(f"Starting MLflow at http://127.0.0.1:{port}/#/experiments{TRAINING_VIEW}", flush=True)
+    command = [
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
+    environment = {**server_environment(), "MLFLOW_BACKEND_STORE_URI": uri}
+    os.execve(sys.executable, [sys.executable, *command], environment)

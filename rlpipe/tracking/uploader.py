@@ -1,0 +1,73 @@
+"""The child process that talks to MLflow, so that training never waits for it.
+
+It mirrors the run folder until a line arrives on stdin, then sends the rest and exits. From then
+on it reports on stdout. When stdin closes, the parent has died, and it exits at once.
+"""
+
+import os
+import sys
+import threading
+import time
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.secrets import scrub
+from rlpipe.pipeline.run_folder import RunFolder
+
+_METRICS_SECONDS = 5.0
+_FILES_SECONDS = 30.0
+_GIVE_UP_SECONDS = 8.0
+
+
+class Uploader:
+    def __init__(self, folder: RunFolder, uri: str) -> None:
+        self._folder = folder
+        self._uri = uri
+        self._finishing = threading.Event()
+        self._progressed_at = time.monotonic()
+
+    def run(self) -> bool:
+        """Whether MLflow has everything."""
+        threading.Thread(target=self._listen, daemon=True).start()
+        from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
+        from rlpipe.tracking.store import open_store
+
+        self._progress()
+        mirror, files_sent_at = None, -_FILES_SECONDS
+        while True:
+            last_round = self._finishing.is_set()
+            try:
+                if mirror is None:
+                    client = open_store(self._uri, on_wait=self._progress)
+                    mirror = Mirror(self._folder, client, self._progress)
+                mirror.send_metrics()
+                if last_round or time.monotonic() > files_sent_at + _FILES_SECONDS:
+                    mirror.send_files()
+                    files_sent_at = time.monotonic()
+                if last_round:
+                    mirror.send_outcome()
+                    return True
+            except Exception as error:  # whatever failed, a new mirror picks up where MLflow is
+                mirror = None
+                if last_round:
+                    print("error", " ".join(scrub(str(error)).split())[:300], flush=True)
+                    waited = time.monotonic() - self._progressed_at
+                    if isinstance(error, ConfigError) or waited > _GIVE_UP_SECONDS:
+                        return False
+                    time.sleep(1)
+            self._finishing.wait(_METRICS_SECONDS)
+
+    def _progress(self) -> None:
+        self._progressed_at = time.monotonic()
+        if self._finishing.is_set():  # before that, nobody reads the pipe
+            print("progress", flush=True)
+
+    def _listen(self) -> None:
+        while os.read(sys.stdin.fileno(), 1):
+            self._progressed_at = time.monotonic()
+            self._finishing.set()
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    synced = Uploader(RunFolder(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]).run()
+    os._exit(0 if synced else 1)  # tearing MLflow's modules down would take another half second
