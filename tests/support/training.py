@@ -1,0 +1,52 @@
+"""Tiny runs in this process."""
+
+import rlpipe
+from rlpipe.core.events import HOOKS
+
+TINY = (
+    "env.id=support.envs:Walk-v0",
+    "agent.hidden=[8]",
+    "train.steps=60",
+    "train.warmup_steps=10",
+    "train.batch_size=8",
+    "train.log_frequency=0",
+    "eval.every=20",
+    "eval.episodes=2",
+    "gate.episodes=4",
+    "tracking.enabled=false",
+)
+AGENTS = {
+    "dqn": ("agent.target_sync_interval=7", "exploration.decay=40"),
+    "sac": ("agent=sac", "+env.kwargs.continuous=true"),
+}
+
+
+def tiny(*overrides):
+    """The overrides of a 60-step run, where a later one replaces an earlier with its key."""
+    return list({line.partition("=")[0]: line for line in (*TINY, *overrides)}.values())
+
+
+def train(*overrides, callbacks=()):
+    return rlpipe.train(tiny(*overrides), callbacks)
+
+
+def env(name, **kwargs):
+    """The overrides that choose one of `support.envs`."""
+    given = (f"+env.kwargs.{key}={value}" for key, value in kwargs.items())
+    return (f"env.id=support.envs:{name}-v0", *given)
+
+
+class Recorder(rlpipe.Callback):
+    """Keeps `(hook, event)` pairs, and answers each with `react(hook, event)`."""
+
+    def __init__(self, react=lambda hook, event: None):
+        self.heard = []
+        for hook in HOOKS:
+            setattr(self, hook, lambda event, hook=hook: self._hear(hook, event, react))
+
+    def _hear(self, hook, event, react):
+        self.heard.append((hook, event))
+        return react(hook, event)
+
+    def events(self, hook):
+        return [event for heard, event in self.heard if heard == hook]
