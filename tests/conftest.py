@@ -14,6 +14,6 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.path.dirname(__file__), prepend=os.pathsep)  # noqa: PTH120
 
 
-@pytest.fixture(params=["torch"])
+@pytest.fixture(params=["torch", "fused"])
 def backend(request):
     return request.param

@@ -18,6 +18,7 @@ class Blueprint:
     features: int
     actions: int  # how many there are, or the length of one
     hidden: tuple[int, ...]
+    batch_size: int
     step_size: float
     gradient_limit: float  # infinite for none
     gradient_clip: str

@@ -22,6 +22,7 @@ class Actor:
 class Learner:
     def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
         self._device = blueprint.device
+        self._rng = rng
         self.actor = Actor(blueprint.mlp(blueprint.features, blueprint.actions, rng), self._device)
         self._q = Trained(self.actor.network, blueprint, target=True)
 
@@ -42,7 +43,8 @@ class Learner:
         return {}
 
     def state_dict(self) -> State:
-        return {"actor": self._q.state_dict()}
+        return {"actor": self._q.state_dict(), "rng": self._rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
         self._q.load_state_dict(state["actor"])
+        self._rng.bit_generator.state = state["rng"]

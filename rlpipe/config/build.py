@@ -30,10 +30,20 @@ log = logging.getLogger(__name__)
 
 def choose_backend(config: Config) -> tuple[str, str, str]:
     """The backend, the device, and why."""
+    if config.device == "cuda" and config.backend == "fused":
+        raise ConfigError("backend=fused runs on a CPU only. Use backend=torch with device=cuda.")
     if config.device == "cuda" and not has_cuda():
         raise ConfigError("device=cuda: torch finds no GPU here. Use device=cpu.")
-    device = "cuda" if config.device != "cpu" and has_cuda() else "cpu"
-    return "torch", device, "it is the only backend"
+    if config.backend == "torch":
+        device = "cuda" if config.device != "cpu" and has_cuda() else "cpu"
+        return "torch", device, "backend=torch was asked for"
+    if config.device == "cuda":
+        return "torch", "cuda", "device=cuda needs it"
+    if config.threads > 1:
+        log.warning("threads: no effect, since the fused backend uses one. See backend=torch.")
+    if config.backend == "fused":
+        return "fused", "cpu", "backend=fused was asked for"
+    return "fused", "cpu", f"it covers {config.agent.name} with MLPs on a CPU"
 
 
 def training_env(config: Config) -> Env:
@@ -91,6 +101,7 @@ def agent(config: Config, seed: int, collector: Collector) -> OffPolicyAgent:
         features=features,
         actions=actions.size,
         hidden=tuple(options.hidden),
+        batch_size=config.train.batch_size,
         step_size=options.step_size,
         gradient_limit=options.gradient_limit or math.inf,
         gradient_clip=options.gradient_clip,

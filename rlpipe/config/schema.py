@@ -174,7 +174,7 @@ class Tracking(Section):
 class Config(Section):
     seed: Count | None = 0
     device: Annotated[Literal["auto", "cpu", "cuda"], _AnyCase] = "auto"
-    backend: Annotated[Literal["auto", "torch"], _AnyCase] = "auto"
+    backend: Annotated[Literal["auto", "torch", "fused"], _AnyCase] = "auto"
     threads: Annotated[PositiveCount, Field(le=1024)] = 1
     run: Run = Field(default_factory=Run)
     env: Env = Field(default_factory=Env)

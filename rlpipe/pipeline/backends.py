@@ -12,7 +12,7 @@ from rlpipe.agents.blueprint import Blueprint
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Actor, Learner, Weights
 
-_PACKAGES = {"torch": "rlpipe.agents"}
+_PACKAGES = {"torch": "rlpipe.agents", "fused": "rlpipe.fused"}
 _ALGORITHMS = ("dqn", "sac")
 
 

@@ -1,0 +1,101 @@
+"""The memory of a network, allocated once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlpipe.agents.blueprint import Blueprint
+from rlpipe.core.protocols import Array, Weights
+from rlpipe.fused.lanes import BLOCK, LANES
+
+
+class Network(NamedTuple):
+    layers: Array  # for each: inputs, outputs, and its matrix's start, rows and columns
+    weights: Array  # all matrices, flat
+    values: Array  # [layer, sample, unit]: the input, then each layer's output
+
+
+class Adam(NamedTuple):
+    step_size: float
+    gradient_limit: float
+    clip_by_value: bool
+    updates: Array  # one number, in an array so that kernels can count
+    gradient: Array
+    first_moment: Array
+    second_moment: Array
+
+
+class Trained(NamedTuple):
+    """A network with what it takes to train it. The target shares its `values`."""
+
+    online: Network
+    target: Network
+    adam: Adam
+    deltas: Array  # the loss's gradient for each of `values`
+    scratch: Array
+
+
+def network(weights: Weights, samples: int) -> Network:
+    layers, size = [], 0
+    for index in range(len(weights) // 2):
+        outputs, inputs = weights[f"{index}.weight"].shape
+        rows = _round_up(inputs, BLOCK) + 1
+        columns = _round_up(outputs, LANES) if outputs < 128 else _spread(outputs)
+        layers.append((inputs, outputs, size, rows, columns))
+        size += rows * columns
+    table = np.array(layers, np.int64)
+    # Kernels check no index, and a policy file can come from anywhere.
+    if not layers or (table[1:, 0] != table[:-1, 1]).any():
+        raise ValueError("The layers of these weights do not fit together.")
+    widest = int(table[:, :2].max())
+    values = _zeros(len(layers) + 1, _round_up(samples, BLOCK), _spread(widest))
+    made = Network(table, _zeros(size), values)
+    for name, view in views(table, made.weights).items():
+        view[...] = weights[name]
+    return made
+
+
+def trained(weights: Weights, blueprint: Blueprint) -> Trained:
+    online = network(weights, blueprint.batch_size)
+    target = online._replace(weights=_zeros(len(online.weights)))
+    target.weights[:] = online.weights
+    scratch = _zeros(online.values.shape[2], LANES)
+    adam_state = adam(len(online.weights), blueprint)
+    return Trained(online, target, adam_state, _zeros(*online.values.shape), scratch)
+
+
+def adam(size: int, blueprint: Blueprint) -> Adam:
+    return Adam(
+        float(blueprint.step_size),
+        float(blueprint.gradient_limit),
+        blueprint.gradient_clip == "value",
+        np.zeros(1, np.int64),
+        *(_zeros(size) for _ in range(3)),
+    )
+
+
+def views(layers: Array, flat: Array) -> Weights:
+    """The parts of a flat buffer, named and shaped as torch has them."""
+    named = {}
+    for index, (inputs, outputs, start, rows, columns) in enumerate(layers.tolist()):
+        matrix = flat[start : start + rows * columns].reshape(rows, columns)
+        named[f"{index}.weight"] = matrix[:inputs, :outputs].T
+        named[f"{index}.bias"] = matrix[-1, :outputs]
+    return named
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _spread(width: int) -> int:
+    """An odd number of cache lines: rows a power of two apart would evict one another."""
+    return _round_up(width, LANES) | LANES
+
+
+def _zeros(*shape: int) -> Array:
+    """Aligned to a cache line, which also makes vectorised sums the same in every process."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LANES, np.float32)
+    skip = -(memory.ctypes.data // memory.itemsize) % LANES
+    return memory[skip : skip + size].reshape(shape)

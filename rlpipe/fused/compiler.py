@@ -1,0 +1,99 @@
+"""How kernels are compiled, and cached on disk."""
+
+import hashlib
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.core import event
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_jit = partial(
+    numba.njit,
+    # Sums may be reordered, to vectorise. Full fastmath would assume that NaN never occurs.
+    fastmath={"reassoc", "contract"},
+    error_model="numpy",
+    no_cfunc_wrapper=True,
+    _nrt=False,  # kernels allocate nothing, so views need no reference counts
+)
+
+log = logging.getLogger(__name__)
+
+
+def piece(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Marks a function that only kernels call. It may return a view, which `_nrt` allows."""
+    return cast(Callable[Arguments, Result], _jit(function, no_cpython_wrapper=True, _nrt=True))
+
+
+def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Marks a piece of an inner loop."""
+    compiled = _jit(function, no_cpython_wrapper=True, forceinline=True)
+    return cast(Callable[Arguments, Result], compiled)
+
+
+class Kernel(Generic[Arguments, Result]):
+    """Marks a function that Python calls, always with arguments of the same types."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self._function = function
+        self._compiled: Callable[Arguments, Result] | None = None
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        if self._compiled is None:
+            self._compiled = _compile(self._function, tuple(map(numba.typeof, arguments)))
+        return self._compiled(*arguments, **named)
+
+
+def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
+    """The bare entry point. It skips Numba's type dispatch, which costs more than acting does."""
+    folder = _cache_folder()
+    dispatcher = _jit(function)
+    lock: AbstractContextManager[Any] = nullcontext()
+    if folder:
+        users_own, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = users_own
+        lock = FileLock(folder / "lock")  # of several first runs, one compiles for all
+    with lock, event.install_listener("numba:compile", _Announcer()):
+        return dispatcher.compile(types)
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Named by the source of all kernels, since Numba misses a change in a callee's file."""
+    package = Path(__file__).parent
+    sources = [*sorted(package.glob("*.py")), package.parent / "agents" / "blueprint.py"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    for parent in filter(None, (numba.config.CACHE_DIR, package / "__pycache__", user_cache)):
+        with suppress(OSError):
+            folder = Path(parent, "rlpipe", digest)
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    log.warning("Compiled kernels cannot be cached. Set NUMBA_CACHE_DIR to a writable folder.")
+    return None
+
+
+class _Announcer(event.Listener):
+    def on_start(self, event: event.Event) -> None:
+        _announce()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    print("Compiling the fused kernels, once for this installation...", file=sys.stderr, flush=True)

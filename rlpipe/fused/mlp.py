@@ -1,0 +1,111 @@
+"""The pieces that every fused algorithm is made of."""
+
+import math
+
+import numpy as np
+
+from rlpipe.agents.blueprint import ADAM_BETAS, ADAM_EPSILON
+from rlpipe.core.protocols import Array
+from rlpipe.fused import dense
+from rlpipe.fused.buffers import Adam, Network, Trained
+from rlpipe.fused.compiler import Kernel, piece
+
+_NEGLIGIBLE = np.float32(1e-30)  # dead units' moments would decay into slow denormal numbers
+
+
+@piece
+def _matrix(flat: Array, layer: Array) -> Array:
+    start, rows, columns = layer[2], layer[3], layer[4]
+    return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@piece
+def feed(network: Network, samples: Array, column: int) -> None:
+    """Copies `samples` into the network's input, from `column` on."""
+    inputs = network.values[0]
+    if len(samples) > len(inputs) or column + samples.shape[1] > network.layers[0, 0]:
+        raise ValueError("The samples do not fit the network.")
+    for i in range(len(samples)):
+        for j in range(samples.shape[1]):
+            inputs[i, column + j] = samples[i, j]
+
+
+@piece
+def forward(network: Network) -> Array:
+    """The outputs for what was fed. They are valid until the next call."""
+    layers, weights, values = network
+    for n in range(len(layers)):
+        matrix, hidden = _matrix(weights, layers[n]), n + 1 < len(layers)
+        dense.forward(values[n + 1], values[n], matrix, layers[n, 0], layers[n, 1], hidden)
+    outputs: Array = values[-1]
+    return outputs
+
+
+@piece
+def _back_through(net: Trained, n: int) -> None:
+    layers, weights, values = net.online
+    matrix, inputs, outputs = _matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
+    dx, dy = net.deltas[n], net.deltas[n + 1]
+    dense.input_gradient(dx, values[n], dy, matrix, inputs, outputs, n > 0, net.scratch)
+
+
+@piece
+def input_gradient(net: Trained) -> Array:
+    """Takes `net.deltas[-1]`, the gradient for the last outputs, back to the inputs."""
+    for n in range(len(net.online.layers) - 1, -1, -1):
+        _back_through(net, n)
+    gradient: Array = net.deltas[0]
+    return gradient
+
+
+@piece
+def minimize(net: Trained) -> None:
+    """Takes `net.deltas[-1]` back to the weights, and steps them."""
+    layers, weights, values = net.online
+    for n in range(len(layers) - 1, -1, -1):
+        gradient = _matrix(net.adam.gradient, layers[n])
+        dense.weight_gradient(gradient, values[n], net.deltas[n + 1], layers[n, 0], layers[n, 1])
+        if n > 0:
+            _back_through(net, n)
+    adam_step(weights, net.adam)
+
+
+@piece
+def _clipping(adam: Adam) -> tuple[np.float32, np.float32]:
+    """A factor for the whole gradient, and a bound for each element."""
+    limit = np.float32(adam.gradient_limit)
+    if adam.clip_by_value:
+        return np.float32(1), limit
+    squares = np.float32(0)
+    for i in range(len(adam.gradient)):
+        squares += adam.gradient[i] * adam.gradient[i]
+    norm = np.sqrt(squares)
+    return limit / norm if norm > limit else np.float32(1), np.float32(math.inf)
+
+
+@piece
+def adam_step(weights: Array, adam: Adam) -> None:
+    """Clips `adam.gradient` and applies it (Kingma and Ba 2015)."""
+    factor, bound = _clipping(adam)
+    adam.updates[0] += 1
+    beta1, beta2 = ADAM_BETAS
+    root_correction = math.sqrt(1 - beta2 ** adam.updates[0])
+    step = np.float32(adam.step_size * root_correction / (1 - beta1 ** adam.updates[0]))
+    epsilon = np.float32(ADAM_EPSILON * root_correction)
+    rate1, rate2, zero = np.float32(1 - beta1), np.float32(1 - beta2), np.float32(0)
+    gradient, first, second = adam.gradient, adam.first_moment, adam.second_moment
+    for i in range(len(weights)):
+        g = gradient[i] * factor
+        g = bound if g > bound else -bound if g < -bound else g  # min and max would drop a NaN
+        m = first[i] + rate1 * (g - first[i])
+        v = second[i] + rate2 * (g * g - second[i])
+        first[i] = zero if abs(m) < _NEGLIGIBLE else m
+        second[i] = zero if v < _NEGLIGIBLE else v
+        weights[i] -= step * m / (np.sqrt(v) + epsilon)
+
+
+@Kernel
+def move_toward(target: Array, online: Array, rho: float) -> None:
+    share, rest = np.float32(rho), np.float32(1 - rho)
+    for i in range(len(target)):
+        target[i] = rest * target[i] + share * online[i]
