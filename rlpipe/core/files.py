@@ -66,13 +66,18 @@ def read_archive(path: Path, version: int) -> State:
     try:
         with zipfile.ZipFile(path) as archive:
 
+            def read(name: str) -> bytes:
+                # Nothing is written compressed, and each decompressor fails in its own way.
+                if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+                    raise ValueError(f"{name} is compressed")
+                return archive.read(name)  # whole, which is what verifies its checksum
+
             def fetch(node: dict[str, Any]) -> Any:
                 if "$array" not in node:
                     return node
-                # Reading a member whole is what verifies its checksum.
-                return np.load(io.BytesIO(archive.read(node["$array"])), allow_pickle=False)
+                return np.load(io.BytesIO(read(node["$array"])), allow_pickle=False)
 
-            state: State = json.loads(archive.read("state.json"), object_hook=fetch)
+            state: State = json.loads(read("state.json"), object_hook=fetch)
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise DamagedFile(f"{path} is missing or damaged ({error})") from error
     check_version(path, state, version)

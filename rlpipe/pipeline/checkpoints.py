@@ -1,11 +1,12 @@
 """Saves and restores every stateful part of a run."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from rlpipe.core.errors import DamagedFile
 from rlpipe.core.files import read_archive, write_archive
-from rlpipe.core.protocols import Stateful
+from rlpipe.core.protocols import State, Stateful
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.replay.uniform import UniformReplay
 
@@ -49,19 +50,23 @@ class Checkpoints:
     def restore(self) -> bool:
         """Loads the newest whole checkpoint. False if there is none."""
         paths = sorted(self._folder.checkpoints.glob("step-*.npz"), reverse=True)
-        for path in paths:
+        while paths:
+            path = paths.pop(0)
             try:
                 self._load(path)
             except DamagedFile as damage:
-                fallback = "the beginning" if path == paths[-1] else "the checkpoint before it"
+                fallback = "the checkpoint before it" if paths else "the beginning"
                 log.warning("Cannot use %s: %s. Going back to %s.", path.name, damage, fallback)
             else:
+                if paths:  # still the spare, if the next save is of this same step
+                    with suppress(DamagedFile):
+                        self._kept[paths[0]] = _segments(read_archive(paths[0], CHECKPOINT_VERSION))
                 return True
         return False
 
     def _load(self, path: Path) -> None:
         state = read_archive(path, CHECKPOINT_VERSION)
-        segments = [(start, stop) for start, stop in state["segments"]]
+        segments = _segments(state)
         for segment in segments:
             stored = read_archive(self._segment_path(segment), CHECKPOINT_VERSION)
             self._replay.restore_rows(segment[0], stored["rows"])
@@ -81,3 +86,7 @@ class Checkpoints:
 
     def _segment_path(self, segment: Segment) -> Path:
         return self._folder.replay / "{:09d}-{:09d}.npz".format(*segment)
+
+
+def _segments(checkpoint: State) -> list[Segment]:
+    return [(start, stop) for start, stop in checkpoint["segments"]]

@@ -50,7 +50,7 @@ class RunFolder:
     def read_result(self) -> TrainResult | None:
         try:
             return TrainResult.from_json(read_json(self.result, RESULT_VERSION), self.path)
-        except DamagedFile:
+        except (DamagedFile, KeyError, TypeError):
             return None  # the last checkpoint gives it again
 
     def write_result(self, result: TrainResult) -> None:
