@@ -72,7 +72,10 @@ class Collector:
     def _replay(self, state: State) -> bool:
         actions = state["actions"]
         for action in actions if self.actions.shape else actions.tolist():
-            transition = self.step(action)
+            try:
+                transition = self.step(action)
+            except Diverged:  # it did not the first time
+                return False
             if transition.terminated or transition.truncated:
                 return False
         same_observation = np.array_equal(self.observation, state["observation"])

@@ -17,11 +17,11 @@ def own_step_limit(env_id: str) -> int | None:
     if module:
         try:
             importlib.import_module(module)
-        except ImportError as error:
+        except (ImportError, TypeError) as error:  # TypeError: a relative name
             raise ConfigError(f"env.id: cannot import {module}: {error}.") from error
     if name not in gym.registry:
         family = name.rpartition("-v")[0] or name
-        versions = [known for known, spec in gym.registry.items() if spec.name == family]
+        versions = [known for known in gym.registry if known.rpartition("-v")[0] == family]
         hint = f"Did you mean {versions[-1]}?" if versions else suggest(name, gym.registry)
         raise ConfigError(f"env.id: no environment is called {name}. {hint}")
     return gym.registry[name].max_episode_steps

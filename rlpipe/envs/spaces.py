@@ -11,6 +11,11 @@ from rlpipe.core.protocols import Action, Array, State
 Space: TypeAlias = spaces.Space[Any]
 
 
+def _check_finite(values: Array | int, name: str) -> None:
+    if 0 in np.isfinite(values).tobytes():  # a third of the cost of .all() on small arrays
+        raise Diverged(f"non-finite {name}")
+
+
 class Observations:
     """Flattens observations to float32, in the layout of `gymnasium.spaces.flatten`."""
 
@@ -27,8 +32,7 @@ class Observations:
         features = np.array(observation, np.float32).ravel()
         if len(features) != self.size:
             raise ValueError(f"An observation of {len(features)} values is not in {self._space}.")
-        if 0 in np.isfinite(features).tobytes():  # a third of the cost of .all() on small arrays
-            raise Diverged("non-finite observation")
+        _check_finite(features, "observation")
         return features
 
 
@@ -63,6 +67,7 @@ class BoxActions:
         self._radius = (self._high - self._low) / 2
 
     def decode(self, action: Action) -> Any:
+        _check_finite(action, "action")  # or the environment would take the blame for a weight
         scaled = self._centre + self._radius * action
         scaled = np.minimum(np.maximum(scaled, self._low), self._high)  # rounding can overshoot
         if self._whole:

@@ -13,7 +13,7 @@ from rlpipe.core.files import read_archive, write_archive
 from rlpipe.core.protocols import State, Weights
 from rlpipe.envs.make import Env
 from rlpipe.envs.normalize import Moments
-from rlpipe.envs.spaces import Observations, actions_for, describe, rebuild
+from rlpipe.envs.spaces import Observations, action_kind, actions_for, describe, rebuild
 from rlpipe.pipeline.backends import make_actor
 
 POLICY_VERSION = 1
@@ -44,9 +44,12 @@ class Snapshot:
         return sha256({"actor": self.weights, "moments": self.observation_moments or {}})
 
     def fits(self, env: Env) -> bool:
-        observations = rebuild(describe(env.observation_space))  # without bounds, like ours
-        same_observations = observations == rebuild(self.observation_space)
-        return same_observations and env.action_space == rebuild(self.action_space)
+        if not action_kind(env.action_space):
+            return False
+        # Compared as stored, which leaves out what makes no difference to a policy.
+        theirs = describe(env.observation_space), actions_for(env.action_space).description
+        ours = self.observation_space, self.action_space
+        return list(map(rebuild, theirs)) == list(map(rebuild, ours))
 
     def to_state(self) -> State:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -57,9 +60,12 @@ class Snapshot:
     @classmethod
     def load(cls, path: Path) -> "Snapshot":
         stored = read_archive(path, POLICY_VERSION)
-        if "policy" not in stored:
-            raise ConfigError(f"{path} is not a policy. Those are policy.npz and best-*.npz.")
-        return cls(**stored["policy"])
+        try:
+            return cls(**stored["policy"])
+        except (KeyError, TypeError):
+            raise ConfigError(
+                f"{path} is not a policy. Those are policy.npz and best-*.npz."
+            ) from None
 
 
 class Policy:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Action, Array, Batch, State
 
 
@@ -19,13 +20,19 @@ class UniformReplay:
         self.capacity = capacity
         self.added = 0
         self._rng = rng
-        self._columns = Batch(
-            observation=np.zeros((capacity, features), np.float32),
-            action=np.zeros((capacity, *action_shape), action_dtype),
-            reward=np.zeros(capacity, np.float32),
-            next_observation=np.zeros((capacity, features), np.float32),
-            discount=np.zeros(capacity, np.float32),
-        )
+        try:
+            self._columns = Batch(
+                observation=np.zeros((capacity, features), np.float32),
+                action=np.zeros((capacity, *action_shape), action_dtype),
+                reward=np.zeros(capacity, np.float32),
+                next_observation=np.zeros((capacity, features), np.float32),
+                discount=np.zeros(capacity, np.float32),
+            )
+        except (MemoryError, ValueError):
+            raise ConfigError(
+                f"replay.capacity={capacity} does not fit in memory, with {features} values in "
+                "each observation. Lower it."
+            ) from None
 
     def add(
         self,
