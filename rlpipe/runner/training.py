@@ -1,11 +1,11 @@
 """Puts the parts of one run together, and takes them through the stages."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from rlpipe.config import build
 from rlpipe.config.schema import Config
-from rlpipe.core.errors import Diverged, Interrupted
+from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.result import Gate, Status, Summary, TrainResult
@@ -93,6 +93,7 @@ class Training:
             error = f"{divergence} at step {self._loop.progress.steps}"
             return self._result("diverged", "non_finite", self._loop.evaluations.best, error=error)
         finally:
+            self._loop.interrupt.limit(None)  # the jobs of a multirun share the interrupt
             self._console.close()
             self._journal.close()
 
@@ -139,6 +140,9 @@ class Training:
         steps, episodes = progress.steps, len(progress.returns)
         if policy:
             policy.save(self._folder.policy)
+        else:
+            with suppress(ConfigError):  # an earlier invocation's is still the one that loads
+                policy = Snapshot.load(self._folder.policy)
         return TrainResult(
             run_dir=self._folder.path,
             seed=self._seed,
