@@ -1,7 +1,11 @@
 """Tiny runs in this process."""
 
+import signal
+
 import rlpipe
 from rlpipe.core.events import HOOKS
+from rlpipe.core.files import read_archive
+from rlpipe.tracking.journal import read_records
 
 TINY = (
     "env.id=support.envs:Walk-v0",
@@ -50,3 +54,31 @@ class Recorder(rlpipe.Callback):
 
     def events(self, hook):
         return [event for heard, event in self.heard if heard == hook]
+
+
+def signal_at(step):
+    """A callback that interrupts its run as a scheduler would."""
+
+    def react(hook, event):
+        if hook == "on_step" and event.total_steps == step:
+            signal.raise_signal(signal.SIGUSR1)
+
+    return Recorder(react)
+
+
+def outcome(result):
+    """All that two runs of one config must agree on: the result and the metrics, without times."""
+    fields = result.to_json()
+    del fields["summary"]["totalTime"]
+    records, _ = read_records(result.run_dir / "metrics.jsonl")
+    return fields, [(record["step"], record["metrics"]) for record in records]
+
+
+def last_checkpoint(result):
+    return read_archive(max(result.run_dir.glob("checkpoints/step-*.npz")), 1)["parts"]
+
+
+def stored_transitions(result):
+    """Those of a run that saved once."""
+    (segment,) = result.run_dir.glob("replay/*.npz")
+    return read_archive(segment, 1)["rows"]

@@ -1,0 +1,53 @@
+import math
+
+import pytest
+import torch
+from torch import tensor
+
+from rlpipe.agents import losses
+
+LOG_PEAK = -0.5 * math.log(2 * math.pi)
+
+
+def test_q_learning():
+    # Targets 1 + 0.5 * 3 and -1; errors 0.5 and 4; Huber 0.125 and 3.5.
+    q, next_q = tensor([[9.0, 2.0], [3.0, 9.0]]), tensor([[3.0, 1.0], [7.0, 8.0]])
+    loss = losses.q_learning(q, tensor([1, 0]), tensor([1.0, -1.0]), tensor([0.5, 0.0]), next_q)
+    assert loss.item() == 1.8125
+
+
+def test_squashed_gaussian():
+    # Before tanh: 0 with deviation 1, and ln 2 with deviation 2. tanh(ln 2) = 0.6.
+    head = tensor([[0, math.log(2) - 2, 0, math.log(2)]])
+    action, log_prob = losses.squashed_gaussian(head, tensor([[0.0, 1.0]]))
+    assert action[0].tolist() == pytest.approx([0, 0.6])
+    assert log_prob.item() == pytest.approx(2 * LOG_PEAK - 0.5 - math.log(2) - math.log(0.64))
+
+
+def test_squashed_gaussian_when_saturated():
+    # The log-deviation is held at 2, and log(1 - tanh²x) tends to ln 4 - 2|x|.
+    action, log_prob = losses.squashed_gaussian(tensor([[50.0, 99], [-50, 99]]), torch.zeros(2, 1))
+    assert action.tolist() == [[1], [-1]]
+    assert log_prob.tolist() == pytest.approx([LOG_PEAK - 2 - math.log(4) + 100] * 2)
+
+
+def test_soft_target():
+    reward, discount, next_q = tensor([1.0, 2.0]), tensor([0.5, 0.0]), tensor([4.0, 4.0])
+    target = losses.soft_target(reward, discount, next_q, tensor([-2.0, -2.0]), tensor([0.25]))
+    assert target.tolist() == [3.25, 2]
+
+
+def test_critic():
+    assert losses.critic(tensor([1.0, 5.0]), tensor([2.0, 2.0])).item() == (1 + 9) / 4
+
+
+def test_soft_actor():
+    assert losses.soft_actor(tensor([1.0, 3.0]), tensor([-2.0, 4.0]), tensor([0.5])).item() == -1.5
+
+
+@pytest.mark.parametrize(("log_prob", "slope"), [([-1.0, -3.0], 3), ([2.0, 4.0], -2)])
+def test_the_temperature_falls_only_while_entropy_is_above_its_target(log_prob, slope):
+    log_temperature = tensor([0.5], requires_grad=True)
+    loss = losses.temperature(log_temperature, tensor(log_prob), target_entropy=-1)
+    loss.backward()
+    assert (loss.item(), log_temperature.grad.item()) == (slope / 2, slope)

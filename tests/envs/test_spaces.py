@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import rlpipe
+from rlpipe.envs.spaces import Observations, actions_for, describe, rebuild
+from support.envs import ACTIONS, OBSERVATIONS
+from support.training import env, train
+
+SHORT = ("train.steps=14", "eval.deterministic=false")
+
+
+@pytest.mark.parametrize("name", OBSERVATIONS)
+def test_a_rebuilt_space_encodes_in_gymnasiums_layout(name):
+    space = OBSERVATIONS[name]
+    space.seed(0)
+    for observation in (space.sample() for _ in range(5)):
+        expected = spaces.flatten(space, observation).astype(np.float32)
+        encoded = Observations(rebuild(describe(space))).encode(observation)
+        np.testing.assert_array_equal(encoded, expected, strict=True)
+
+
+@pytest.mark.parametrize("name", OBSERVATIONS)
+def test_every_kind_of_observation_trains_and_loads(name):
+    result = train(*env("Spaces", observations=name), *SHORT)
+    assert (result.exit_code, result.summary.total_updates) == (0, 4)
+    assert rlpipe.load_policy(result.run_dir).act(OBSERVATIONS[name].sample()) in (-1, 0, 1)
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_every_kind_of_action_stays_in_its_space(name):
+    agent = "sac" if isinstance(ACTIONS[name], spaces.Box) else "dqn"
+    result = train(*env("Spaces", actions=name), f"agent={agent}", *SHORT)
+    assert ACTIONS[name].contains(rlpipe.load_policy(result.run_dir).act(np.zeros((2, 3))))
+
+
+def test_blackjack_trains():
+    assert train("env.id=Blackjack-v1").summary.total_updates == 50
+
+
+def test_box_actions_are_one_affine_map():
+    decode = actions_for(ACTIONS["box"]).decode
+    corners = [decode(np.float32(action)).tolist() for action in ([-1, 1], [1, -1], [0, 0.5])]
+    assert corners == [[0, 10], [1, -3], [0.5, 6.75]]
+
+
+def test_random_actions_cover_an_offset_space():
+    actions, rng = actions_for(ACTIONS["discrete"]), np.random.default_rng(0)
+    assert {actions.decode(actions.random(rng)) for _ in range(50)} == {-1, 0, 1}
+
+
+@pytest.mark.parametrize(
+    ("agent", "kwargs", "message"),
+    [
+        ("dqn", {"actions": "box"}, r"Box\(.*agent=sac"),
+        ("sac", {"actions": "discrete"}, r"Discrete\(3.*agent=dqn"),
+        ("sac", {"actions": "unbounded"}, r"Box\(-inf, inf.*bounded Box"),
+        ("dqn", {"actions": "multi_discrete"}, r"MultiDiscrete.*No agent fits"),
+        ("dqn", {"observations": "text"}, r"Text.*env.wrappers"),
+    ],
+)
+def test_spaces_that_do_not_fit_are_refused(agent, kwargs, message, tmp_path):
+    with pytest.raises(rlpipe.ConfigError, match=message):
+        train(*env("Spaces", **kwargs), f"agent={agent}")
+    assert not list(tmp_path.iterdir())
