@@ -23,12 +23,14 @@ from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, USER_MAPS
 from rlpipe.config.settings import Settings
 from rlpipe.config.user_files import UserFiles, read_yaml
-from rlpipe.config.validate import GROUPS, KEYS, unknown_key
+from rlpipe.config.validate import GROUPS, KEYS, refuse_what_the_agent_lacks, unknown_key
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.secrets import HIDDEN, scrub
 from rlpipe.core.trees import flatten, is_under
 
 PACKAGED = Path(str(files("rlpipe.conf")))
+_CHOOSING = "An experiment file chooses with `- override /GROUP: NAME` under `defaults:`."
+_HYDRAS_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.job.chdir")
 
 
 class Composer:
@@ -40,6 +42,10 @@ class Composer:
         if self.config_dir:
             if not self.config_dir.is_dir():
                 raise ConfigError(f"--config-dir: {config_dir} is not a folder.")
+            if self.config_dir.name == "exp" and not (self.config_dir / "exp").is_dir():
+                raise ConfigError(
+                    f"--config-dir is the folder above exp: {Path(config_dir or '').parent}"
+                )
             SourcesRegistry.instance().register(UserFiles)
             after = SearchPathQuery(provider="main")
             search_path.append("command-line", f"user://{self.config_dir}", after)
@@ -49,6 +55,10 @@ class Composer:
         """The whole tree, with Hydra's own node."""
         for override in overrides:
             self._check_key(override)
+        if len(chosen := lines([o for o in overrides if o.key_or_group == "exp"])) > 1:
+            raise ConfigError(
+                f"{' '.join(chosen)}: choose one experiment, or run each with -m +exp=a,b."
+            )
         with self._explained(overrides):
             composed = self.loader.load_configuration("config", lines(overrides), mode)
         for group, choice in composed.hydra.runtime.choices.items():
@@ -73,6 +83,7 @@ class Composer:
         if part != "job":
             tree["hydra"] = OmegaConf.to_container(composed.hydra)
         settings = Settings.of(_job_of(composed))
+        refuse_what_the_agent_lacks(settings.config)
         if part != "hydra":
             tree |= settings.public
         for name in package.split(".") if package else ():
@@ -93,6 +104,13 @@ class Composer:
         key = override.key_or_group
         if key == "exp" and not (override.is_add() or override.is_delete()):
             raise ConfigError(f"An experiment is added with a plus: +{override.input_line}")
+        if key in GROUPS and (override.is_add() or override.is_delete()):
+            raise ConfigError(f"{override.input_line}: a run has one {key}. Write {key}=NAME.")
+        if (group := key.removesuffix(".name")) in GROUPS and key != group:
+            # The name alone would leave the other choice's defaults in place.
+            raise ConfigError(f"{override.input_line}: write {group}={override.value()}.")
+        if key in _HYDRAS_FOLDERS:
+            raise ConfigError(f"{key} has no effect. Choose the run's folder with run.dir.")
         if override.is_hydra_override() or override.is_add() or override.is_force_add():
             return  # may be a user's own group. An added key is checked with the rest, later
         is_known = is_under(key, *USER_MAPS) or any(
@@ -125,10 +143,20 @@ class Composer:
                     if not is_under(override.key_or_group, *USER_MAPS):
                         raise unknown_key(override.key_or_group) from None
                     cause = f"A new key needs a plus in front: +{override.input_line}"
+                if cause.startswith("Could not append") and f"'{override.key_or_group}'" in cause:
+                    cause = f"{override.key_or_group} exists already, so leave out the plus."
+            if "defaults list" in cause or cause.startswith("Multiple values"):
+                cause = f"{cause.splitlines()[0].partition('. ')[0]}. {_CHOOSING}"
             raise ConfigError(scrub(" ".join(cause.split("\n\n")[0].split()))) from None
 
     def _missing(self, name: str) -> ConfigError:
+        if self.config_dir and (own := self.config_dir / f"{name}.yml").is_file():
+            return ConfigError(f"Hydra reads only .yaml files. Rename {own}.")
         group, _, choice = name.rpartition("/")
+        if group.removeprefix("exp/") in GROUPS and group not in GROUPS:
+            return ConfigError(f"There is no {name}. {_CHOOSING}")
+        if group.startswith("exp/"):  # a path in place of a name
+            group, choice = "exp", name.removeprefix("exp/")
         options = self.loader.get_group_options(group)
         hint = suggest(choice, options) if options else ""
         if group == "exp":

@@ -1,5 +1,6 @@
 """Reads the folder given with --config-dir, as editors really save it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe.config.schema import TEXT_KEYS
+from rlpipe.config.schema import DEFAULTS, TEXT_KEYS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten, is_under
@@ -23,16 +24,30 @@ class UserFiles(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         text, config = read_yaml(path)
-        header = self._get_header_dict(text)
+        # Hydra looks only at the first lines, and so misses a header below a title or `---`.
+        package = re.search(r"^#\s*@package\s+(\S+)", text, re.MULTILINE)
+        header = {"package": package[1] if package else None}
         if config_path.startswith("exp/") and header["package"] != "_global_":
             raise ConfigError(f"{path} must begin with the line `# @package _global_`.")
         raw: Any = OmegaConf.to_container(config)
+        if header["package"] == "_global_":
+            config = OmegaConf.create(_with_empty_sections(raw, DEFAULTS))
         values = flatten(raw)
         # YAML reads the name 1.10 as a number, and `no` as false.
         for key, typed in flatten(yaml.load(text, yaml.BaseLoader) or {}).items():
             if is_under(key, *TEXT_KEYS) and isinstance(values.get(key), int | float):
                 OmegaConf.update(config, key, typed)
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
+
+
+def _with_empty_sections(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """YAML reads a section whose keys are all commented out as null, which would erase it."""
+    return {
+        key: _with_empty_sections(value or {}, defaults[key])
+        if isinstance(defaults.get(key), dict) and isinstance(value, dict | None)
+        else value
+        for key, value in raw.items()
+    }
 
 
 def read_yaml(path: Path) -> tuple[str, DictConfig]:

@@ -16,6 +16,18 @@ GROUPS = ("agent", "replay", "exploration")
 _DEFAULT_VALUES = flatten(DEFAULTS)
 KEYS = (*_DEFAULT_VALUES, *USER_MAPS)
 _EXPLORATIONS = {"dqn": ("epsilon_greedy", "none"), "sac": ("none",)}
+# What other libraries call a key, where spelling alone would lead to the wrong one.
+_KNOWN_AS = {
+    "lr": "agent.step_size",
+    "learning_rate": "agent.step_size",
+    "gamma": "agent.discount",
+    "tau": "agent.rho",
+    "net_arch": "agent.hidden",
+    "max_grad_norm": "agent.gradient_limit",
+    "buffer_size": "replay.capacity",
+    "total_timesteps": "train.steps",
+    "learning_starts": "train.warmup_steps",
+}
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +37,8 @@ def unknown_key(key: str) -> ConfigError:
     section, _, leaf = spelled.rpartition(".")
     if spelled in KEYS:
         return ConfigError(f"{key} is not a config key. Write it as {spelled}.")
+    if meant := "+exp" if spelled == "experiment" else _KNOWN_AS.get(leaf):
+        return ConfigError(f"{key} is not a config key. Did you mean {meant}?")
     same_leaf = [known for known in KEYS if known.rpartition(".")[2] == leaf]
     siblings = [known for known in KEYS if section and is_under(known, section)]
     sections = {known.partition(".")[0] for known in KEYS} | {"+exp"}
@@ -43,8 +57,17 @@ def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
     agent, exploration = config.agent.name, config.exploration.name
     if exploration not in _EXPLORATIONS[agent]:
         choices = " or ".join(_EXPLORATIONS[agent])
-        raise ConfigError(f"exploration={exploration} does not fit {agent}. Use {choices}.")
-    if exploration == "none":
+        raise ConfigError(
+            f"exploration={exploration} does not fit {agent}. "
+            f"Use {choices}, or leave the choice to agent={agent}."
+        )
+    return config
+
+
+def refuse_what_the_agent_lacks(config: Config) -> None:
+    """Apart from `validate`, so that an agent that does not fit the actions is reported first."""
+    agent = config.agent.name
+    if config.exploration.name == "none":
         if keys := _changed(config, "exploration"):
             raise ConfigError(
                 f"{', '.join(keys)}: {agent} with exploration=none has no exploration schedule. "
@@ -52,7 +75,6 @@ def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
             )
         if agent == "dqn" and not config.eval.deterministic:
             raise ConfigError("eval.deterministic: dqn with exploration=none is always greedy.")
-    return config
 
 
 def warn_about_idle_keys(config: Config) -> None:
@@ -105,6 +127,9 @@ def _changed(config: Config, *sections: str) -> list[str]:
 def _explain(error: ErrorDetails, shown: dict[str, Any]) -> ConfigError:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     if error["type"] == "extra_forbidden":
+        if "." in (typed := str(error["loc"][-1])):
+            section, _, rest = typed.partition(".")
+            return ConfigError(f"{typed}: in a file, put `{rest}:` indented under `{section}:`.")
         nested = flatten({key: error["input"]})
         return unknown_key(next(iter(nested), key))
     problem = error["msg"].removeprefix("Value error, ")
@@ -116,7 +141,9 @@ def _explain(error: ErrorDetails, shown: dict[str, Any]) -> ConfigError:
         return ConfigError(f"{subject} is not known. {suggest(str(shown.get(key)), options)}")
     if error["type"] == "model_type":
         hint = f"To choose one in a file, put `- override /{key}: NAME` under `defaults:`."
-        problem = f"it is a section of keys. {hint if key in GROUPS else 'Set one of them.'}"
+        if key not in GROUPS:
+            hint = f"Set one of them, such as {next(k for k in KEYS if is_under(k, key))}."
+        problem = f"it is a section of keys. {hint}"
     elif error["type"] in ("list_type", "tuple_type", "missing", "too_long"):
         problem = f"must be a list, such as {'[-1,1]' if 'clip' in key else '[a,b]'}"
     problem = problem.replace("Input should", "must").replace("a valid integer", "a whole number")

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlpipe.config import targets
 from rlpipe.config.settings import Settings
-from rlpipe.config.validate import warn_about_idle_keys
+from rlpipe.config.validate import refuse_what_the_agent_lacks, warn_about_idle_keys
 from rlpipe.core.errors import Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
@@ -53,6 +53,7 @@ class _Invocation:
         if targets.foreign_code(config):
             targets.search_working_folder()
         self._training = Training(config, self._reason, folder, callbacks, interrupt, cleanup)
+        refuse_what_the_agent_lacks(config)
 
     def run(self, command: Sequence[str]) -> TrainResult:
         folder = self._folder

@@ -1,0 +1,68 @@
+"""Real MLflow stores on SQLite."""
+
+import functools
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import rlpipe
+from rlpipe.tracking.store import open_store
+from support.training import tiny
+
+
+@functools.cache
+def _template():
+    folder = tempfile.TemporaryDirectory()
+    open_store(f"sqlite:///{folder.name}/mlflow.db")
+    return folder
+
+
+def new_store(path="mlflow.db"):
+    """A copy of an empty store, since creating one takes seconds."""
+    shutil.copy(Path(_template().name, "mlflow.db"), path)
+    return client(path)
+
+
+def client(path="mlflow.db"):
+    return open_store(f"sqlite:///{Path(path).resolve()}")
+
+
+def tracked(*overrides):
+    return tiny("tracking.enabled=true", "run.dir=run", *overrides)
+
+
+def runs(store, experiment="rlpipe"):
+    return store.search_runs([store.get_experiment_by_name(experiment).experiment_id])
+
+
+def history(store, run_id, key):
+    return sorted((point.step, point.value) for point in store.get_metric_history(run_id, key))
+
+
+def artifacts(store, run_id, folder=None):
+    return {
+        path
+        for entry in store.list_artifacts(run_id, folder)
+        for path in (artifacts(store, run_id, entry.path) if entry.is_dir else [entry.path])
+    }
+
+
+class AwaitUpload(rlpipe.Callback):
+    """Holds training at step `at` until MLflow has a point past step `past`."""
+
+    def __init__(self, at, past):
+        self._at, self._past = at, past
+
+    def on_step(self, event):
+        if event.total_steps == self._at:
+            time.sleep(1.1)  # the next record then flushes the journal
+        if event.total_steps == self._at + 1:
+            store = client()
+            for _ in range(600):
+                found = store.get_experiment_by_name("rlpipe") and runs(store)
+                points = history(store, found[0].info.run_id, "step/reward") if found else []
+                if points and points[-1][0] > self._past:
+                    return
+                time.sleep(0.2)
+            raise AssertionError("nothing reached MLflow during training")
