@@ -1,5 +1,6 @@
 """What a person sees while a run trains, and when it ends."""
 
+import os
 import sys
 import time
 from typing import TYPE_CHECKING
@@ -65,7 +66,10 @@ class Console(Callback):
 
 
 def say(text: str) -> None:
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # a reader such as `head` has left, which is no reason to stop a run
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def closing_summary(result: TrainResult, mlflow: str | None, resume_command: str) -> str:

@@ -3,14 +3,17 @@
 import platform
 import subprocess
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-_LIBRARIES = ("rlpipe", "torch", "numpy", "gymnasium", "hydra-core", "mlflow")
+_LIBRARIES = ("rlpipe", "torch", "numba", "numpy", "scipy", "gymnasium", "hydra-core", "mlflow")
 
 
 def provenance(command: str) -> dict[str, Any]:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
     return {"command": command, "git": _git(), "version": versions, "platform": platform.platform()}
 
 

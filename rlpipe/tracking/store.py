@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -95,4 +96,6 @@ def entries(values: dict[str, Any], limit: int) -> dict[str, str]:
 
 
 def _key(key: str) -> str:
-    return re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$", "_", key[:250]) or "_"
+    """A key that has to change gets a checksum, so that two never become one."""
+    safe = re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$|^$", "_", key[:250])
+    return safe if safe == key else f"{safe[:240]}-{zlib.crc32(key.encode()):08x}"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import sys
 from typing import NoReturn
 
@@ -26,17 +27,11 @@ def serve(uri: str, port: int) -> NoReturn:
         raise ConfigError(f"Runs go to a server that has its own UI. Open {scrub(uri)}.")
     if (file := sqlite_file(uri)) and not file.exists():
         raise ConfigError(f"{file} does not exist. Train a run first, or pass tracking.uri=URI.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError):
+        raise ConfigError(f"Port {port} is not free. Choose another with --port.") from None
     print(f"Starting MLflow at http://127.0.0.1:{port}/#/experiments{TRAINING_VIEW}", flush=True)
-    command = [
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    command = f"-m mlflow server --host 127.0.0.1 --port {port} --workers 1".split()
     environment = {**server_environment(), "MLFLOW_BACKEND_STORE_URI": uri}
     os.execve(sys.executable, [sys.executable, *command], environment)

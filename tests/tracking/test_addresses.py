@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+
+from rlpipe import ConfigError
+from rlpipe.tracking.addresses import directions, resolve_uri
+
+SERVER, STORED = "http://me:password@127.0.0.1:9", "http://me:***@127.0.0.1:9"
+
+
+def test_the_config_beats_the_store_used_before_which_beats_the_environment(monkeypatch):
+    here = f"sqlite:///{Path.cwd()}"
+    assert resolve_uri(None) == f"{here}/mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", SERVER)
+    assert resolve_uri(None) == SERVER
+    assert resolve_uri(None, f"{here}/before.db") == f"{here}/before.db"
+    assert resolve_uri(None, f"{here}/gone/before.db") == SERVER
+    assert resolve_uri("mine.db", f"{here}/before.db") == f"{here}/mine.db"
+
+
+def test_credentials_have_to_be_given_again(monkeypatch):
+    with pytest.raises(ConfigError, match="MLFLOW_TRACKING_URI"):
+        resolve_uri(None, STORED)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", SERVER)
+    assert resolve_uri(None, STORED) == SERVER
+
+
+@pytest.mark.parametrize(
+    ("uri", "start"),
+    [
+        (STORED, "http://127.0.0.1:9/#/experiments/1/runs/abc"),
+        ("sqlite:////a b.db", "python -m rlpipe ui 'tracking.uri=sqlite:////a b.db', then http"),
+    ],
+)
+def test_directions(uri, start):
+    assert directions({"uri": uri, "experimentId": "1", "runId": "abc"}).startswith(start)
