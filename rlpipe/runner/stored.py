@@ -19,6 +19,7 @@ from rlpipe.pipeline.evaluation import Player
 from rlpipe.pipeline.gate import judge
 from rlpipe.runner.invocation import train
 from rlpipe.runner.locate import local_folder, readable_folder, stored_policy
+from rlpipe.tracking.addresses import resolve_uri, sqlite_file
 from rlpipe.tracking.tracker import Tracker
 
 _PLAYED_IN = ("env.kwargs", "env.wrappers", "env.step_limit")
@@ -35,8 +36,15 @@ def resume(
     if any(override.key_or_group == "run.dir" for override in parsed):
         raise ConfigError("run.dir: a run is resumed where it is. Move or copy its folder first.")
     folder = local_folder(run, _tracking_uri(parsed))
-    here = parse([f"run.dir={quoted(escape(str(folder.path)))}"])
-    settings = stored_settings(folder.config, [*parsed, *here])
+    here = [f"run.dir={quoted(escape(str(folder.path)))}"]
+    settings = stored_settings(folder.config, [*parsed, *parse(here)])
+    uri = settings.config.tracking.uri
+    if uri and not _tracking_uri(parsed) and resolve_uri(uri) != uri:
+        # A relative path meant the folder that the run was started from, which may not be this.
+        used = resolve_uri(None, (folder.read_manifest() or {}).get("trackingUri"))
+        if sqlite_file(used) and used != resolve_uri(uri):
+            here.append(f"tracking.uri={quoted(escape(used))}")
+            settings = stored_settings(folder.config, [*parsed, *parse(here)])
     require_credentials(settings, "env", "eval", "callbacks")
     _check_trust(targets.foreign_code(settings.config), parsed, trust_code)
     return train(settings, command)
@@ -54,7 +62,9 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
         settings = stored_settings(folder.config, parsed)
         policy = stored_policy(folder)
     config = settings.config
-    require_credentials(settings, "eval")
+    own = config.eval.env
+    inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]
+    require_credentials(settings, "eval", *inherited, *["env.wrappers"] * (own.wrappers is None))
     if code := targets.foreign_code(config, with_callbacks=False):
         _check_trust(code, parsed, trust_code)
         targets.search_working_folder()
