@@ -86,7 +86,12 @@ def _choose_verb(arguments: Sequence[str]) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     verb = _choose_verb(arguments)
-    options = _verb_parser(verb).parse_intermixed_args(arguments[1:])
+    parser = _verb_parser(verb)
+    options, unknown = parser.parse_known_intermixed_args(arguments[1:])
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        hint = f" A config key has no dashes: {flag[2:]}=VALUE" if flag.startswith("--") else ""
+        parser.error(f"{verb} does not take {flag}.{hint * (verb != 'list')}")
     options.command = ["rlpipe", *arguments]
     # BLAS would start a thread per core on import. `threads` raises the number again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -22,6 +22,7 @@ from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.runner.continuation import new_folder
+from rlpipe.tracking.console import say
 
 Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
 _MAX_JOBS = 10_000
@@ -40,10 +41,13 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job) -> int:
     combinations = _combinations(varied)
 
     root = _root(composer, [lines(for_hydra) + combination for combination in combinations], swept)
-    jobs = []
-    for combination in combinations:
-        folder = root / _subfolder([o for o in combination if o.partition("=")[0] in swept])
-        jobs.append([*combination, f"run.dir={quoted(escape(str(folder)))}"])
+    names = [_subfolder([o for o in c if o.partition("=")[0] in swept]) for c in combinations]
+    # Hydra composes each job anew, and would make a `multirun` folder of its own for it.
+    in_root = f"hydra.sweep.dir={quoted(escape(str(root)))}"
+    jobs = [
+        [*combination, f"run.dir={quoted(escape(str(root / name)))}", in_root]
+        for combination, name in zip(combinations, names, strict=True)
+    ]
 
     master.hydra.sweep.dir = escape(str(root))
     master.hydra.mode = RunMode.MULTIRUN
@@ -52,7 +56,10 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job) -> int:
         task_function=partial(_task, job, _searchpath(for_hydra)),
         config=master,
     )
-    codes = {returned.return_value for returned in launcher.launch(jobs, initial_job_idx=0)}
+    codes = [returned.return_value for returned in launcher.launch(jobs, initial_job_idx=0)]
+    say(f"Jobs in {root}:")
+    for name, code in zip(names, codes, strict=True):
+        say(f"  {name}  exit {code} ({Exit(code).name.lower().replace('_', ' ')})")
     with suppress(OSError):
         root.rmdir()  # empty if every job was refused
     return Exit.worst(codes)

@@ -5,7 +5,8 @@ import logging
 import sys
 import traceback
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,9 @@ from rlpipe.core.secrets import scrub_message
 
 def guarded(verb: Callable[..., int], *arguments: Any) -> int:
     """Turns what `verb` raises into a message and an exit code."""
-    log = logging.getLogger("rlpipe")
-    if not log.handlers:
-        handler = logging.StreamHandler(_CurrentStderr())
-        handler.setFormatter(logging.Formatter("Warning: %(message)s"))
-        log.addHandler(handler)
-        log.propagate = False
     try:
-        return int(verb(*arguments))
+        with _printing_warnings():
+            return int(verb(*arguments))
     except ConfigError as error:
         code, message = Exit.BAD_INPUT, f"rlpipe: {error}"
     except Diverged as error:
@@ -37,11 +33,21 @@ def guarded(verb: Callable[..., int], *arguments: Any) -> int:
     return int(code)
 
 
-class _CurrentStderr:
-    """The progress bar swaps `sys.stderr` while it runs, to print above itself."""
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    log = logging.getLogger("rlpipe")
+    before = log.handlers, log.propagate
+    log.handlers, log.propagate = [_Warnings()], False
+    try:
+        yield
+    finally:
+        log.handlers, log.propagate = before
 
-    def write(self, text: str) -> None:
-        sys.stderr.write(text)
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: the progress bar swaps `sys.stderr`, to print above itself.
+        print(f"Warning: {scrub_message(record.getMessage())}", file=sys.stderr)
 
 
 def run_train(options: Namespace) -> int:
