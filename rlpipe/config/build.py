@@ -19,9 +19,8 @@ from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, make_env, own_step_limit
 from rlpipe.envs.normalize import Moments, RewardScale
 from rlpipe.envs.spaces import action_kind
-from rlpipe.pipeline.backends import has_cuda, make_learner
+from rlpipe.pipeline.backends import has_cuda, make_learner, replay_class
 from rlpipe.pipeline.policy import Snapshot
-from rlpipe.replay.uniform import UniformReplay
 
 _ACTION_KINDS = {"dqn": "Discrete", "sac": "bounded Box"}
 
@@ -115,7 +114,7 @@ def agent(config: Config, seed: int, collector: Collector) -> OffPolicyAgent:
         exploration = EpsilonGreedy(schedule, actions)
     return OffPolicyAgent(
         learner=make_learner(config.backend, options.name, blueprint, generator(seed, "learner")),
-        replay=UniformReplay(
+        replay=replay_class(config.backend)(
             config.replay.capacity,
             features,
             actions.shape,

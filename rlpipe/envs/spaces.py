@@ -61,15 +61,19 @@ class BoxActions:
         self.dtype: type = np.float32
         self._space = space
         self._whole = not np.issubdtype(space.low.dtype, np.floating)
-        self._low = space.low.astype(np.float64).ravel()
-        self._high = space.high.astype(np.float64).ravel()
-        self._centre = (self._high + self._low) / 2
-        self._radius = (self._high - self._low) / 2
+        low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self._bounds = low, high
+        # Rounding is monotonic, so if the two ends stay in bounds, every action does.
+        self._overshoots = bool(
+            (self._centre - self._radius < low).any() or (self._centre + self._radius > high).any()
+        )
 
     def decode(self, action: Action) -> Any:
         _check_finite(action, "action")  # or the environment would take the blame for a weight
         scaled = self._centre + self._radius * action
-        scaled = np.minimum(np.maximum(scaled, self._low), self._high)  # rounding can overshoot
+        if self._overshoots:
+            scaled = scaled.clip(*self._bounds)
         if self._whole:
             scaled = np.rint(scaled)
         return scaled.astype(self._space.dtype).reshape(self._space.shape)

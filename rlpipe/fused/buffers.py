@@ -13,6 +13,8 @@ class Network(NamedTuple):
     layers: Array  # for each: inputs, outputs, and its matrix's start, rows and columns
     weights: Array  # all matrices, flat
     values: Array  # [layer, sample, unit]: the input, then each layer's output
+    samples: int
+    masks: Array  # room for the product's own use
 
 
 class Adam(NamedTuple):
@@ -32,7 +34,7 @@ class Trained(NamedTuple):
     target: Network
     adam: Adam
     deltas: Array  # the loss's gradient for each of `values`
-    scratch: Array
+    transposed: Array  # room for one layer's matrix
 
 
 def network(weights: Weights, samples: int) -> Network:
@@ -49,7 +51,7 @@ def network(weights: Weights, samples: int) -> Network:
         raise ValueError("The layers of these weights do not fit together.")
     widest = int(table[:, :2].max())
     values = _zeros(len(layers) + 1, _round_up(samples, BLOCK), _spread(widest))
-    made = Network(table, _zeros(size), values)
+    made = Network(table, _zeros(size), values, samples, np.zeros(max(values.shape[1:]), np.int64))
     for name, view in views(table, made.weights).items():
         view[...] = weights[name]
     return made
@@ -59,9 +61,10 @@ def trained(weights: Weights, blueprint: Blueprint) -> Trained:
     online = network(weights, blueprint.batch_size)
     target = online._replace(weights=_zeros(len(online.weights)))
     target.weights[:] = online.weights
-    scratch = _zeros(online.values.shape[2], LANES)
+    most_outputs = _round_up(int(online.layers[:, 1].max()), BLOCK)
+    transposed = _zeros(most_outputs, online.values.shape[2])
     adam_state = adam(len(online.weights), blueprint)
-    return Trained(online, target, adam_state, _zeros(*online.values.shape), scratch)
+    return Trained(online, target, adam_state, _zeros(*online.values.shape), transposed)
 
 
 def adam(size: int, blueprint: Blueprint) -> Adam:

@@ -17,7 +17,8 @@ from numba.core import event
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_jit = partial(
+_config: Any = numba.config  # its attributes are made at import
+_jit: Any = partial(
     numba.njit,
     # Sums may be reordered, to vectorise. Full fastmath would assume that NaN never occurs.
     fastmath={"reassoc", "contract"},
@@ -45,12 +46,12 @@ class Kernel(Generic[Arguments, Result]):
 
     def __init__(self, function: Callable[Arguments, Result]) -> None:
         self._function = function
-        self._compiled: Callable[Arguments, Result] | None = None
+        self._compiled: Callable[..., Result] | None = None
 
-    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         if self._compiled is None:
             self._compiled = _compile(self._function, tuple(map(numba.typeof, arguments)))
-        return self._compiled(*arguments, **named)
+        return self._compiled(*arguments)
 
 
 def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
@@ -59,11 +60,11 @@ def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
     dispatcher = _jit(function)
     lock: AbstractContextManager[Any] = nullcontext()
     if folder:
-        users_own, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        users_own, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
         try:
             dispatcher.enable_caching()
         finally:
-            numba.config.CACHE_DIR = users_own
+            _config.CACHE_DIR = users_own
         lock = FileLock(folder / "lock")  # of several first runs, one compiles for all
     with lock, event.install_listener("numba:compile", _Announcer()):
         return dispatcher.compile(types)
@@ -76,7 +77,7 @@ def _cache_folder() -> Path | None:
     sources = [*sorted(package.glob("*.py")), package.parent / "agents" / "blueprint.py"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    for parent in filter(None, (numba.config.CACHE_DIR, package / "__pycache__", user_cache)):
+    for parent in filter(None, (_config.CACHE_DIR, package / "__pycache__", user_cache)):
         with suppress(OSError):
             folder = Path(parent, "rlpipe", digest)
             folder.mkdir(parents=True, exist_ok=True)

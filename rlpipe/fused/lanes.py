@@ -27,7 +27,7 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Lanes) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, _VECTOR)  # type: ignore[no-untyped-call]
 
 
 def _instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -110,3 +110,15 @@ def transpose_block(
     for i in range(BLOCK):
         moved = _shuffle(builder, top, bottom, list(range(i, LANES, BLOCK)))
         builder.store(moved, line(target, to_row, to_column, i), align=4)
+
+
+@_instruction(types.int64)
+def nonzero_bits(builder: Any, lanes: Any) -> Any:
+    """A bit for each lane. NaN is not zero."""
+    flags = builder.fcmp_unordered("!=", lanes, _ZERO)
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+
+@_instruction(types.int64)
+def lowest_bit(builder: Any, mask: Any) -> Any:
+    return builder.cttz(mask, ir.IntType(1)(1))

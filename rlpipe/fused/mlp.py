@@ -6,9 +6,11 @@ import numpy as np
 
 from rlpipe.agents.blueprint import ADAM_BETAS, ADAM_EPSILON
 from rlpipe.core.protocols import Array
-from rlpipe.fused import dense
+from rlpipe.fused import lanes
 from rlpipe.fused.buffers import Adam, Network, Trained
 from rlpipe.fused.compiler import Kernel, piece
+from rlpipe.fused.lanes import BLOCK, LANES
+from rlpipe.fused.product import Then, multiply
 
 _NEGLIGIBLE = np.float32(1e-30)  # dead units' moments would decay into slow denormal numbers
 
@@ -23,7 +25,7 @@ def _matrix(flat: Array, layer: Array) -> Array:
 def feed(network: Network, samples: Array, column: int) -> None:
     """Copies `samples` into the network's input, from `column` on."""
     inputs = network.values[0]
-    if len(samples) > len(inputs) or column + samples.shape[1] > network.layers[0, 0]:
+    if len(samples) != network.samples or column + samples.shape[1] > network.layers[0, 0]:
         raise ValueError("The samples do not fit the network.")
     for i in range(len(samples)):
         for j in range(samples.shape[1]):
@@ -33,20 +35,39 @@ def feed(network: Network, samples: Array, column: int) -> None:
 @piece
 def forward(network: Network) -> Array:
     """The outputs for what was fed. They are valid until the next call."""
-    layers, weights, values = network
+    layers, weights, values, samples, masks = network
     for n in range(len(layers)):
-        matrix, hidden = _matrix(weights, layers[n]), n + 1 < len(layers)
-        dense.forward(values[n + 1], values[n], matrix, layers[n, 0], layers[n, 1], hidden)
+        matrix, shape = _matrix(weights, layers[n]), (samples, layers[n, 0], layers[n, 1])
+        then = Then.ADD_BIAS_AND_RECTIFY if n + 1 < len(layers) else Then.ADD_BIAS
+        multiply(values[n + 1], values[n], matrix, shape, then, matrix, masks, n > 0)
     outputs: Array = values[-1]
     return outputs
 
 
 @piece
 def _back_through(net: Trained, n: int) -> None:
-    layers, weights, values = net.online
+    """From the gradient for layer n's outputs to that for its inputs."""
+    layers, weights, values, samples, masks = net.online
     matrix, inputs, outputs = _matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
-    dx, dy = net.deltas[n], net.deltas[n + 1]
-    dense.input_gradient(dx, values[n], dy, matrix, inputs, outputs, n > 0, net.scratch)
+    for row in range(0, inputs, BLOCK):
+        for column in range(0, outputs, BLOCK):
+            lanes.transpose_block(net.transposed, column, row, matrix, row, column)
+    dx, dy, shape = net.deltas[n], net.deltas[n + 1], (samples, outputs, inputs)
+    then = Then.ZERO_WHERE_INACTIVE if n > 0 else Then.NOTHING
+    multiply(dx, dy, net.transposed, shape, then, values[n], masks, n + 1 < len(layers))
+
+
+@piece
+def _weight_gradient(net: Trained, n: int) -> None:
+    layers, _, values, samples, masks = net.online
+    gradient, dy = _matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
+    shape = (layers[n, 0], samples, layers[n, 1])
+    multiply(gradient, values[n].T, dy, shape, Then.NOTHING, dy, masks, n > 0)
+    for column in range(0, layers[n, 1], LANES):
+        bias = lanes.zeros()
+        for row in range(samples):
+            bias = lanes.add_scaled(bias, np.float32(1), lanes.load(dy, row, column))
+        lanes.store(gradient, len(gradient) - 1, column, bias)
 
 
 @piece
@@ -61,13 +82,11 @@ def input_gradient(net: Trained) -> Array:
 @piece
 def minimize(net: Trained) -> None:
     """Takes `net.deltas[-1]` back to the weights, and steps them."""
-    layers, weights, values = net.online
-    for n in range(len(layers) - 1, -1, -1):
-        gradient = _matrix(net.adam.gradient, layers[n])
-        dense.weight_gradient(gradient, values[n], net.deltas[n + 1], layers[n, 0], layers[n, 1])
+    for n in range(len(net.online.layers) - 1, -1, -1):
+        _weight_gradient(net, n)
         if n > 0:
             _back_through(net, n)
-    adam_step(weights, net.adam)
+    adam_step(net.online.weights, net.adam)
 
 
 @piece

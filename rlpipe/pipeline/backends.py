@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from rlpipe.agents.blueprint import Blueprint
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Actor, Learner, Weights
+from rlpipe.replay.uniform import UniformReplay
 
 _PACKAGES = {"torch": "rlpipe.agents", "fused": "rlpipe.fused"}
 _ALGORITHMS = ("dqn", "sac")
@@ -26,6 +27,14 @@ def make_learner(
 def make_actor(backend: str, agent: str, weights: Weights) -> Actor:
     actor: Actor = _module(backend, agent).Actor(weights)
     return actor
+
+
+def replay_class(backend: str) -> type[UniformReplay]:
+    if backend == "fused":
+        from rlpipe.fused.replay import FusedReplay
+
+        return FusedReplay
+    return UniformReplay
 
 
 def has_cuda() -> bool:

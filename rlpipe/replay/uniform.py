@@ -1,5 +1,7 @@
 """A ring of transitions, sampled uniformly with replacement."""
 
+import math
+
 import numpy as np
 
 from rlpipe.core.errors import ConfigError
@@ -7,7 +9,10 @@ from rlpipe.core.protocols import Action, Array, Batch, State
 
 
 class UniformReplay:
-    """`state_dict` leaves the transitions out: checkpoints store only the new `rows`."""
+    """A transition is one row of a table, so that sampling it touches little memory.
+
+    `state_dict` leaves the transitions out: checkpoints store only the new `rows`.
+    """
 
     def __init__(
         self,
@@ -20,19 +25,30 @@ class UniformReplay:
         self.capacity = capacity
         self.added = 0
         self._rng = rng
+        self._features = features
+        self._action_shape, self._action_dtype = action_shape, action_dtype
         try:
-            self._columns = Batch(
-                observation=np.zeros((capacity, features), np.float32),
-                action=np.zeros((capacity, *action_shape), action_dtype),
-                reward=np.zeros(capacity, np.float32),
-                next_observation=np.zeros((capacity, features), np.float32),
-                discount=np.zeros(capacity, np.float32),
-            )
+            self._table = np.zeros((capacity, 2 * features + 2 + math.prod(action_shape)), "f4")
         except (MemoryError, ValueError):
             raise ConfigError(
                 f"replay.capacity={capacity} does not fit in memory, with {features} values in "
                 "each observation. Lower it."
             ) from None
+        self._columns = self._split(self._table)
+
+    def _split(self, table: Array) -> Batch:
+        features = self._features
+        return Batch(
+            reward=table[:, 0],
+            discount=table[:, 1],
+            observation=table[:, 2 : 2 + features],
+            next_observation=table[:, 2 + features : 2 + 2 * features],
+            action=table[:, 2 + 2 * features :] if self._action_shape else table[:, -1],
+        )
+
+    def _batch(self, slots: Array) -> Batch:
+        batch = Batch(*[column.copy() for column in self._split(self._table.take(slots, axis=0))])
+        return batch._replace(action=batch.action.astype(self._action_dtype, copy=False))
 
     def add(
         self,
@@ -53,13 +69,12 @@ class UniformReplay:
 
     def sample(self, size: int) -> Batch:
         # Scaling uniform floats is several times faster than Generator.integers.
-        slots = (self._rng.random(size) * min(self.added, self.capacity)).astype(np.intp)
-        return Batch(*[column.take(slots, axis=0) for column in self._columns])
+        draws = self._rng.random(size)
+        return self._batch((draws * min(self.added, self.capacity)).astype(np.intp))
 
     def rows(self, start: int, stop: int) -> dict[str, Array]:
         """Transitions by their number in the order of arrival."""
-        slots = np.arange(start, stop) % self.capacity
-        return {name: column[slots] for name, column in self._columns._asdict().items()}
+        return self._batch(np.arange(start, stop) % self.capacity)._asdict()
 
     def restore_rows(self, start: int, rows: dict[str, Array]) -> None:
         slots = np.arange(start, start + len(rows["reward"])) % self.capacity

@@ -1,0 +1,148 @@
+"""Given the same batches and noise, the two backends compute the same things."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import rlpipe
+from rlpipe.agents.blueprint import Blueprint
+from rlpipe.core.protocols import Batch
+from rlpipe.core.trees import flatten
+from rlpipe.pipeline.backends import make_actor, make_learner, replay_class
+from support.training import AGENTS, train
+
+seeded = settings(
+    max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+# Around the edges of a tile (4 and 16), of a mask (64), and of padded rows (128).
+sizes = st.sampled_from([1, 2, 3, 5, 15, 16, 17, 63, 64, 65, 100, 128, 130, 192])
+blueprints = st.builds(
+    Blueprint,
+    features=sizes,
+    actions=st.sampled_from([1, 2, 3, 9, 33, 64]),
+    hidden=st.lists(sizes, max_size=3).map(tuple),
+    batch_size=sizes,
+    step_size=st.sampled_from([1e-4, 1e-3]),
+    gradient_limit=st.sampled_from([1e-3, 0.1, 40.0, math.inf]),
+    gradient_clip=st.sampled_from(["norm", "value"]),
+    rho=st.sampled_from([0.005, 0.5, 1.0]),
+    device=st.just("cpu"),
+)
+
+
+def random_batch(agent, blueprint, rng):
+    size, features, actions = blueprint.batch_size, blueprint.features, blueprint.actions
+    action = rng.integers(actions, size=size)
+    if agent == "sac":
+        action = rng.uniform(-1, 1, (size, actions)).astype(np.float32)
+    return Batch(
+        observation=rng.standard_normal((size, features), np.float32),
+        action=action,
+        reward=2 * rng.standard_normal(size, np.float32),  # on both sides of Huber's bend
+        next_observation=rng.standard_normal((size, features), np.float32),
+        discount=rng.choice(np.float32([0, 0.9]), size),
+    )
+
+
+def pair(agent, blueprint):
+    backends = ("torch", "fused")
+    return [make_learner(name, agent, blueprint, np.random.default_rng(0)) for name in backends]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@seeded
+@given(blueprint=blueprints)
+def test_losses_gradients_and_weights_agree(agent, blueprint):
+    reference, fused = pair(agent, blueprint)
+    rng = np.random.default_rng(1)
+    for _ in range(3):
+        fused.load_state_dict(reference.state_dict())  # so that rounding does not build up
+        before = flatten(reference.state_dict())
+        batch = random_batch(agent, blueprint, rng)
+        assert fused.update(batch) == pytest.approx(reference.update(batch), rel=1e-4)
+        fused.sync_target()
+        reference.sync_target()
+
+        expected, actual = flatten(reference.state_dict()), flatten(fused.state_dict())
+        assert actual.keys() == expected.keys()
+        for key, value in expected.items():
+            if not isinstance(value, np.ndarray):
+                assert actual[key] == value
+                continue
+            # The moments hold the gradient and its square. Weights are judged by their change.
+            start = 0 if "moment" in key else before[key]
+            error, change = np.linalg.norm(actual[key] - value), np.linalg.norm(value - start)
+            rounding = 1e-7 * np.linalg.norm(value) + 1e-9
+            assert error <= (1e-3 if "moment" in key else 2e-2) * change + rounding, key
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@seeded
+@given(blueprint=blueprints, explore=st.booleans())
+def test_actions_agree(agent, blueprint, explore):
+    observation = np.random.default_rng(1).standard_normal(blueprint.features, np.float32)
+    expected, actual = (
+        learner.actor.act(observation, np.random.default_rng(2) if explore else None)
+        for learner in pair(agent, blueprint)
+    )
+    assert actual == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("log_std", [-25, 5])
+def test_a_clamped_deviation_gets_no_gradient(log_std):
+    blueprint = Blueprint(3, 1, (), 8, 1e-3, math.inf, "norm", 1.0)
+    for learner in pair("sac", blueprint):
+        state = learner.state_dict()
+        state["actor"]["weights"]["0.bias"][1] = log_std
+        learner.load_state_dict(state)
+        learner.update(random_batch("sac", blueprint, np.random.default_rng(1)))
+        mean, deviation = learner.state_dict()["actor"]["first_moment"]["0.bias"]
+        assert mean != 0
+        assert deviation == 0
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("column", ["observation", "reward", "next_observation"])
+def test_a_nan_reaches_the_loss(agent, column):
+    blueprint = Blueprint(4, 2, (64, 64), 8, 1e-3, 1.0, "value", 1.0)
+    batch = random_batch(agent, blueprint, np.random.default_rng(1))
+    getattr(batch, column)[3] = math.nan
+    assert math.isnan(
+        make_learner("fused", agent, blueprint, np.random.default_rng(0)).update(batch)
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((), np.int64), ((1,), np.float32), ((3,), np.float32)]
+)
+def test_replay_draws_the_same_batches(shape, dtype):
+    batches = []
+    for backend in ("torch", "fused"):
+        replay, rng = (
+            replay_class(backend)(7, 2, shape, dtype, np.random.default_rng(0)),
+            np.random.default_rng(1),
+        )
+        for step in range(10):
+            replay.add(rng.random(2), rng.integers(9, size=shape), step, rng.random(2), step / 10)
+        batches.append(replay.sample(20))
+    for expected, actual in zip(*batches, strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_policy_loads_on_the_other_backend(agent, backend):
+    folder = train(f"backend={backend}", *AGENTS[agent]).run_dir
+    torch, fused = (rlpipe.load_policy(folder, backend=name) for name in ("torch", "fused"))
+    for observation in np.random.default_rng(0).normal(size=(20, torch._observations.size)):
+        assert fused.act(observation) == pytest.approx(torch.act(observation), abs=1e-5)
+
+
+def test_weights_that_do_not_fit_are_refused_before_any_kernel_reads_them():
+    weights = Blueprint(3, 2, (8,), 1, 1e-3, 1.0, "norm", 1.0).mlp(3, 2, np.random.default_rng(0))
+    with pytest.raises(ValueError, match="do not fit"):
+        make_actor("fused", "dqn", weights).act(np.zeros(300, np.float32), None)
+    with pytest.raises(ValueError, match="do not fit"):
+        make_actor("fused", "dqn", weights | {"1.weight": np.zeros((2, 900), np.float32)})
