@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALLED := .venv/.installed
 
-.PHONY: install train test test-slow lint ui
+.PHONY: install train test test-slow lint ui bench
 
 install: $(INSTALLED)
 
@@ -29,3 +29,8 @@ lint: $(INSTALLED)
 
 ui: $(INSTALLED)
 	$(BIN)/python -m rlpipe ui $(ARGS)
+
+bench: $(INSTALLED)
+	$(PIP_INSTALL) --editable '.[bench]'
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/overheads.py

@@ -6,21 +6,19 @@ defaults:
 env:
   id: CartPole-v1
 agent:
-  step_size: 2.3e-3
-  hidden: [256, 256]
-  gradient_limit: 10
-  target_sync_interval: 256
+  step_size: 2e-3
+  target_sync_interval: 100
 exploration:
-  end: 0.04
-  decay: 8000
+  decay: 3000
 train:
   steps: 100000
-  frequency: 256
-  gradient_steps: 128
+  warmup_steps: 500
+  batch_size: 128
   log_frequency: 50
+# DQN's greedy policy comes and goes, so look often, and stop at the first flawless one.
 eval:
-  every: 2048
-  episodes: 20
+  every: 1000
+  episodes: 25
 early_stop:
   reward_threshold: 500
   confirmations: 1

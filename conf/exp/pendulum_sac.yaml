@@ -10,10 +10,10 @@ agent:
   discount: 0.98
   rho: 0.02
 train:
-  steps: 8000
-  batch_size: 100
+  steps: 4000
   warmup_steps: 500
+  batch_size: 100
 eval:
-  every: 2000
+  every: 1000
 gate:
   min_return: -200

@@ -4,6 +4,7 @@ It mirrors the run folder until a line arrives on stdin, then sends the rest and
 on it reports on stdout. When stdin closes, the parent has died, and it exits at once.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -31,6 +32,7 @@ class Uploader:
         from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
         from rlpipe.tracking.store import open_store
 
+        gc.freeze()  # or every full collection walks all that MLflow imported
         self._progress()
         mirror, files_sent_at = None, -_FILES_SECONDS
         while True:

@@ -1,0 +1,40 @@
+"""Trains one workload with Stable-Baselines3 or SBX: peer.py LIBRARY WORKLOAD STEPS."""
+
+import importlib
+import sys
+
+import torch
+import workloads as shared
+
+
+def main(library: str, name: str, steps: int) -> None:
+    torch.set_num_threads(1)
+    workload = shared.WORKLOADS[name]
+    options = {
+        "learning_rate": shared.STEP_SIZE,
+        "gamma": shared.DISCOUNT,
+        "buffer_size": shared.CAPACITY,
+        "learning_starts": shared.WARMUP_STEPS,
+        "batch_size": workload.batch_size,
+        "train_freq": workload.frequency,
+        "gradient_steps": workload.gradient_steps,
+        "tau": workload.rho,
+        "policy_kwargs": {"net_arch": [workload.width] * 2},
+        "seed": 0,
+        "device": "cpu",
+    }
+    if workload.agent == "dqn":
+        options |= {
+            "target_update_interval": workload.target_sync_interval,
+            "exploration_final_eps": shared.EPSILON_END,
+            "exploration_fraction": shared.EPSILON_DECAY / steps,
+        }
+        if library == "sb3":  # SBX's DQN does not clip
+            options["max_grad_norm"] = shared.GRADIENT_LIMIT
+    package = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    algorithm = getattr(package, workload.agent.upper())
+    algorithm("MlpPolicy", workload.env_id, **options).learn(steps)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))

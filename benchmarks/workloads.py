@@ -1,0 +1,81 @@
+"""The benchmark's workloads, in terms that every library has."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Workload:
+    agent: str
+    width: int
+    batch_size: int
+    frequency: int = 1
+    gradient_steps: int = 1
+
+    @property
+    def env_id(self) -> str:
+        return "CartPole-v1" if self.agent == "dqn" else "Pendulum-v1"
+
+    @property
+    def rho(self) -> float:
+        return 1.0 if self.agent == "dqn" else 0.005
+
+    @property
+    def target_sync_interval(self) -> int:
+        return 250 if self.agent == "dqn" else 1
+
+    @property
+    def flops_per_step(self) -> float:
+        """Of the matrix products that an update cannot do without, and of acting."""
+        width = self.width
+
+        def passes(inputs: int, outputs: int) -> tuple[int, int]:
+            forward = 2 * (inputs * width + width * width + width * outputs)
+            return forward, 2 * forward - 2 * inputs * width
+
+        if self.agent == "dqn":
+            acting, backward = passes(4, 2)
+            update = 2 * acting + backward
+        else:
+            (acting, backward), (critic, critic_backward) = passes(3, 2), passes(4, 1)
+            update = 2 * acting + backward + 2 * (4 * critic + critic_backward)
+        return acting + update * self.batch_size * self.gradient_steps / self.frequency
+
+
+STEP_SIZE = 1e-3
+DISCOUNT = 0.99
+CAPACITY = 100_000
+WARMUP_STEPS = 256
+GRADIENT_LIMIT = 10.0  # DQN only: the peers' SAC does not clip
+EPSILON_END, EPSILON_DECAY = 0.05, 1000
+
+WORKLOADS = {
+    "dqn-64": Workload("dqn", 64, 64),
+    "sac-64": Workload("sac", 64, 100),
+    "dqn-256": Workload("dqn", 256, 64, frequency=256, gradient_steps=128),
+    "sac-256": Workload("sac", 256, 256),
+}
+
+
+def overrides(workload: Workload, steps: int) -> list[str]:
+    """For `rlpipe train`. The peers neither evaluate nor gate, so those are off."""
+    values = {
+        "agent": workload.agent,
+        "env.id": workload.env_id,
+        "agent.hidden": f"[{workload.width},{workload.width}]",
+        "agent.step_size": STEP_SIZE,
+        "agent.discount": DISCOUNT,
+        "agent.rho": workload.rho,
+        "agent.target_sync_interval": workload.target_sync_interval,
+        "agent.gradient_limit": GRADIENT_LIMIT if workload.agent == "dqn" else "null",
+        "replay.capacity": CAPACITY,
+        "train.steps": steps,
+        "train.warmup_steps": WARMUP_STEPS,
+        "train.batch_size": workload.batch_size,
+        "train.frequency": workload.frequency,
+        "train.gradient_steps": workload.gradient_steps,
+        "eval.every": 0,
+        "gate.episodes": 0,
+    }
+    if workload.agent == "dqn":
+        values |= {"exploration.end": EPSILON_END, "exploration.decay": EPSILON_DECAY}
+    return [f"{key}={value}" for key, value in values.items()]
