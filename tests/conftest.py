@@ -17,3 +17,22 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(params=["torch", "fused"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from support import postgres
+
+    if not postgres.programs():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+    with postgres.server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """An empty database of this test's own. The URL has a password."""
+    from support import postgres
+
+    return postgres.new_database(postgres_server)
