@@ -3,13 +3,13 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALLED := .venv/.installed
 
-.PHONY: install train test test-slow lint ui bench
+.PHONY: install train test test-slow lint sweep ui bench bench-sweep chaos chaos-short
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP_INSTALL) --editable '.[dev,box2d,launchers,mujoco,postgres]'
+	$(PIP_INSTALL) --editable '.[dev,dashboard,dask,box2d,launchers,mujoco,postgres]'
 	touch $@
 
 train: $(INSTALLED)
@@ -27,6 +27,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+sweep: $(INSTALLED)
+	$(BIN)/python -m rlpipe sweep sweeps/quick.yaml $(ARGS)
+
 ui: $(INSTALLED)
 	$(BIN)/python -m rlpipe ui $(ARGS)
 
@@ -34,3 +37,13 @@ bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 	$(BIN)/python benchmarks/overheads.py
+
+chaos: $(INSTALLED)
+	$(BIN)/python benchmarks/chaos.py $(ARGS)
+
+chaos-short: $(INSTALLED)
+	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 5 --cases LunarLander-v3/torch Hopper-v5/fused
+
+bench-sweep: $(INSTALLED)
+	$(BIN)/python benchmarks/sweep_costs.py
+	$(BIN)/python benchmarks/sweep_winners.py

@@ -6,6 +6,7 @@ import numpy as np
 
 from rlpipe.agents.exploration import Exploration
 from rlpipe.core.errors import Diverged
+from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.protocols import Action, Array, Batch, Learner, State, Stateful, Transition
 from rlpipe.envs.normalize import Moments, RewardScale
 from rlpipe.envs.spaces import Actions
@@ -58,6 +59,18 @@ class OffPolicyAgent:
             if step % self.target_sync_interval == 0:
                 self.learner.sync_target()
         return losses
+
+    def rehearse(self, observation: Array, interrupt: Interrupt) -> None:
+        """Acts and learns once, and leaves no trace but the kernels that this compiled."""
+        before = self.state_dict()
+        try:
+            with interrupt.at_once():
+                self.learner.actor.act(observation, None)
+                self.learner.actor.act(observation, self.rng)
+                self.learner.update(self.replay.sample(self.batch_size))
+                self.learner.sync_target()
+        finally:
+            self.load_state_dict(before)
 
     def check_finite(self) -> None:
         for weights in self.learner.weights().values():

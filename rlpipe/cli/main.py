@@ -14,9 +14,10 @@ _VERBS = {
     "train": "Train, evaluate, stop early and gate.",
     "resume": "Continue a run from its stored config.",
     "eval": "Gate a stored policy again, and print the gate as JSON.",
+    "sweep": "Run or continue an Optuna study.",
     "sync": "Send MLflow whatever it has not yet received.",
     "ui": "Open MLflow's UI, on loopback.",
-    "list": "List the experiments and agents.",
+    "list": "List the experiments, agents and sweeps.",
 }
 _EXIT_CODES = """exit codes:
   0 finished, and the gate passed or had no threshold   3 the gate did not pass
@@ -44,9 +45,12 @@ def _verb_parser(verb: str) -> _Parser:
             metavar="RUN",
             help="a run folder, or an MLflow run id" + ". More may follow" * (verb == "sync"),
         )
+    if verb == "sweep":
+        add("file", metavar="FILE", help="a sweep file, or the name of one that `list` shows")
     if verb != "list":
         examples = {
             "train": "+exp=cartpole_dqn seed=1. `--cfg job` shows every key",
+            "sweep": "trials=100 workers=4, or any override for train",
             "resume": "train.steps=200000",
             "eval": "gate.min_return=450 +env.kwargs.g=12",
         }
@@ -54,7 +58,7 @@ def _verb_parser(verb: str) -> _Parser:
         add("overrides", nargs="*", default=[], metavar="key=value", help=f"such as {example}")
     if verb in ("resume", "eval"):
         add("--trust-code", action="store_true", help="import the modules that its config names")
-    if verb in ("train", "list"):
+    if verb in ("train", "sweep", "list"):
         add("--config-dir", "-cd", metavar="DIR", help="also use DIR/exp/*.yaml")
     if verb == "train":
         add("--multirun", "-m", action="store_true", help="run every combination, as in seed=1,2")

@@ -2,33 +2,30 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
+from hydra.types import RunMode
 
+from rlpipe.cli.launchers import Job, launch
 from rlpipe.config.compose import Composer
 from rlpipe.config.overrides import lines, parse, quoted
 from rlpipe.config.settings import escape
-from rlpipe.core.errors import ConfigError, Exit
-from rlpipe.core.secrets import scrub
+from rlpipe.core.errors import ConfigError, Exit, Interrupted
+from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.runner.continuation import new_folder
 from rlpipe.tracking.console import say
 
-Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
 _MAX_JOBS = 10_000
 
 
-def multirun(composer: Composer, overrides: Sequence[str], job: Job) -> int:
+def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Sequence[str]) -> int:
     given = parse(overrides, multirun=True, loader=composer.loader)
     for_hydra = [override for override in given if override.is_hydra_override()]
     master = composer.compose([o for o in given if not o.is_sweep_override()], RunMode.MULTIRUN)
@@ -51,22 +48,29 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job) -> int:
 
     master.hydra.sweep.dir = escape(str(root))
     master.hydra.mode = RunMode.MULTIRUN
-    launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=HydraContext(composer.loader, Callbacks(master)),
-        task_function=partial(_task, job, _searchpath(for_hydra)),
-        config=master,
-    )
-    codes = [returned.return_value for returned in launcher.launch(jobs, initial_job_idx=0)]
+    try:
+        codes = launch(composer.loader, master, partial(_task, job, _searchpath(for_hydra)), jobs)
+    except Interrupted:
+        say(_continuation(command, root))
+        raise
     say(f"Jobs in {root}:")
     for name, code in zip(names, codes, strict=True):
         say(f"  {name}  exit {code} ({Exit(code).name.lower().replace('_', ' ')})")
+    if Exit.INTERRUPTED in codes:
+        say(_continuation(command, root))
     with suppress(OSError):
         root.rmdir()  # empty if every job was refused
     return Exit.worst(codes)
 
 
-def _task(job: Job, searchpath: list[str], _: DictConfig) -> int:
-    return job([*HydraConfig.get().overrides.task, *searchpath])
+def _task(job: Job, searchpath: list[str], overrides: Sequence[str]) -> int:
+    return job([*overrides, *searchpath])
+
+
+def _continuation(command: Sequence[str], root: Path) -> str:
+    words = [scrub_message(word) for word in command if not word.startswith("run.dir=")]
+    words.append(f"run.dir={quoted(escape(str(root)))}")
+    return f"Continue all jobs with: python -m {shlex.join(words)}"
 
 
 def _searchpath(overrides: Sequence[Override]) -> list[str]:

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import re
 import sys
 import traceback
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlpipe.core.errors import ConfigError, Diverged, Exit, Interrupted
+from rlpipe.core.errors import CannotWrite, ConfigError, Diverged, Exit, Interrupted
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub_message
 
@@ -25,11 +27,13 @@ def guarded(verb: Callable[..., int], *arguments: Any) -> int:
         code, message = Exit.BAD_INPUT, f"rlpipe: {error}"
     except Diverged as error:
         code, message = Exit.DIVERGED, f"rlpipe: {error}"
+    except CannotWrite as error:
+        code, message = Exit.CRASHED, f"rlpipe: {error}"
     except Interrupted:
         code, message = Exit.INTERRUPTED, "rlpipe: interrupted"
     except Exception:
         code, message = Exit.CRASHED, traceback.format_exc().rstrip()
-    print(scrub_message(message), file=sys.stderr)
+    print(_plain(message), file=sys.stderr)
     return int(code)
 
 
@@ -38,10 +42,18 @@ def _printing_warnings() -> Iterator[None]:
     log = logging.getLogger("rlpipe")
     before = log.handlers, log.propagate
     log.handlers, log.propagate = [_Warnings()], False
+    usual = warnings.formatwarning
+    warnings.formatwarning = lambda *parts, **named: _plain(usual(*parts, **named))
     try:
         yield
     finally:
         log.handlers, log.propagate = before
+        warnings.formatwarning = usual
+
+
+def _plain(message: str) -> str:
+    """Gymnasium colours its warnings, even where there is no terminal."""
+    return scrub_message(re.sub(r"\x1b\[[\d;]*m", "", message))
 
 
 class _Warnings(logging.Handler):
@@ -63,7 +75,7 @@ def run_train(options: Namespace) -> int:
         from rlpipe.cli.multirun import multirun
 
         job = partial(_job, composer.config_dir, options.command)
-        return multirun(composer, options.overrides, job)
+        return multirun(composer, options.overrides, job, options.command)
     from rlpipe.runner.invocation import train
 
     return train(composer.settings(options.overrides), options.command).exit_code
@@ -98,6 +110,13 @@ def run_eval(options: Namespace) -> int:
     return gate.exit_code
 
 
+def run_sweep(options: Namespace) -> int:
+    from rlpipe.sweep.coordinator import sweep
+
+    own = [f"config_dir={options.config_dir}"] if options.config_dir else []
+    return sweep(options.file, [*options.overrides, *own], options.command)
+
+
 def run_sync(options: Namespace) -> int:
     from rlpipe.runner.stored import sync
 
@@ -128,7 +147,8 @@ def run_ui(options: Namespace) -> int:
 
 def run_list(options: Namespace) -> int:
     from rlpipe.config.compose import Composer
+    from rlpipe.sweep import spec
 
-    for override, summary in Composer(options.config_dir).catalogue():
+    for override, summary in (*Composer(options.config_dir).catalogue(), *spec.catalogue()):
         print(f"{override:<24}{summary}".rstrip())
     return Exit.OK

@@ -1,6 +1,5 @@
 """Composes configs with Hydra, without its global state, so that it works inside any program."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -22,9 +21,9 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, USER_MAPS
 from rlpipe.config.settings import Settings
-from rlpipe.config.user_files import UserFiles, read_yaml
+from rlpipe.config.user_files import UserFiles, first_comment, read_yaml
 from rlpipe.config.validate import GROUPS, KEYS, refuse_what_the_agent_lacks, unknown_key
-from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.errors import ConfigError, install_extra, suggest
 from rlpipe.core.secrets import HIDDEN, scrub
 from rlpipe.core.trees import flatten, is_under
 
@@ -74,7 +73,10 @@ class Composer:
 
     def job_settings(self, overrides: Sequence[str]) -> Settings:
         """For one job of a multirun, where launchers and sweeps are in order."""
-        return Settings.of(_job_of(self.compose(parse(overrides))))
+        return Settings.of(self.job(overrides))
+
+    def job(self, overrides: Sequence[str]) -> DictConfig:
+        return _job_of(self.compose(parse(overrides)))
 
     def show(self, overrides: Sequence[str], part: str, package: str | None) -> str:
         """What Hydra's `--cfg` prints: the config as a run would store it."""
@@ -97,8 +99,7 @@ class Composer:
         for group, prefix in (("exp", "+"), ("agent", "")):
             for folder in filter(None, (PACKAGED, self.config_dir)):
                 for path in sorted(folder.glob(f"{group}/*.yaml")):
-                    comment = re.search(r"^#\s*([^@\s].*)", read_yaml(path)[0], re.MULTILINE)
-                    yield f"{prefix}{group}={path.stem}", comment[1] if comment else ""
+                    yield f"{prefix}{group}={path.stem}", first_comment(path)
 
     def _check_key(self, override: Override) -> None:
         key = override.key_or_group
@@ -161,6 +162,8 @@ class Composer:
         hint = suggest(choice, options) if options else ""
         if group == "exp":
             hint += " Your own go in DIR/exp/NAME.yaml, with --config-dir DIR."
+        if group == "hydra/launcher" and choice.startswith(("joblib", "submitit")):
+            hint = hint if len(options) > 1 else install_extra("launchers")
         return ConfigError(f"There is no {group or 'config'} called {choice}. {hint}".strip())
 
 

@@ -50,16 +50,19 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
+def respell_key(key: str) -> str:
+    """In snake_case, except for the part that is the user's own or Hydra's."""
+    if key.startswith("hydra") or is_under(key, *USER_MAPS):
+        return key
+    return snake_case(key)
+
+
 def _respell(text: str, multirun: bool) -> str:
     match = _SHAPE.fullmatch(text)
     if match is None or match[3] is None:
         return text
     prefix, key, value = match.groups()
-    ours, own = key, ""
-    if user_map := next((name for name in USER_MAPS if is_under(key, name)), None):
-        ours, own = user_map, key.removeprefix(user_map)
-    if not key.startswith("hydra"):
-        key = snake_case(ours) + own
+    key = respell_key(key)
     # Hydra would read the name 1.10 as a number, and refuse an accent.
     is_plain = value != "null" and not value.startswith(("'", '"', "{"))
     if is_under(key, *TEXT_KEYS) and is_plain and not (multirun and "," in value):

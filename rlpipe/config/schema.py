@@ -21,13 +21,13 @@ def _number(value: Any) -> Any:
     return value
 
 
-_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Number = Annotated[float, BeforeValidator(_number)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_number)]
-Unit = Annotated[Literal["step", "episode"], _AnyCase]
+Unit = Annotated[Literal["step", "episode"], AnyCase]
 Name = Annotated[str, Field(min_length=1, max_length=250)]
 
 
@@ -69,24 +69,24 @@ class Env(Section):
 
 
 class Agent(Section):
-    name: Annotated[Literal["dqn", "sac"], _AnyCase] = "dqn"
+    name: Annotated[Literal["dqn", "sac"], AnyCase] = "dqn"
     step_size: Positive = 1e-3
     discount: Fraction = 0.99
     hidden: list[PositiveCount] = [64, 64]
     gradient_limit: Positive | None = 40.0
-    gradient_clip: Annotated[Literal["norm", "value"], _AnyCase] = "norm"
+    gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
     target_sync_interval: PositiveCount = 1  # conf/agent has each agent's, and its rho
     rho: Annotated[Positive, Field(le=1)] = 1.0
 
 
 class Replay(Section):
-    name: Annotated[Literal["uniform"], _AnyCase] = "uniform"
+    name: Annotated[Literal["uniform"], AnyCase] = "uniform"
     capacity: PositiveCount = 100_000
 
 
 class Exploration(Section):
-    name: Annotated[Literal["epsilon_greedy", "none"], _AnyCase] = "none"
-    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], _AnyCase] = "linear"
+    name: Annotated[Literal["epsilon_greedy", "none"], AnyCase] = "none"
+    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
     start: Fraction = 1.0
     end: Fraction = 0.01
     decay: PositiveCount = 10_000
@@ -139,7 +139,7 @@ class EarlyStop(Section):
     confirmations: PositiveCount = 2
     patience: PositiveCount | None = None
     min_improvement: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 0.01
-    monitor: Annotated[Literal["eval", "train"], _AnyCase] = "eval"
+    monitor: Annotated[Literal["eval", "train"], AnyCase] = "eval"
 
     @property
     def watches_evaluations(self) -> bool:
@@ -173,8 +173,8 @@ class Tracking(Section):
 
 class Config(Section):
     seed: Count | None = 0
-    device: Annotated[Literal["auto", "cpu", "cuda"], _AnyCase] = "auto"
-    backend: Annotated[Literal["auto", "torch", "fused"], _AnyCase] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    backend: Annotated[Literal["auto", "torch", "fused"], AnyCase] = "auto"
     threads: Annotated[PositiveCount, Field(le=1024)] = 1
     run: Run = Field(default_factory=Run)
     env: Env = Field(default_factory=Env)

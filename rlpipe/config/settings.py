@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.secrets import HIDDEN, is_secret_name, remember, scrub
+from rlpipe.core.secrets import HIDDEN, is_secret, is_secret_name, remember, scrub
 
 _FROM_ENVIRONMENT = "oc.env"
 _ADDRESSES = ("dir", "id")  # run.dir and env.id: messages have to name them
@@ -34,13 +34,17 @@ class Settings:
         public = redaction.apply("", raw, config.model_dump(mode="json"))
         return cls(config, public)
 
-    def settle(self, **values: Any) -> "Settings":
-        """Fills in top-level keys that were left to rlpipe, such as `seed=null`."""
-        public = copy.deepcopy(self.public)
+    def replace(self, values: dict[str, Any]) -> "Settings":
+        """With other plain values, for keys at the top or in a section. They are not checked."""
+        config, public = self.config, copy.deepcopy(self.public)
         for key, value in values.items():
-            if getattr(self.config, key) != value:
-                public[key] = value
-        return Settings(self.config.model_copy(update=values), public)
+            section, _, name = key.rpartition(".")
+            owner = getattr(config, section) if section else config
+            if getattr(owner, name) != value:
+                changed = owner.model_copy(update={name: value})
+                config = config.model_copy(update={section: changed}) if section else changed
+                (public[section] if section else public)[name] = escape(value)
+        return Settings(config, public)
 
     def to_yaml(self) -> str:
         return OmegaConf.to_yaml(self.public)
@@ -79,7 +83,7 @@ class _Redaction:
     def apply(self, key: str, raw: Any, value: Any) -> Any:
         if self._refers_to_private(raw):
             if key not in _ADDRESSES:
-                remember(value)
+                remember(str(value) if is_secret(key, value) else value)
             return scrub(raw)
         if isinstance(value, dict):
             inner = raw if isinstance(raw, dict) else {}
@@ -87,7 +91,7 @@ class _Redaction:
         if isinstance(value, list):
             items = raw if isinstance(raw, list) else [None] * len(value)
             return [self.apply(key, *pair) for pair in zip(items, value, strict=True)]
-        if isinstance(value, str) and is_secret_name(key):
-            remember(value)
+        if is_secret(key, value):
+            remember(str(value))
             return HIDDEN
         return escape(scrub(value)) if isinstance(value, str) else value

@@ -67,3 +67,23 @@ def read_yaml(path: Path) -> tuple[str, DictConfig]:
     if not isinstance(config, DictConfig):
         raise ConfigError(f"{path} must hold `key: value` lines.")
     return text, config
+
+
+def read_plain(path: Path) -> tuple[str, dict[str, Any]]:
+    """As plain data, with any ${...} left as text."""
+    text, config = read_yaml(path)
+    values: Any = OmegaConf.to_container(config)
+    return text, values
+
+
+def read_value(key: str, text: str) -> Any:
+    try:
+        values: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise ConfigError(f"{key}: cannot read the value {scrub(text)}.") from None
+    return values["value"]
+
+
+def first_comment(path: Path) -> str:
+    comment = re.search(r"^#\s*([^@\s].*)", read_yaml(path)[0], re.MULTILINE)
+    return comment[1] if comment else ""

@@ -28,12 +28,20 @@ class DamagedFile(ConfigError):
     """A stored file is missing, truncated or altered."""
 
 
+class CannotWrite(OSError):
+    """The disk is full, or the run folder stopped being writable."""
+
+
 class Diverged(ValueError):
     """A number is NaN or infinite."""
 
 
 class Interrupted(Exception):
     """The run must save and exit. The argument is the stop reason."""
+
+
+def install_extra(name: str) -> str:
+    return f'In a clone of rlpipe, run: pip install ".[{name}]"'
 
 
 def suggest(word: str, options: Iterable[str], always: bool = False) -> str:

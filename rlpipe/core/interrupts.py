@@ -14,9 +14,15 @@ from rlpipe.core.errors import Exit, Interrupted
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
+class _Abandoned(BaseException):
+    """Not an `Exception`, which the code that it passes through might catch."""
+
+
 class Interrupt:
     def __init__(self) -> None:
         self.signalled = False
+        self.received: set[int] = set()
+        self._at_once = False
         self._deadline = math.inf
 
     def limit(self, seconds: float | None) -> None:
@@ -28,10 +34,27 @@ class Interrupt:
         if time.monotonic() >= self._deadline:
             raise Interrupted("max_seconds")
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work that has no safe points, and can be dropped anywhere."""
+        try:
+            try:
+                self._at_once = True
+                self.check()
+                yield
+            finally:
+                self._at_once = False
+        except _Abandoned:
+            raise Interrupted("signal") from None
+
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        if self.signalled and number == signal.SIGINT:
+        if self.received and number == signal.SIGINT:
             os._exit(Exit.INTERRUPTED)  # as safe as SIGKILL, which every write survives
+        self.received.add(number)
         self.signalled = True
+        if self._at_once:
+            self._at_once = False
+            raise _Abandoned
 
 
 @contextmanager

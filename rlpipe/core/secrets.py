@@ -4,9 +4,12 @@ import re
 
 HIDDEN = "***"
 _NAME = r"(?:passw(?:or)?d|pwd|secret|token|credentials?|(?:api|access|private|secret)[_-]?key)"
-_URI_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^\s/]+(?=@)")
+_VARIABLE = r"\$\{oc\.env:\w+\}"
+# A password may hold a slash, but digits up to one are a port.
+_URI_PASSWORD = re.compile(rf"(://(?:{_VARIABLE}|[^/\s:@])*+:)(?!{_VARIABLE}@|\d+/)\S+(?=@)")
 _URI_TOKEN = re.compile(r"(https?://)[^/\s:@]+(?=@)")
 _ASSIGNMENT = re.compile(rf"({_NAME}=)(?![\"']?\$\{{)[^&\s]+", re.IGNORECASE)
+_IN_BRACES = re.compile(rf"([{{,] ?\w*{_NAME} ?: ?+)(?![\"']?\$\{{)[^,}}\s]+", re.IGNORECASE)
 _MIN_LENGTH = 6  # hiding shorter values wherever they occur would garble messages
 _remembered: set[str] = set()
 
@@ -15,10 +18,22 @@ def is_secret_name(key: str) -> bool:
     return re.search(rf"{_NAME}$", key, re.IGNORECASE) is not None
 
 
+def is_secret(key: str, value: object) -> bool:
+    """A short number under a name such as `pad_token` is no credential."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return False
+    is_index = not isinstance(value, str) and len(str(value)) < _MIN_LENGTH
+    return is_secret_name(key) and not (is_index and key.lower().endswith("token"))
+
+
 def remember(secret: object) -> None:
     """Has `scrub_message` hide this value for as long as the process lives."""
     if isinstance(secret, str) and len(secret) >= _MIN_LENGTH:
         _remembered.add(secret)
+
+
+def remembered() -> frozenset[str]:
+    return frozenset(_remembered)
 
 
 def scrub_message(text: str) -> str:
@@ -30,6 +45,6 @@ def scrub_message(text: str) -> str:
 
 def scrub(text: str) -> str:
     """Hides whatever looks like a credential in a URI or an assignment."""
-    for pattern in (_URI_PASSWORD, _URI_TOKEN, _ASSIGNMENT):
+    for pattern in (_URI_PASSWORD, _URI_TOKEN, _ASSIGNMENT, _IN_BRACES):
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return text

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 
-from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.errors import ConfigError, install_extra, suggest
 
 Env: TypeAlias = gym.Env[Any, Any]
 FALLBACK_STEP_LIMIT = 500
+_EXTRAS = ("box2d", "mujoco")
 
 
 def own_step_limit(env_id: str) -> int | None:
@@ -34,7 +35,10 @@ def make_env(
     try:
         env = gym.make(env_id, max_episode_steps=step_limit or -1, **kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
-        raise ConfigError(f"env.id: {env_id} cannot be loaded: {error}") from error
+        entry_point = str(gym.spec(env_id.rpartition(":")[2]).entry_point)
+        extra = next((e for e in _EXTRAS if entry_point.startswith(f"gymnasium.envs.{e}")), None)
+        cause = f"it needs the {extra} extra. {install_extra(extra)}" if extra else error
+        raise ConfigError(f"env.id: {env_id} cannot be loaded: {cause}") from error
     except (TypeError, ValueError, KeyError, AssertionError) as error:
         if not kwargs:
             raise

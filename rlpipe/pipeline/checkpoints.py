@@ -11,6 +11,7 @@ from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.replay.uniform import UniformReplay
 
 CHECKPOINT_VERSION = 1
+_SEGMENT_BYTES = 32_000_000  # rows are copied to be written or read, which memory must allow
 Segment = tuple[int, int]  # a range of transitions, by their order of arrival
 
 log = logging.getLogger(__name__)
@@ -34,9 +35,10 @@ class Checkpoints:
         added, capacity = self._replay.added, self._replay.capacity
         segments = [segment for segment in self._segments if segment[1] > added - capacity]
         start = max(segments[-1][1] if segments else 0, added - capacity)
-        if start < added:
-            segments.append((start, added))
-            rows = {"rows": self._replay.rows(start, added)}
+        length = max(_SEGMENT_BYTES // self._replay.row_bytes, 1)
+        for first in range(start, added, length):
+            segments.append((first, min(first + length, added)))
+            rows = {"rows": self._replay.rows(*segments[-1])}
             write_archive(self._segment_path(segments[-1]), rows, CHECKPOINT_VERSION)
 
         path = self._folder.checkpoints / f"step-{step:09d}.npz"
@@ -60,12 +62,18 @@ class Checkpoints:
             else:
                 if paths:  # still the spare, if the next save is of this same step
                     with suppress(DamagedFile):
-                        self._kept[paths[0]] = _segments(read_archive(paths[0], CHECKPOINT_VERSION))
+                        self._kept[paths[0]] = _segments(self._read(paths[0]))
                 return True
         return False
 
-    def _load(self, path: Path) -> None:
+    def _read(self, path: Path) -> State:
         state = read_archive(path, CHECKPOINT_VERSION)
+        if "segments" not in state or self.parts.keys() - state.get("parts", {}).keys():
+            raise DamagedFile(f"{path} is not a whole checkpoint")
+        return state
+
+    def _load(self, path: Path) -> None:
+        state = self._read(path)
         segments = _segments(state)
         for segment in segments:
             stored = read_archive(self._segment_path(segment), CHECKPOINT_VERSION)

@@ -1,5 +1,7 @@
 """The files of a run, and the lock that gives them one writer."""
 
+import errno
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +10,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rlpipe.core.errors import ConfigError, DamagedFile
+from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile
 from rlpipe.core.files import read_json, write_json
 from rlpipe.core.result import RESULT_VERSION, TrainResult
 
 RUN_VERSION = 1
 _LOCK = ".lock"
 _PARTIAL = ".*.partial"
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
+    KEY, KIND = "run.dir", "run"  # for messages
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().resolve()
         self.manifest = self.path / "run.json"
@@ -40,7 +45,7 @@ class RunFolder:
         write_json(self.manifest, {**own, **(stored or {}), **fields, **own})
 
     def _is_copy(self, stored: dict[str, Any]) -> bool:
-        original = RunFolder(stored["path"])
+        original = type(self)(stored["path"])
         try:
             theirs = read_json(original.manifest, RUN_VERSION)
         except ConfigError:
@@ -63,7 +68,8 @@ class RunFolder:
             entry.name == _LOCK or entry.match(_PARTIAL) for entry in self.path.iterdir()
         ):
             raise ConfigError(
-                f"run.dir: {self.path} is not a run and not an empty folder. Choose another."
+                f"{self.KEY}: {self.path} is not a {self.KIND} and not an empty folder. "
+                "Choose another."
             )
 
     @contextmanager
@@ -75,15 +81,36 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise ConfigError(
-                f"run.dir: {self.path} is in use by another process. "
+                f"{self.KEY}: {self.path} is in use by another process. "
                 "Wait for it, or choose another folder."
             ) from None
         except OSError as error:
-            raise ConfigError(f"run.dir: cannot write to {self.path}: {error.strerror}.") from None
+            raise self._read_only(self.path, error.strerror) from None
         try:
             for folder in (self.path, self.checkpoints, self.replay):
+                if folder.exists() and not os.access(folder, os.W_OK):
+                    raise self._read_only(folder, "it is read-only")
                 for leftover in folder.glob(_PARTIAL):
                     leftover.unlink()
             yield
+        except OSError as error:
+            if not self._is_about_the_disk(error):
+                raise
+            raise CannotWrite(
+                f"Cannot write to {self.path}: {error.strerror}. Its last checkpoint is whole. "
+                f"Once that is put right, repeat the command with run.dir={self.path}"
+            ) from error
         finally:
             lock.release()
+
+    def _read_only(self, folder: Path, reason: str | None) -> ConfigError:
+        return ConfigError(
+            f"{self.KEY}: cannot write to {folder}: {reason}. Choose or copy to another."
+        )
+
+    def _is_about_the_disk(self, error: OSError) -> bool:
+        """Rather than about a file of an environment's or a callback's own."""
+        if isinstance(error.filename, str):
+            is_ours = Path(error.filename).is_relative_to(self.path)
+            return is_ours and error.errno in (*_FULL, errno.EROFS, errno.EACCES)
+        return error.errno in _FULL

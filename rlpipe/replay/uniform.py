@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.memory import in_words, memory_left
 from rlpipe.core.protocols import Action, Array, Batch, State
 
 
@@ -27,13 +28,8 @@ class UniformReplay:
         self._rng = rng
         self._features = features
         self._action_shape, self._action_dtype = action_shape, action_dtype
-        try:
-            self._table = np.zeros((capacity, 2 * features + 2 + math.prod(action_shape)), "f4")
-        except (MemoryError, ValueError):
-            raise ConfigError(
-                f"replay.capacity={capacity} does not fit in memory, with {features} values in "
-                "each observation. Lower it."
-            ) from None
+        self._table = _allocate(capacity, 2 * features + 2 + math.prod(action_shape))
+        self.row_bytes: int = self._table[0].nbytes
         self._columns = self._split(self._table)
 
     def _split(self, table: Array) -> Batch:
@@ -87,3 +83,18 @@ class UniformReplay:
     def load_state_dict(self, state: State) -> None:
         self.added = state["added"]
         self._rng.bit_generator.state = state["rng"]
+
+
+def _allocate(capacity: int, width: int) -> Array:
+    """Pages are only claimed as they fill, so without a check the kill would come hours later."""
+    row, left = 4 * width, memory_left()
+    limit = f"{in_words(left)} is left, which holds {left // row:,}"
+    if capacity * row <= left:
+        try:
+            return np.zeros((capacity, width), "f4")
+        except MemoryError:
+            limit = "the system refuses that much (see ulimit -v)"
+    raise ConfigError(
+        f"replay.capacity={capacity} does not fit in memory: it needs {in_words(capacity * row)}, "
+        f"at {row:,} bytes a transition, and {limit}. Lower it."
+    )

@@ -31,12 +31,12 @@ def settle(settings: Settings, manifest: dict[str, Any] | None) -> tuple[Setting
     config = settings.config
     if manifest:
         left_open = [key for key in ("seed", "backend", "device") if getattr(config, key) in _OPEN]
-        settings = settings.settle(**{key: manifest[key] for key in left_open})
+        settings = settings.replace({key: manifest[key] for key in left_open})
     backend, device, reason = choose_backend(settings.config)
     seed = settings.config.seed
     seed = secrets.randbelow(2**31) if seed is None else seed
     reason = manifest["backendReason"] if manifest else reason
-    return settings.settle(seed=seed, backend=backend, device=device), reason
+    return settings.replace({"seed": seed, "backend": backend, "device": device}), reason
 
 
 def fixed_values(settings: Settings) -> dict[str, Any]:

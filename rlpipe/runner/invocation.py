@@ -1,5 +1,6 @@
 """One command on one run folder: start, continue, extend or just report, and record the outcome."""
 
+import logging
 import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from typing import Any
 from rlpipe.config import targets
 from rlpipe.config.settings import Settings
 from rlpipe.config.validate import refuse_what_the_agent_lacks, warn_about_idle_keys
-from rlpipe.core.errors import Interrupted
+from rlpipe.core.errors import DamagedFile, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
 from rlpipe.core.interrupts import Interrupt, catching_signals
@@ -24,12 +25,23 @@ from rlpipe.tracking.console import closing_summary, say
 from rlpipe.tracking.provenance import provenance
 from rlpipe.tracking.tracker import Tracker
 
+log = logging.getLogger(__name__)
+
 
 def train(
-    settings: Settings, command: Sequence[str], callbacks: Sequence[Callback] = ()
+    settings: Settings,
+    command: Sequence[str],
+    callbacks: Sequence[Callback] = (),
+    quiet: bool = False,
 ) -> TrainResult:
     with catching_signals() as interrupt, ExitStack() as cleanup:
-        return _Invocation(settings, callbacks, interrupt, cleanup).run(command)
+        return _Invocation(settings, callbacks, interrupt, cleanup).run(command, quiet)
+
+
+def check(settings: Settings) -> None:
+    """Refuses what `train` would, by building the parts. Nothing is written."""
+    with ExitStack() as cleanup:
+        _Invocation(settings, (), Interrupt(), cleanup)
 
 
 class _Invocation:
@@ -55,7 +67,7 @@ class _Invocation:
         self._training = Training(config, self._reason, folder, callbacks, interrupt, cleanup)
         refuse_what_the_agent_lacks(config)
 
-    def run(self, command: Sequence[str]) -> TrainResult:
+    def run(self, command: Sequence[str], quiet: bool) -> TrainResult:
         folder = self._folder
         with folder.locked(), ExitStack() as tracking:
             if self._tracker:
@@ -68,7 +80,8 @@ class _Invocation:
                 result = self._revisit(stored, command)
             else:
                 result = self._train(command)
-            self._report(result)
+            if not quiet:
+                self._report(result)
             try:
                 end = TrainingEndEvent(result)
                 Hooks(self._training.user_callbacks).emit("on_training_end", end)
@@ -84,7 +97,15 @@ class _Invocation:
         spent = self._config.train.budget.is_spent(
             stored.total_transitions, stored.episodes_completed
         )
-        return self._folder.policy.exists() and (spent or stored.stop_reason != "budget")
+        return (spent or stored.stop_reason != "budget") and self._has_policy()
+
+    def _has_policy(self) -> bool:
+        try:
+            Snapshot.load(self._folder.policy)
+        except DamagedFile as damage:
+            log.warning("%s. The last checkpoint gives it again.", damage)
+            return False
+        return True
 
     def _train(self, command: Sequence[str]) -> TrainResult:
         self._training.restore()

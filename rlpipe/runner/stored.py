@@ -17,6 +17,7 @@ from rlpipe.core.trees import is_under
 from rlpipe.pipeline.backends import thread_limit
 from rlpipe.pipeline.evaluation import Player
 from rlpipe.pipeline.gate import judge
+from rlpipe.pipeline.study_folder import run_or_study
 from rlpipe.runner.invocation import train
 from rlpipe.runner.locate import local_folder, readable_folder, stored_policy
 from rlpipe.tracking.addresses import resolve_uri, sqlite_file
@@ -89,7 +90,9 @@ def sync(run: str, overrides: Sequence[str]) -> bool:
     parsed = parse(overrides)
     _allow_only(parsed, ("tracking.uri", "tracking.experiment"), "sync")
     given = {override.key_or_group: str(override.value()) for override in parsed}
-    folder = local_folder(run, given.get("tracking.uri"))
+    folder = run_or_study(run)
+    if not folder.manifest.exists():
+        folder = local_folder(run, given.get("tracking.uri"))
     with catching_signals() as interrupt, folder.locked():
         tracker = Tracker(folder, given.get("tracking.uri"), interrupt)
         manifest = folder.read_manifest()
@@ -98,7 +101,7 @@ def sync(run: str, overrides: Sequence[str]) -> bool:
         tracking["experiment"] = given.get("tracking.experiment", tracking["experiment"])
         folder.write_manifest({"tracking": tracking, "trackingUri": tracker.public_uri})
         result = folder.read_result()
-        return tracker.sync(result).synced if result else tracker.finish()
+        return tracker.sync(result, patient=True).synced if result else tracker.finish()
 
 
 def _tracking_uri(overrides: Sequence[Override]) -> str | None:

@@ -103,8 +103,11 @@ class Training:
             loop.collector.begin_episode()
         start = (self._folder.path, progress.steps, len(progress.returns), self._seed)
         loop.emit("on_training_start", TrainingStartEvent(*start, config.backend))
-        loop.interrupt.limit(config.train.max_seconds)
         try:
+            if config.backend == "fused":
+                # Compiling takes long, and in the middle of a step it could not be dropped.
+                loop.agent.rehearse(loop.collector.observation, loop.interrupt)
+            loop.interrupt.limit(config.train.max_seconds)
             reason = loop.run(config.train.budget)
             loop.checkpoint()
             self._console.close()

@@ -3,9 +3,12 @@
 import os
 import re
 import shlex
+from contextlib import suppress
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
-from rlpipe.core.errors import ConfigError
+from rlpipe.core.errors import ConfigError, DamagedFile, install_extra, suggest
 from rlpipe.core.files import read_json
 from rlpipe.core.secrets import HIDDEN, scrub
 from rlpipe.pipeline.run_folder import RunFolder
@@ -14,6 +17,7 @@ LINK_VERSION = 1
 UI_PORT = 5000
 TRAINING_VIEW = "?workflowType=machine_learning"  # without it, the UI opens its GenAI view
 _SQLITE = "sqlite:///"
+_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "file", "databricks")
 
 
 def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
@@ -34,7 +38,30 @@ def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
     if uri.startswith(_SQLITE):
         path, mark, query = uri.removeprefix(_SQLITE).partition("?")
         return f"{_SQLITE}{Path(path).expanduser().resolve()}{mark}{query}"
+    _check_scheme(uri)
     return uri
+
+
+def _check_scheme(uri: str) -> None:
+    """A mistake here would otherwise show only as an outage, when the run has ended."""
+    shown = f"tracking.uri: {scrub(uri)}"
+    if re.fullmatch(r"[\w.\-]+:\d+/?", uri):
+        raise ConfigError(f"{shown} needs http:// or https:// in front.")
+    if not (match := re.match(r"([a-zA-Z]\w*)(\+\w+)?:(//)?", uri)):
+        return  # a folder, or `databricks`
+    scheme, driver, slashes = match.groups()
+    if scheme not in _SCHEMES:
+        if scheme not in entry_points(group="mlflow.tracking_store").names:
+            raise ConfigError(f"{shown} has an unknown scheme. {suggest(scheme, _SCHEMES)}")
+    elif scheme == "sqlite" and not driver:
+        raise ConfigError(f"{shown} needs three slashes, as in {_SQLITE}mlflow.db.")
+    elif not slashes and scheme != "file":
+        raise ConfigError(f"{shown} needs two slashes after {scheme}:.")
+    elif scheme == "postgresql":
+        drivers = [driver[1:]] if driver else ["psycopg", "psycopg2"]
+        if not any(map(find_spec, drivers)):
+            hint = install_extra("postgres") if "psycopg" in drivers else "Install it."
+            raise ConfigError(f"{shown} needs the driver {drivers[0]}. {hint}")
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -47,7 +74,10 @@ def is_server(uri: str) -> bool:
 
 def read_link(folder: RunFolder) -> dict[str, str] | None:
     """The store, experiment and run that this folder was last sent to."""
-    return read_json(folder.mlflow_link, LINK_VERSION) if folder.mlflow_link.exists() else None
+    try:
+        return read_json(folder.mlflow_link, LINK_VERSION)
+    except DamagedFile:
+        return None  # the next sync finds the run by its key, and writes this again
 
 
 def directions(link: dict[str, str]) -> str:
@@ -55,5 +85,7 @@ def directions(link: dict[str, str]) -> str:
     page = f"/#/experiments/{link['experimentId']}/runs/{link['runId']}{TRAINING_VIEW}"
     if is_server(uri):
         return re.sub(r"//[^/]*@", "//", uri).rstrip("/") + page
-    store = "" if uri == scrub(resolve_uri(None)) else " " + shlex.quote(f"tracking.uri={uri}")
+    store = " " + shlex.quote(f"tracking.uri={uri}")
+    with suppress(ConfigError):  # about a default that this run does not use
+        store *= uri != scrub(resolve_uri(None))
     return f"python -m rlpipe ui{store}, then http://127.0.0.1:{UI_PORT}{page}"

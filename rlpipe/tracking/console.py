@@ -68,7 +68,7 @@ class Console(Callback):
 def say(text: str) -> None:
     try:
         print(text, flush=True)
-    except BrokenPipeError:  # a reader such as `head` has left, which is no reason to stop a run
+    except OSError:  # a reader that has left, or a full log, is no reason to stop a run
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

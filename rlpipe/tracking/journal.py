@@ -21,6 +21,7 @@ from rlpipe.core.protocols import State
 
 JOURNAL_VERSION = 1
 _FLUSH_SECONDS = 1.0
+_REPAIR = "To train that part again, delete result.json if it is there, and resume the run."
 
 
 @dataclass(slots=True)
@@ -140,7 +141,14 @@ def read_records(path: Path, offset: int = 0) -> tuple[list[dict[str, Any]], int
         file.seek(offset)
         data = file.read()
     whole = data[: data.rfind(b"\n") + 1]
-    records = [json.loads(line) for line in whole.splitlines()]
+    records, lines = [], whole.splitlines(keepends=True)
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            if number < len(lines):
+                raise DamagedFile(f"{path} has a damaged line. {_REPAIR}") from None
+            whole = whole.removesuffix(line)  # torn
     if records and not offset:
         check_version(path, records.pop(0), JOURNAL_VERSION)
     return records, offset + len(whole)

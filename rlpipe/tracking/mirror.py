@@ -10,20 +10,18 @@ from typing import Any
 
 import yaml
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from rlpipe.core.files import write_json
-from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.tracking import store
-from rlpipe.tracking.addresses import LINK_VERSION
+from rlpipe.tracking.addresses import sqlite_file
+from rlpipe.tracking.bulk import insert_points
 from rlpipe.tracking.journal import read_records
 
 _BATCH = 1000
-_PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
 _STATUSES = {
     "finished": "FINISHED",
     "interrupted": "KILLED",
@@ -42,11 +40,7 @@ class Mirror:
     def __init__(
         self, folder: RunFolder, client: MlflowClient, on_progress: Callable[[], None]
     ) -> None:
-        manifest = folder.read_manifest()
-        assert manifest
-        tracking = manifest["tracking"]
-        experiment = store.experiment_id(client, tracking["experiment"])
-        self._run = store.find_or_create_run(client, experiment, manifest["key"], tracking["name"])
+        self._run, manifest = store.link_run(folder, client)
         self.run_id: str = self._run.info.run_id
         self._folder = folder
         self._client = client
@@ -55,22 +49,11 @@ class Mirror:
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
         self._uploaded: dict[Path, int] = {}
-
-        link = {
-            "formatVersion": LINK_VERSION,
-            "uri": scrub(client.tracking_uri),
-            "experiment": tracking["experiment"],
-            "experimentId": experiment,
-            "key": manifest["key"],
-            "runId": self.run_id,
-        }
-        write_json(folder.mlflow_link, link)
-        client.update_run(self.run_id, "RUNNING", tracking["name"])
         self._describe(manifest)
 
     def _describe(self, manifest: dict[str, Any]) -> None:
         config = yaml.safe_load(self._folder.config.read_bytes())
-        params = store.entries(flatten(config), _PARAM_LIMIT)
+        params = store.params(flatten(config))
         known = self._run.data.params
         provenance = flatten(manifest["provenance"], "rlpipe.")
         tags = {
@@ -84,12 +67,12 @@ class Mirror:
             store.FOLDER_TAG: self._folder.path,
         }
         # A param cannot change, so a larger budget or a new gate becomes a tag.
-        for key, value in params.items():
+        for key, value in ((param.key, param.value) for param in params):
             tag = f"rlpipe.now.{key}"
             if known.get(key, value) != value or tag in self._run.data.tags:
                 tags[tag] = value
-        new = [Param(key, value) for key, value in params.items() if key not in known]
-        self._client.log_batch(self.run_id, params=new, tags=_tags(tags))
+        new = [param for param in params if param.key not in known]
+        self._client.log_batch(self.run_id, params=new, tags=store.tags(tags))
 
     def send_metrics(self) -> None:
         records, offset = read_records(self._folder.journal, self._offset)
@@ -100,8 +83,11 @@ class Mirror:
             for key, value in record["metrics"].items()
             if record["step"] > latest.get(key, -1)
         ]
+        file = sqlite_file(self._client.tracking_uri)
         for start in range(0, len(points), _BATCH):
-            self._client.log_batch(self.run_id, points[start : start + _BATCH])
+            batch = points[start : start + _BATCH]
+            if not (file and insert_points(file, self.run_id, batch)):
+                self._client.log_batch(self.run_id, batch)
             self._on_progress()
         self._offset = offset
 
@@ -143,12 +129,7 @@ class Mirror:
         if not result.error and "rlpipe.error" in self._run.data.tags:
             self._client.delete_tag(self.run_id, "rlpipe.error")
         new = [point for point in points if (point.key, point.step, point.value) not in sent]
-        self._client.log_batch(self.run_id, new, tags=_tags(tags))
+        self._client.log_batch(self.run_id, new, tags=store.tags(tags))
         synced = replace(result, run_id=self.run_id, synced=True).to_json()
         self._client.log_text(self.run_id, json.dumps(synced, indent=2) + "\n", "result.json")
         self._client.set_terminated(self.run_id, _STATUSES[result.status])
-
-
-def _tags(values: dict[str, Any]) -> list[RunTag]:
-    present = {key: value for key, value in values.items() if value is not None}
-    return [RunTag(key, value) for key, value in store.entries(present, _TAG_LIMIT).items()]

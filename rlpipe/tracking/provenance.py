@@ -3,12 +3,24 @@
 import platform
 import subprocess
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-_LIBRARIES = ("rlpipe", "torch", "numba", "numpy", "scipy", "gymnasium", "hydra-core", "mlflow")
+_LIBRARIES = (
+    "rlpipe",
+    "torch",
+    "numba",
+    "numba",
+    "numpy",
+    "scipy",
+    "gymnasium",
+    "hydra-core",
+    "mlflow",
+)
 
 
+@cache  # a sweep's worker starts many runs with one command
 def provenance(command: str) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:

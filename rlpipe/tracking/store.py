@@ -8,21 +8,38 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.files import write_json
+from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub
-from rlpipe.tracking.addresses import sqlite_file
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
 
 KEY_TAG = "rlpipe.run_key"
 FOLDER_TAG = "rlpipe.run_dir"
+_PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
+_DEFAULTS = {
+    "MLFLOW_ALLOW_FILE_STORE": "true",  # only ever by the user's own URI
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # MLflow's own retries would block for minutes. The uploader does the retrying.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "PGCONNECT_TIMEOUT": "20",
+}
 
 
 def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowClient:
-    os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")  # only ever by the user's own URI
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if uri.startswith("postgresql"):
+        return _open_postgresql(uri)
     file = sqlite_file(uri)
     if file and not file.exists():
         _create_sqlite(file, on_wait)
@@ -32,15 +49,31 @@ def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowCl
 def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
     """MLflow's migrations survive neither a rival nor a kill, so they run aside, under a lock."""
     file.parent.mkdir(parents=True, exist_ok=True)
+    drafts, changed_at = f".{file.name}.draft*", 0
     while not file.exists():
         with suppress(Timeout), FileLock(file.with_name(f".{file.name}.lock"), timeout=1):
             if not file.exists():
-                for leftover in file.parent.glob(f".{file.name}.draft*"):
+                for leftover in file.parent.glob(drafts):
                     leftover.unlink()
                 draft = file.with_name(f".{file.name}.draft{os.getpid()}")
                 MlflowClient(f"sqlite:///{draft}").get_experiment("0")
                 draft.replace(file)
-        on_wait()
+        with suppress(OSError, ValueError):  # waiting counts only while the rival gets on
+            before = changed_at
+            changed_at = max(path.stat().st_mtime_ns for path in file.parent.glob(drafts))
+            if changed_at != before:
+                on_wait()
+    on_wait()
+
+
+def _open_postgresql(uri: str) -> MlflowClient:
+    """Its migrations are transactions, which survive a kill. Rivals need a lock."""
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    with engine.begin() as connection:
+        if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+            lock = sqlalchemy.func.pg_advisory_xact_lock(zlib.crc32(b"rlpipe"))
+            connection.execute(sqlalchemy.select(lock))
+        return MlflowClient(uri)
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
@@ -59,16 +92,37 @@ def experiment_id(client: MlflowClient, name: str) -> str:
     assert experiment
     if experiment.lifecycle_stage != "active":
         raise ConfigError(
-            f"the experiment {name} is deleted. Restore it with `mlflow experiments restore -x "
-            f"{experiment.experiment_id}`, or name another with tracking.experiment=NAME"
+            f"the experiment {name} is deleted. Give `sync` another with tracking.experiment=NAME, "
+            "or set MLFLOW_TRACKING_URI to the store and run "
+            f"`mlflow experiments restore -x {experiment.experiment_id}`"
         )
     return str(experiment.experiment_id)
 
 
-def find_or_create_run(client: MlflowClient, experiment: str, key: str, name: str) -> Run:
-    """Found by a tag that it is created with, so a kill cannot leave a run that nobody owns."""
+def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, Any]]:
+    """The folder's run in this store, set running, and the folder's manifest.
+
+    The run is found by a tag that it is created with, so no kill leaves one that nobody owns.
+    """
+    manifest = folder.read_manifest()
+    assert manifest
+    tracking, key = manifest["tracking"], manifest["key"]
+    experiment = experiment_id(client, tracking["experiment"])
     found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)
-    return found[0] if found else client.create_run(experiment, tags={KEY_TAG: key}, run_name=name)
+    run = (
+        found[0] if found else client.create_run(experiment, None, {KEY_TAG: key}, tracking["name"])
+    )
+    link = {
+        "formatVersion": LINK_VERSION,
+        "uri": scrub(client.tracking_uri),
+        "experiment": tracking["experiment"],
+        "experimentId": experiment,
+        "key": key,
+        "runId": run.info.run_id,
+    }
+    write_json(folder.mlflow_link, link)
+    client.update_run(run.info.run_id, "RUNNING", tracking["name"])
+    return run, manifest
 
 
 def fetch_run(uri: str, run_id: str) -> tuple[MlflowClient, Run]:
@@ -76,10 +130,16 @@ def fetch_run(uri: str, run_id: str) -> tuple[MlflowClient, Run]:
     if (file := sqlite_file(uri)) and not file.exists():
         raise missing
     try:
-        client = open_store(uri)
-        return client, client.get_run(run_id)
-    except MlflowException as error:
-        raise missing from error
+        with catching_signals() as interrupt, interrupt.at_once():
+            client = open_store(uri)
+            return client, client.get_run(run_id)
+    except (MlflowException, sqlalchemy.exc.DBAPIError) as error:
+        if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+            raise missing from error
+        raise ConfigError(
+            f"{scrub(uri)} does not answer, so run {run_id} cannot be looked up. "
+            "Name its folder instead."
+        ) from error
 
 
 def download(uri: str, run_id: str, names: list[str], folder: Path) -> None:
@@ -90,9 +150,14 @@ def download(uri: str, run_id: str, names: list[str], folder: Path) -> None:
             client.download_artifacts(run_id, artifact.path, str(folder))
 
 
-def entries(values: dict[str, Any], limit: int) -> dict[str, str]:
-    """Keys and values as MLflow accepts them: one that it refuses would lose the whole batch."""
-    return {_key(key): str(value)[:limit] for key, value in values.items()}
+def params(values: dict[str, Any]) -> list[Param]:
+    """As MLflow accepts them: one that it refuses would lose the whole batch."""
+    return [Param(_key(key), str(value)[:_PARAM_LIMIT]) for key, value in values.items()]
+
+
+def tags(values: dict[str, Any]) -> list[RunTag]:
+    present = {key: value for key, value in values.items() if value is not None}
+    return [RunTag(_key(key), str(value)[:_TAG_LIMIT]) for key, value in present.items()]
 
 
 def _key(key: str) -> str:

@@ -1,6 +1,7 @@
 """Starts and ends the uploader, from the training process."""
 
 import logging
+import math
 import os
 import select
 import shlex
@@ -17,14 +18,8 @@ from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
 
-_PATIENCE_SECONDS = 25.0
-_PATIENCE_AFTER_SIGNAL_SECONDS = 5.0
-# MLflow's own retries would block for minutes. The uploader does the retrying.
-_HTTP_DEFAULTS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}
+_PATIENCE_SECONDS = 25.0  # without progress
+_HURRIED_SECONDS = 7.0  # in all, once interrupted: `docker stop` allows 10
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +31,7 @@ class Tracker:
         self.public_uri = scrub(self._uri)
         self._interrupt = interrupt
         self._child: subprocess.Popen[bytes] | None = None
+        self._link_before = read_link(folder)
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:
@@ -45,7 +41,7 @@ class Tracker:
                 self._child = subprocess.Popen(
                     [sys.executable, "-P", "-m", "rlpipe.tracking.uploader", self._folder.path],
                     # Arguments are visible to every user, and the URI may hold a password.
-                    env={**_HTTP_DEFAULTS, **os.environ, "MLFLOW_TRACKING_URI": self._uri},
+                    env={**os.environ, "MLFLOW_TRACKING_URI": self._uri},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
@@ -63,24 +59,28 @@ class Tracker:
         wanted = (self.public_uri, manifest["tracking"]["experiment"], manifest["key"])
         return (link["uri"], link["experiment"], link["key"]) == wanted
 
-    def sync(self, result: TrainResult) -> TrainResult:
+    def sync(self, result: TrainResult, patient: bool = False) -> TrainResult:
         """Writes `result`, waits for MLflow to have it, and writes whether it does."""
         self._folder.write_result(replace(result, run_id=self._run_id(), synced=False))
-        synced = self.finish()
+        synced = self.finish(hurry=result.stop_reason == "max_seconds" and not patient)
         result = replace(result, run_id=self._run_id(), synced=synced)
         self._folder.write_result(result)
         return result
 
     def _run_id(self) -> str | None:
-        link = read_link(self._folder)
-        return link["runId"] if link else None
+        link, manifest = read_link(self._folder), self._folder.read_manifest()
+        is_own = link and manifest and link["key"] == manifest["key"]  # not the original's
+        return link["runId"] if link and is_own else None
 
-    def finish(self) -> bool:
+    def finish(self, hurry: bool = False) -> bool:
         """Sends whatever is left, and says whether MLflow now has all of the run."""
+        if self._child and self._child.poll() is not None:
+            self.close()  # something killed it, and a new one goes on from where MLflow is
         try:
-            problem = self._drain(self.start())
+            problem = self._drain(self.start(), hurry)
         finally:
             self.close()
+        self._mention_replacement()
         if problem:
             log.warning(
                 "The run is not fully synced to MLflow: %s. Its folder has everything. "
@@ -90,13 +90,27 @@ class Tracker:
             )
         return not problem
 
-    def _drain(self, child: subprocess.Popen[bytes]) -> str | None:
+    def _mention_replacement(self) -> None:
+        before, now = self._link_before, read_link(self._folder)
+        if before and now and [key for key in now if now[key] != before.get(key)] == ["runId"]:
+            log.warning(
+                "MLflow run %s is deleted, so the whole run goes to a new one, %s.",
+                before["runId"],
+                now["runId"],
+            )
+        self._link_before = now
+
+    def _drain(self, child: subprocess.Popen[bytes], hurry: bool) -> str | None:
         assert child.stdin
         assert child.stdout
         with suppress(BrokenPipeError):
             child.stdin.write(b"\n")
-        problem, progressed_at = None, time.monotonic()
-        while time.monotonic() < progressed_at + self._patience():
+        problem, progressed_at, deadline = None, time.monotonic(), math.inf
+        while (now := time.monotonic()) < progressed_at + _PATIENCE_SECONDS:
+            if hurry or self._interrupt.signalled:
+                deadline = min(deadline, now + _HURRIED_SECONDS)
+            if now > deadline:
+                return problem or "there was no time to wait for it"
             if not select.select([child.stdout], [], [], 0.2)[0]:
                 continue
             line = child.stdout.readline().decode()
@@ -106,10 +120,7 @@ class Tracker:
                 problem = line.removeprefix("error ").strip()
             elif line == "progress\n":
                 progressed_at = time.monotonic()
-        return problem or f"no answer for {self._patience():.0f} s"
-
-    def _patience(self) -> float:
-        return _PATIENCE_AFTER_SIGNAL_SECONDS if self._interrupt.signalled else _PATIENCE_SECONDS
+        return problem or f"no answer for {_PATIENCE_SECONDS:.0f} s"
 
     def close(self) -> None:
         if self._child:

@@ -6,6 +6,7 @@ on it reports on stdout. When stdin closes, the parent has died, and it exits at
 
 import gc
 import os
+import select
 import sys
 import threading
 import time
@@ -13,6 +14,7 @@ import time
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.pipeline.study_folder import StudyFolder, run_or_study
 
 _METRICS_SECONDS = 5.0
 _FILES_SECONDS = 30.0
@@ -25,23 +27,33 @@ class Uploader:
         self._uri = uri
         self._finishing = threading.Event()
         self._progressed_at = time.monotonic()
+        self._starting = True
+        self._repeating = False
 
     def run(self) -> bool:
         """Whether MLflow has everything."""
         threading.Thread(target=self._listen, daemon=True).start()
         from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
         from rlpipe.tracking.store import open_store
+        from rlpipe.tracking.study_mirror import StudyMirror
 
         gc.freeze()  # or every full collection walks all that MLflow imported
+        self._starting = False
         self._progress()
-        mirror, files_sent_at = None, -_FILES_SECONDS
+        mirror: Mirror | StudyMirror | None = None
+        files_sent_at = -_FILES_SECONDS
         while True:
-            last_round = self._finishing.is_set()
+            last_round, only_files_left = self._finishing.is_set(), False
             try:
                 if mirror is None:
                     client = open_store(self._uri, on_wait=self._progress)
-                    mirror = Mirror(self._folder, client, self._progress)
+                    mirror = (
+                        StudyMirror(self._folder, client, self._progress)
+                        if isinstance(self._folder, StudyFolder)
+                        else Mirror(self._folder, client, self._progress)
+                    )
                 mirror.send_metrics()
+                only_files_left = last_round
                 if last_round or time.monotonic() > files_sent_at + _FILES_SECONDS:
                     mirror.send_files()
                     files_sent_at = time.monotonic()
@@ -50,6 +62,8 @@ class Uploader:
                     return True
             except Exception as error:  # whatever failed, a new mirror picks up where MLflow is
                 mirror = None
+                # Sending the same files again is no progress, or the wait would never end.
+                self._repeating |= only_files_left
                 if last_round:
                     print("error", " ".join(scrub(str(error)).split())[:300], flush=True)
                     waited = time.monotonic() - self._progressed_at
@@ -59,17 +73,25 @@ class Uploader:
             self._finishing.wait(_METRICS_SECONDS)
 
     def _progress(self) -> None:
+        if self._repeating:
+            return
         self._progressed_at = time.monotonic()
         if self._finishing.is_set():  # before that, nobody reads the pipe
-            print("progress", flush=True)
+            os.write(sys.stdout.fileno(), b"progress\n")
 
     def _listen(self) -> None:
-        while os.read(sys.stdin.fileno(), 1):
-            self._progressed_at = time.monotonic()
-            self._finishing.set()
+        parent = os.getppid()  # a fork of the parent would hold stdin open
+        while os.getppid() == parent:
+            if select.select([sys.stdin], [], [], 0.5)[0]:
+                if not os.read(sys.stdin.fileno(), 1):
+                    break
+                self._progressed_at = time.monotonic()
+                self._finishing.set()
+            elif self._starting:  # slow on a crowded machine, and no fault of the store's
+                self._progress()
         os._exit(1)
 
 
 if __name__ == "__main__":
-    synced = Uploader(RunFolder(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]).run()
+    synced = Uploader(run_or_study(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]).run()
     os._exit(0 if synced else 1)  # tearing MLflow's modules down would take another half second

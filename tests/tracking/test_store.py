@@ -1,9 +1,8 @@
 from pathlib import Path
 
 import pytest
-from mlflow.entities import Param
 
-from rlpipe.tracking.store import entries
+from rlpipe.tracking.store import params
 from support.commands import finish, result_in, start
 from support.tracking import client, new_store, runs
 from support.training import tiny
@@ -14,8 +13,7 @@ def test_mlflow_accepts_every_cleaned_key_and_keeps_them_apart():
     keys += ["k" * 300, "k" * 301]
     store = new_store()
     run_id = store.create_run("0").info.run_id
-    cleaned = entries({key: index for index, key in enumerate(keys)}, 10)
-    store.log_batch(run_id, params=[Param(*entry) for entry in cleaned.items()])
+    store.log_batch(run_id, params=params({key: index for index, key in enumerate(keys)}))
     assert len(store.get_run(run_id).data.params) == len(keys)
 
 

@@ -1,0 +1,85 @@
+"""Hydra's launchers, made to pass signals on, to requeue, and to leave no process behind."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from rlpipe.cli import tether
+from rlpipe.core.errors import ConfigError, Interrupted
+from rlpipe.core.interrupts import Interrupt, catching_signals
+from rlpipe.core.secrets import scrub
+from rlpipe.core.trees import flatten
+from rlpipe.tracking.console import say
+
+Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
+_ON_THIS_MACHINE = ("JoblibLauncher", "LocalLauncher")
+
+
+def launch(loader: ConfigLoader, master: DictConfig, job: Job, jobs: list[list[str]]) -> list[int]:
+    """Runs `job` with each list of overrides, and returns the exit codes."""
+    package, _, kind = master.hydra.launcher._target_.rpartition(".")
+    if by_submitit := "submitit" in package:
+        _refuse_credentials(master, jobs)
+    with catching_signals() as interrupt, ExitStack() as stack:
+        leader = stack.enter_context(tether.leading()) if kind in _ON_THIS_MACHINE else None
+        launcher: Any = Plugins.instance().instantiate_launcher(
+            hydra_context=HydraContext(loader, Callbacks(master)),
+            task_function=partial(_task, job, leader, by_submitit),
+            config=master,
+        )
+        if kind == "JoblibLauncher":  # a worker that gets no job has to follow too
+            launcher.joblib.update(initializer=tether.follow, initargs=(leader,))
+        if kind == "BasicLauncher" or leader:
+            interrupt.check()
+        else:  # the jobs belong to a scheduler, so a signal ends only the wait for them
+            stack.enter_context(interrupt.at_once())
+        try:
+            return [done.return_value for done in launcher.launch(jobs, initial_job_idx=0)]
+        except Exception as error:
+            if interrupt.signalled:  # it can end a worker that has only just been started
+                raise Interrupted("signal") from error
+            raise
+
+
+def _task(job: Job, leader: str | None, by_submitit: bool, _: DictConfig) -> int:
+    with ExitStack() as stack:
+        if leader:
+            tether.follow(leader)
+        if by_submitit:
+            stack.enter_context(_requeue_after_saving(stack.enter_context(catching_signals())))
+        return job(HydraConfig.get().overrides.task)
+
+
+@contextmanager
+def _requeue_after_saving(interrupt: Interrupt) -> Iterator[None]:
+    """Submitit's own handler would exit in the middle of a step, so it waits for the save."""
+    requeue: Any = signal.signal(signal.SIGUSR2, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGUSR2, requeue)
+    if signal.SIGUSR2 in interrupt.received and callable(requeue):
+        try:
+            requeue(signal.SIGUSR2, None)
+        except RuntimeError as refusal:  # out of requeues: the job's own exit code stands
+            say(str(refusal))
+
+
+def _refuse_credentials(master: DictConfig, jobs: list[list[str]]) -> None:
+    raw: Any = OmegaConf.to_container(master)
+    in_files = (f"{key}={value}" for key, value in flatten(raw).items() if value is not None)
+    for line in (*(line for overrides in jobs for line in overrides), *in_files):
+        if scrub(line) != line:
+            raise ConfigError(
+                f"{line.partition('=')[0]} holds a credential, which submitit would write to "
+                "its job files. Use ${oc.env:NAME}, or MLFLOW_TRACKING_URI for tracking."
+            )

@@ -1,0 +1,1 @@
+"""Optuna studies with several seeds a trial, and a winner confirmed on fresh ones."""

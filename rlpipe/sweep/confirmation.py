@@ -1,0 +1,87 @@
+"""Chooses the winner on fresh seeds, then scores it and the baseline on a third set.
+
+The best of many noisy scores is partly luck. So is the best of the few that are trained again,
+which is why the seeds that choose the winner do not also score it.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from rlpipe.pipeline.gate import lower_bound
+from rlpipe.sweep.dispatch import Cohort, Dispatcher, delete_replay
+from rlpipe.sweep.plan import Plan, Values
+from rlpipe.tracking.console import say
+
+_ONE_SIDED = 0.975  # for a 95% interval
+
+log = logging.getLogger(__name__)
+
+
+class Estimate(NamedTuple):
+    mean: float
+    lower: float
+    upper: float
+
+    @classmethod
+    def of(cls, scores: Sequence[float]) -> "Estimate":
+        lower = lower_bound(scores, _ONE_SIDED)
+        upper = -lower_bound([-score for score in scores], _ONE_SIDED)
+        return cls(min(max(fmean(scores), lower), upper), lower, upper)
+
+
+class Confirmed(NamedTuple):
+    winner: int  # a trial's number
+    choosing_scores: dict[int, float]
+    best: list[float]  # by seed
+    baseline: list[float]
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    plan: Plan
+    folder: Path
+    dispatcher: Dispatcher
+
+    def run(self, candidates: dict[int, Values]) -> Confirmed:
+        """`candidates` are trials by number, the best in tuning first."""
+        winner, means = self.choose(candidates)
+        seeds = self.plan.spec.seed_set("score")
+        say(f"Scoring trial {winner} and the baseline on {len(seeds)} fresh seeds.")
+        entries = {f"scoring/{winner:04d}": candidates[winner], "scoring/baseline": {}}
+        # The best of a run's evaluations is partly luck too, and the gate's mean is not.
+        best, baseline = self.train(entries, seeds, gated=self.plan.objective.name == "return")
+        return Confirmed(winner, means, best, baseline)
+
+    def choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, float]]:
+        if len(candidates) == 1:
+            return next(iter(candidates)), {}
+        seeds = self.plan.spec.seed_set("choose")
+        say(f"Choosing among trials {', '.join(map(str, candidates))} on {len(seeds)} fresh seeds.")
+        entries = {f"choosing/{number:04d}": values for number, values in candidates.items()}
+        means = dict(zip(candidates, map(fmean, self.train(entries, seeds)), strict=True))
+        return max(means, key=lambda number: self.plan.objective.sign * means[number]), means
+
+    def train(
+        self, entries: dict[str, Values], seeds: list[int], gated: bool = False
+    ) -> list[list[float]]:
+        """The score of each entry on each seed. An entry's name is its subfolder."""
+        plan, dispatcher = self.plan, self.dispatcher
+        cohorts = [
+            Cohort(
+                plan.variants.settings(values), self.folder / name, seeds, plan.spec.rungs, gated
+            )
+            for name, values in entries.items()
+        ]
+        for cohort in cohorts:
+            dispatcher.add(cohort)
+        while not dispatcher.is_idle:
+            dispatcher.advance()
+        for cohort in cohorts:
+            delete_replay(cohort.folder)
+            if error := cohort.error:
+                log.warning("A crash in %s counts as the worst score:\n%s", cohort.folder, error)
+        return [dispatcher.scores(cohort) for cohort in cohorts]

@@ -1,0 +1,57 @@
+"""What a worker does: take one seed of one trial up to a budget."""
+
+import logging
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from rlpipe.config.settings import Settings
+from rlpipe.core import secrets
+from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.runner.invocation import train
+from rlpipe.tracking.journal import read_records
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    command: tuple[str, ...]
+    secrets: frozenset[str]  # for the worker to keep out of the files that it writes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str  # a run's, or `lost` if its worker died
+    is_over: bool = True  # whether a larger budget would train no further
+    curve: list[tuple[int, float]] = field(default_factory=list)  # evaluation returns by step
+    lowest: float | None = None  # return, in training or evaluation
+    gate_mean: float | None = None
+    error: str | None = None
+
+
+def run_job(job: Job) -> Outcome:
+    """Safe to repeat: the run continues from its checkpoint, or just reports again."""
+    logging.getLogger("rlpipe").setLevel(logging.ERROR)  # the coordinator has warned once
+    for secret in job.secrets:
+        secrets.remember(secret)
+    try:
+        folder = RunFolder(Path(str(job.settings.config.run.dir)))
+        folder.path.parent.mkdir(parents=True, exist_ok=True)
+        # A cluster's worker may still be busy with this run, for a coordinator that was killed.
+        with FileLock(folder.path.with_name(f".{folder.path.name}.lock")):
+            result = train(job.settings, job.command, quiet=True)
+            records, _ = read_records(folder.journal)
+    except Exception:
+        return Outcome("failed", error=secrets.scrub_message(traceback.format_exc()))
+    metrics = [(record["step"], record["metrics"]) for record in records]
+    curve = [(step, named["eval/return"]) for step, named in metrics if "eval/return" in named]
+    return Outcome(
+        result.status,
+        is_over=result.stop_reason != "budget",
+        curve=curve,
+        lowest=min([*result.episode_rewards, *(value for _, value in curve)], default=None),
+        gate_mean=result.gate.mean if result.gate else None,
+        error=result.error,
+    )

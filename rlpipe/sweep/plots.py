@@ -1,0 +1,89 @@
+"""Pictures of a study: its history, which parameters matter, and the score along each."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from optuna import Study
+from optuna.importance import get_param_importances
+from optuna.trial import FrozenTrial, TrialState
+
+from rlpipe.core.files import replacing
+from rlpipe.sweep.plan import Plan
+
+_STYLES: dict[TrialState, dict[str, Any]] = {
+    TrialState.COMPLETE: {"label": "complete", "color": "tab:blue"},
+    TrialState.PRUNED: {"label": "pruned, at its last rung", "color": "silver", "marker": "x"},
+}
+
+
+def draw(plan: Plan, study: Study, folder: Path) -> None:
+    trials = study.get_trials(deepcopy=False, states=tuple(_STYLES))
+    figures = {
+        "history": _history(plan, trials),
+        "importances": _importances(study),
+        "slices": _slices(plan, trials),
+    }
+    for name, figure in figures.items():
+        with replacing(folder / f"{name}.png") as file:
+            figure.savefig(file, format="png")
+
+
+def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.subplots()
+    _scatter(axes, [(trial.number, trial) for trial in trials])
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    running = np.maximum if plan.objective.sign > 0 else np.minimum
+    best = running.accumulate(np.array([trial.value for trial in complete]))
+    axes.step([t.number for t in complete], best, "tab:orange", where="post", label="best so far")
+    axes.set(xlabel="trial", ylabel=plan.objective.name, title="Scores on the tuning seeds")
+    axes.locator_params("x", integer=True)
+    axes.legend()
+    return figure
+
+
+def _importances(study: Study) -> Figure:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            shares = get_param_importances(study)
+    except ValueError:  # too few complete trials
+        shares = {}
+    figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh([_plain(key) for key in shares][::-1], list(shares.values())[::-1])
+    title = "Importance among complete trials (PED-ANOVA)" if shares else "Too few trials to tell"
+    axes.set(xlabel="share", title=title)
+    return figure
+
+
+def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+    columns = min(len(plan.space), 3)
+    rows = math.ceil(len(plan.space) / columns)
+    figure = Figure((1 + 3.3 * columns, 3.3 * rows), layout="constrained")
+    for index, (key, parameter) in enumerate(plan.space.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        points = [(trial.params[key], trial) for trial in trials if key in trial.params]
+        if labels := list(parameter.labels):
+            points = [(labels.index(value), trial) for value, trial in points]
+            axes.set_xticks(range(len(labels)), [_plain(str(label)) for label in labels])
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        _scatter(axes, points)
+        if parameter.log and points:
+            axes.set_xscale("log")
+        axes.set(xlabel=_plain(key), ylabel=plan.objective.name if index % columns == 0 else "")
+    return figure
+
+
+def _scatter(axes: Axes, points: list[tuple[float, FrozenTrial]]) -> None:
+    for state, style in _STYLES.items():
+        if shown := [(x, trial.value) for x, trial in points if trial.state == state]:
+            axes.scatter(*zip(*shown, strict=True), **style)
+
+
+def _plain(text: str) -> str:
+    return text.replace("$", r"\$")  # Matplotlib would read it as mathematics

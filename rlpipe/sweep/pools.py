@@ -1,0 +1,162 @@
+"""Where jobs run: in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, Protocol
+
+from rlpipe.core.errors import ConfigError, Interrupted
+from rlpipe.core.interrupts import SIGNALS, catching_signals
+from rlpipe.core.secrets import scrub
+from rlpipe.sweep.jobs import Job, Outcome, run_job
+
+_SAVE_SECONDS = 10.0
+
+
+class Pool(Protocol):
+    size: int
+
+    def submit(self, job: Job) -> object:
+        """Starts a job, and returns a ticket for it. At most `size` are under way."""
+
+    def collect(self, timeout: float) -> list[tuple[object, Outcome]]: ...
+
+    def close(self) -> None: ...
+
+
+class LocalPool:
+    """Long-lived workers with a pipe each, so that one's death costs only its own job."""
+
+    def __init__(self, size: int | None) -> None:
+        self.size = size or _usable_cores()
+        self._processes: dict[Connection, BaseProcess] = {}
+        self._busy: set[Connection] = set()
+
+    def submit(self, job: Job) -> object:
+        pipe = next(iter(self._processes.keys() - self._busy), None) or self._start_worker()
+        self._busy.add(pipe)
+        with suppress(OSError):  # `collect` finds that it has died
+            pipe.send(job)
+        return pipe
+
+    def _start_worker(self) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_work, args=(theirs,))
+        resource_tracker.ensure_running()  # starting it would lift the mask
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until it has its handlers
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        theirs.close()
+        self._processes[ours] = process
+        return ours
+
+    def collect(self, timeout: float) -> list[tuple[object, Outcome]]:
+        ready = wait(self._busy, timeout)
+        return [(pipe, self._receive(pipe)) for pipe in list(self._busy) if pipe in ready]
+
+    def _receive(self, pipe: Connection) -> Outcome:
+        self._busy.remove(pipe)
+        with suppress(EOFError, OSError):
+            outcome: Outcome = pipe.recv()
+            if outcome.status == "interrupted":  # a worker never forgets a signal
+                self._retire(pipe)
+            return outcome
+        return Outcome("lost", error=f"Its worker died, with exit code {self._retire(pipe)}.")
+
+    def _retire(self, pipe: Connection, patience: float = _SAVE_SECONDS) -> int | None:
+        process = self._processes.pop(pipe)
+        pipe.close()
+        process.join(patience)
+        process.kill()
+        process.join()
+        return process.exitcode
+
+    def close(self) -> None:
+        """Busy workers save their runs first."""
+        for pipe in self._busy:
+            self._processes[pipe].terminate()
+        deadline = time.monotonic() + _SAVE_SECONDS
+        for pipe in list(self._processes):
+            self._retire(pipe, max(deadline - time.monotonic(), 0))
+
+
+def _work(pipe: Connection) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    with catching_signals(), suppress(EOFError, OSError):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        while True:
+            pipe.send(run_job(pipe.recv()))
+    sys.stdout.flush()
+    os._exit(0)  # tearing the libraries down would only keep the coordinator waiting
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class DaskPool:
+    """Dask itself moves the job of a dead worker to another."""
+
+    def __init__(self, address: str, size: int | None) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise ConfigError(
+                'cluster needs Dask. In a clone of rlpipe, run: pip install ".[dask]"'
+            ) from None
+        try:
+            self._client = distributed.Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"cluster: no Dask scheduler at {scrub(address)}: {error}") from None
+        self._fixed_size = size
+        self._futures: set[Any] = set()
+        self._measure()
+
+    def _measure(self) -> None:
+        """Workers come and go, as a batch system grants them."""
+        self.size = self._fixed_size or max(sum(self._client.nthreads().values()), 1)
+
+    def submit(self, job: Job) -> object:
+        future = self._client.submit(run_job, job, pure=False)
+        self._futures.add(future)
+        return future
+
+    def collect(self, timeout: float) -> list[tuple[object, Outcome]]:
+        import distributed
+
+        with suppress(TimeoutError, distributed.client.FuturesCancelledError):
+            distributed.wait(self._futures, timeout, return_when="FIRST_COMPLETED")
+        if self._client.status != "running":
+            raise Interrupted("the Dask scheduler is gone")
+        self._measure()
+        done = {future for future in self._futures if future.done()}
+        self._futures -= done
+        return [(future, _outcome(future)) for future in done]
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _outcome(future: Any) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except Exception as error:
+        return Outcome("lost", error=f"{type(error).__name__}: {error}")
+    return outcome

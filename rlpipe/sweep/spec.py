@@ -1,0 +1,161 @@
+"""The sweep file: its keys, and reading it with messages that name the line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BeforeValidator, Field, ValidationError
+
+from rlpipe.config.overrides import respell_key
+from rlpipe.config.schema import DEFAULTS, AnyCase, Count, PositiveCount, Section
+from rlpipe.config.user_files import first_comment, read_plain, read_value
+from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.result import snake_case
+from rlpipe.core.secrets import scrub
+from rlpipe.core.trees import is_under
+from rlpipe.sweep.space import Parameter
+
+PACKAGED = Path(str(files("rlpipe.sweeps")))
+SEEDS_PER_SET = 1000
+_TEXT_KEYS = ("dir", "config_dir", "storage", "cluster")
+_NullIsNone = BeforeValidator(lambda value: "none" if value is None else value)
+
+
+class Confirm(Section):
+    top: Count = 3
+    seeds: Annotated[Count, Field(le=SEEDS_PER_SET)] = 10
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.top and self.seeds)
+
+
+class Spec(Section):
+    base: list[str] = []
+    params: Annotated[dict[str, Parameter], Field(min_length=1)]
+    trials: PositiveCount = 40
+    seeds: Annotated[PositiveCount, Field(le=SEEDS_PER_SET)] = 3
+    rungs: Annotated[PositiveCount, Field(le=100)] = 4
+    objective: Annotated[Literal["return", "area", "steps_to_threshold"], AnyCase] = "return"
+    sampler: Annotated[Literal["tpe", "random"], AnyCase] = "tpe"
+    pruner: Annotated[Literal["median", "hyperband", "none"], AnyCase, _NullIsNone] = "median"
+    confirm: Confirm = Field(default_factory=Confirm)
+    seed: Count = 0
+    workers: Annotated[PositiveCount, Field(le=4096)] | None = None
+    dir: str | None = None
+    config_dir: str | None = None
+    storage: str | None = None
+    cluster: str | None = None
+
+    def seed_set(self, purpose: Literal["tune", "choose", "score"]) -> list[int]:
+        """Three sets that share no seed with each other, or with another sweep seed's."""
+        block = 3 * self.seed + 1 + ("tune", "choose", "score").index(purpose)
+        count = self.seeds if purpose == "tune" else self.confirm.seeds
+        return [block * SEEDS_PER_SET + index for index in range(count)]
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    path: Path
+    spec: Spec
+    lines: dict[str, int]  # of the dotted keys whose values come from the file
+
+    def refuse(self, key: str, problem: object) -> ConfigError:
+        return _refusal(self.path, self.lines, key, problem)
+
+
+def load(name: str, overrides: Sequence[str]) -> SweepFile:
+    path = _find(name)
+    text, values = read_plain(path)
+    lines = _lines(yaml.compose(text))
+    if isinstance(params := values.get("params"), dict):
+        values["params"] = {respell_key(str(key)): value for key, value in params.items()}
+        if len(values["params"]) < len(params):
+            raise _refusal(path, lines, "params", "a key is there twice, in two spellings.")
+    for override in overrides:
+        key = _apply(values, override)
+        lines = {known: line for known, line in lines.items() if not is_under(known, key)}
+    try:
+        spec = Spec.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key is also reported as a missing one, which says less.
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        location = [str(part) for part in first["loc"]]
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        if first["type"] == "extra_forbidden":
+            models: dict[int, type[Section]] = {1: Spec, 2: Confirm}
+            model = models.get(len(location), Parameter)
+            problem = f"no such key. {suggest(location[-1], model.model_fields)}"
+        elif first["type"] == "model_type":
+            problem = "must be a mapping, such as " + (
+                "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"
+            )
+        raise _refusal(path, lines, ".".join(location), problem) from None
+    file = SweepFile(path, spec, lines)
+    if spec.confirm.enabled and spec.confirm.seeds < 2:
+        raise file.refuse("confirm.seeds", "must be at least 2 for an interval, or 0 for none")
+    return file
+
+
+def catalogue() -> list[tuple[str, str]]:
+    return [(f"sweep {path.stem}", first_comment(path)) for path in sorted(PACKAGED.glob("*.yaml"))]
+
+
+def _find(name: str) -> Path:
+    path = Path(name).expanduser()
+    packaged = PACKAGED / path.with_suffix(".yaml").name if path.name else path
+    if path.is_file():
+        return path
+    if path.parent in (Path(), Path("sweeps")) and packaged.is_file():
+        return packaged
+    shipped = ", ".join(sorted(file.stem for file in PACKAGED.glob("*.yaml")))
+    raise ConfigError(f"There is no sweep file {name}. Those that come with rlpipe: {shipped}.")
+
+
+def _apply(values: dict[str, Any], override: str) -> str:
+    """Sets one `key=value`, and returns the key. An override for `train` joins the base."""
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise ConfigError(f"Cannot read {scrub(override)}. An override is key=value.")
+    key = key.lstrip("+")
+    head = snake_case(key.partition(".")[0])
+    if head not in Spec.model_fields and head in (*DEFAULTS, "exp"):
+        base = values.get("base") or []
+        if isinstance(base, list):
+            others = [line for line in base if str(line).lstrip("+").partition("=")[0] != key]
+            values["base"] = [*others, override]
+        return "base"
+    *parents, leaf = [head, *key.split(".")[1:]]
+    if head == "params" and parents:  # a parameter's name has dots of its own
+        name = key.removeprefix("params.")
+        if leaf in Parameter.model_fields:
+            parents = ["params", respell_key(name.removesuffix(f".{leaf}"))]
+        else:
+            parents, leaf = ["params"], respell_key(name)
+    node = values
+    for parent in parents:
+        if not isinstance(node.get(parent), dict):
+            node[parent] = {}
+        node = node[parent]
+    node[leaf] = text if head in _TEXT_KEYS and text != "null" else read_value(key, text)
+    return ".".join([*parents, leaf])
+
+
+def _lines(node: yaml.Node | None, prefix: str = "") -> dict[str, int]:
+    found: dict[str, int] = {}
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        name = prefix + (respell_key(str(key.value)) if prefix == "params." else str(key.value))
+        found |= {name: key.start_mark.line + 1, **_lines(value, f"{name}.")}
+    return found
+
+
+def _refusal(path: Path, lines: dict[str, int], key: str, problem: object) -> ConfigError:
+    enclosing = [
+        known for known in lines if is_under(key, known) and (known == key or "." in known)
+    ]
+    place = f"{path}, line {lines[max(enclosing, key=len)]}" if enclosing else str(path)
+    text = str(problem)
+    return ConfigError(f"{place}: {key}: {text}{'' if text.endswith(('.', '?')) else '.'}")

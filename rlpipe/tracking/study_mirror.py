@@ -1,0 +1,119 @@
+"""Makes MLflow show a sweep: a run for the study, with a child for each trial."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Run
+
+from rlpipe.core.files import read_json
+from rlpipe.core.trees import flatten
+from rlpipe.pipeline.study_folder import SWEEP_VERSION, StudyFolder
+from rlpipe.tracking import store
+
+_PARENT_TAG, _NUMBER_TAG = "mlflow.parentRunId", "rlpipe.trial"
+_TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
+_STUDY_STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
+
+
+class StudyMirror:
+    """A trial's points carry its own end time, so MLflow drops any that are sent again."""
+
+    def __init__(
+        self, folder: StudyFolder, client: MlflowClient, on_progress: Callable[[], None]
+    ) -> None:
+        self._folder = folder
+        self._client = client
+        self._on_progress = on_progress
+        self._parent, manifest = store.link_run(folder, client)
+        self.run_id: str = self._parent.info.run_id
+        tags = {**manifest["tags"], **flatten(manifest["provenance"], "rlpipe.")}
+        tags |= flatten(manifest["settings"], "rlpipe.sweep.")  # tags, since these may change
+        client.log_batch(self.run_id, params=store.params(manifest["definition"]), tags=store.tags(tags))
+        self._children: dict[int, str] = {}
+        self._running: set[int] = set()
+        self._ended: set[int] = set()
+        for child in self._search_children():
+            number = int(child.data.tags[_NUMBER_TAG])
+            self._children[number] = child.info.run_id
+            if child.info.status in _TRIAL_STATUSES.values():
+                self._ended.add(number)
+
+    def _search_children(self) -> Iterator[Run]:
+        experiments, token = [self._parent.info.experiment_id], None
+        while True:
+            query = f"tags.`{_PARENT_TAG}` = '{self.run_id}'"
+            page = self._client.search_runs(experiments, query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _report(self) -> dict[str, Any]:
+        return read_json(self._folder.report, SWEEP_VERSION)
+
+    def send_metrics(self) -> None:
+        for trial in self._report()["trials"]:
+            number = trial["number"]
+            if number in self._ended or (trial["state"] == "running" and number in self._running):
+                continue
+            if number not in self._children:
+                tags = {_PARENT_TAG: self.run_id, _NUMBER_TAG: str(number)}
+                experiment, name = self._parent.info.experiment_id, f"trial-{number}"
+                child = self._client.create_run(experiment, tags=tags, run_name=name)
+                self._children[number] = child.info.run_id
+            self._send_trial(trial, self._children[number])
+            self._on_progress()
+
+    def _send_trial(self, trial: dict[str, Any], run_id: str) -> None:
+        client, number, state = self._client, trial["number"], trial["state"]
+        params = store.params(trial["params"])
+        notes = {f"rlpipe.{key}": trial.get(key) for key in ("state", "seeds", "error", "diverged")}
+        if state == "running":
+            client.log_batch(run_id, params=params, tags=store.tags(notes))
+            client.update_run(run_id, "RUNNING")
+            self._running.add(number)
+            return
+        record = read_json(self._folder.trial_record(number), SWEEP_VERSION)
+        time = record["time"]
+        points = [Metric("eval/return", value, time, step) for step, value in record["curve"]]
+        if trial["value"] is not None:
+            points.append(Metric("trial/value", trial["value"], time, trial["rungs"]))
+        client.log_batch(run_id, points, params, store.tags(notes))
+        if record["traceback"]:
+            client.log_text(run_id, record["traceback"], "traceback.txt")
+        if state == "complete":
+            client.log_batch(self.run_id, [Metric("study/value", trial["value"], time, number)])
+        client.set_terminated(run_id, _TRIAL_STATUSES[state], time)
+        self._running.discard(number)
+        self._ended.add(number)
+
+    def send_files(self) -> None:
+        folder = self._folder
+        for path in (folder.manifest, folder.report, folder.best, *folder.plots.glob("*.png")):
+            if path.exists():
+                subfolder = None if path.parent == folder.path else path.parent.name
+                self._client.log_artifact(self.run_id, str(path), subfolder)
+                self._on_progress()
+
+    def send_outcome(self) -> None:
+        report = self._report()
+        for number in self._running:
+            self._client.set_terminated(self._children[number], "KILLED")
+        best = report["best"] or {}
+        figures = {"best/tuning_score": best.get("tuningScore")}
+        for name, scored in (("best", best), ("baseline", report["baseline"])):
+            figures[f"{name}/confirmed_score"] = scored.get("confirmedScore")
+            figures |= {f"{name}/{bound}": scored.get(bound) for bound in ("lower", "upper")}
+        sent, now = self._parent.data.metrics, int(self._folder.report.stat().st_mtime * 1000)
+        points = [
+            Metric(key, value, now, len(report["trials"]))
+            for key, value in figures.items()
+            if value is not None and sent.get(key) != value
+        ]
+        tags = {
+            "rlpipe.status": report["status"],
+            "rlpipe.best.trial": best.get("number"),
+            "rlpipe.best.clearly_better": best.get("clearlyBetter"),
+        }
+        self._client.log_batch(self.run_id, points, tags=store.tags(tags))
+        self._client.set_terminated(self.run_id, _STUDY_STATUSES.get(report["status"], "KILLED"))

@@ -1,0 +1,1 @@
+"""Ready-made studies, installed as `rlpipe.sweeps`."""
