@@ -39,7 +39,15 @@ TASKS = {
 }
 CASES = [f"{task}/{backend}" for task in TASKS for backend in ("fused", "torch")]
 # `upload` is training while the uploader sends, which in so short a run has to be waited for.
-STAGES = {"start-up": 2, "training": 3, "save": 4, "evaluation": 2, "gate": 2, "upload": 1, "sync": 2}
+STAGES = {
+    "start-up": 2,
+    "training": 3,
+    "save": 4,
+    "evaluation": 2,
+    "gate": 2,
+    "upload": 1,
+    "sync": 2,
+}
 _TIMEOUT = 300
 
 
@@ -238,7 +246,9 @@ def torment(case: str, kills: int, root: Path, rng: random.Random) -> list[tuple
         numbers = [signal.SIGKILL] * len(moments)
         polite = [i for i, moment in enumerate(moments) if moment.stage != "sync"]
         if polite:
-            numbers[rng.choice(polite)] = rng.choice([signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+            numbers[rng.choice(polite)] = rng.choice(
+                [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1]
+            )
         for moment, number in zip(moments, numbers, strict=True):
             hits += filter(None, [strike(command, folder, moment, number, rng)])
         complete(command, folder)

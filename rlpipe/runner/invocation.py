@@ -111,6 +111,7 @@ class _Invocation:
         self._training.restore()
         self._folder.result.unlink(missing_ok=True)  # from here on, none means running or killed
         self._store_config(command)
+        self._training.open_journal()  # only now, since a folder without a manifest is refused
         if self._tracker:
             self._tracker.start()
         try:

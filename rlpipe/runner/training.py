@@ -83,6 +83,8 @@ class Training:
     def restore(self) -> None:
         """Goes back to the newest whole checkpoint, if there is one."""
         self._restored = self._loop.checkpoints.restore()
+
+    def open_journal(self) -> None:
         self._journal.open()
 
     def run(self) -> TrainResult:

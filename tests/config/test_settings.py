@@ -109,3 +109,9 @@ def test_a_tracking_password_reaches_only_the_server():
     assert (code, set(logins)) == (0, {f"me:{SECRET}"})
     assert "not fully synced" in err
     assert not leaks(out, err)
+
+
+def test_a_password_of_digits_is_hidden_and_a_small_index_is_not():
+    given = shown("+env.kwargs={password:4711,api_token:20250101,pad_token:0,secret:true}")
+    hidden = {"password": "***", "api_token": "***"}
+    assert given["env"]["kwargs"] == {**hidden, "pad_token": 0, "secret": True}

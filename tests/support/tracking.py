@@ -1,13 +1,15 @@
 """Real MLflow stores on SQLite."""
 
 import functools
+import json
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import rlpipe
-from rlpipe.tracking.store import open_store
+from rlpipe.tracking.journal import read_records
+from rlpipe.tracking.store import KEY_TAG, open_store
 from support.training import tiny
 
 
@@ -66,3 +68,22 @@ class AwaitUpload(rlpipe.Callback):
                     return
                 time.sleep(0.2)
             raise AssertionError("nothing reached MLflow during training")
+
+
+def assert_mirrored(store, folder="run"):
+    """MLflow has one run for the folder, with each point of the journal exactly once."""
+    result = json.loads(Path(folder, "result.json").read_text())
+    assert result["synced"]
+    run = store.get_run(result["runId"])
+    same_key = f"tags.`{KEY_TAG}` = '{run.data.tags[KEY_TAG]}'"
+    assert len(store.search_runs([run.info.experiment_id], same_key)) == 1
+    assert run.info.status == "FINISHED"
+    end = result["totalTransitions"]
+    expected = {
+        f"gate/{name}": [(end, result["gate"][name])] for name in ("mean", "lower", "upper")
+    }
+    for record in read_records(Path(folder, "metrics.jsonl"))[0]:
+        for key, value in record["metrics"].items():
+            expected.setdefault(key, []).append((record["step"], value))
+    assert {key: history(store, run.info.run_id, key) for key in run.data.metrics} == expected
+    assert {"result.json", "policy.npz"} < artifacts(store, run.info.run_id)

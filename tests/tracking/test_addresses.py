@@ -4,6 +4,7 @@ import pytest
 
 from rlpipe import ConfigError
 from rlpipe.tracking.addresses import directions, resolve_uri
+from support.commands import refusal
 
 SERVER, STORED = "http://me:password@127.0.0.1:9", "http://me:***@127.0.0.1:9"
 
@@ -34,3 +35,20 @@ def test_credentials_have_to_be_given_again(monkeypatch):
 )
 def test_directions(uri, start):
     assert directions({"uri": uri, "experimentId": "1", "runId": "abc"}).startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("uri", "text"),
+    [
+        ("htp://me:password@127.0.0.1:9", "Did you mean http?"),
+        ("postgres://127.0.0.1/db", "Did you mean postgresql?"),
+        ("sqlite://mlflow.db", "three slashes"),
+        ("http:/127.0.0.1:9", "two slashes"),
+        ("127.0.0.1:9", "http:// or https://"),
+        ("postgresql+absent://127.0.0.1/db", "needs the driver absent"),
+    ],
+)
+def test_a_misspelt_uri_is_refused_before_training(uri, text):
+    message = refusal("train", f"tracking.uri={uri}")
+    assert text in message
+    assert "password" not in message
