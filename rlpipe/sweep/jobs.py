@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,16 +33,28 @@ class Outcome:
     error: str | None = None
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """For building parts whose warnings the base config has given once already."""
+    loggers = [logging.getLogger(f"rlpipe.config.{name}") for name in ("build", "validate")]
+    for logger in loggers:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.disabled = False
+
+
 def run_job(job: Job) -> Outcome:
     """Safe to repeat: the run continues from its checkpoint, or just reports again."""
-    logging.getLogger("rlpipe").setLevel(logging.ERROR)  # the coordinator has warned once
     for secret in job.secrets:
         secrets.remember(secret)
     try:
         folder = RunFolder(Path(str(job.settings.config.run.dir)))
         folder.path.parent.mkdir(parents=True, exist_ok=True)
         # A cluster's worker may still be busy with this run, for a coordinator that was killed.
-        with FileLock(folder.path.with_name(f".{folder.path.name}.lock")):
+        with FileLock(folder.path.with_name(f".{folder.path.name}.lock")), muted():
             result = train(job.settings, job.command, quiet=True)
             records, _ = read_records(folder.journal)
     except Exception:

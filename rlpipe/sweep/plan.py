@@ -13,7 +13,7 @@ from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.runner import continuation, invocation
-from rlpipe.sweep.jobs import Job
+from rlpipe.sweep.jobs import Job, muted
 from rlpipe.sweep.objectives import Objective
 from rlpipe.sweep.space import Parameter, Space
 from rlpipe.sweep.spec import SweepFile
@@ -78,7 +78,10 @@ class Plan:
             raise ConfigError("trials are scored by evaluations, which this would turn off.")
         if self.variants.is_group(key) or is_under(key, "env", "eval.env"):
             for value in parameter.extremes:  # only making the environment shows if these fit
-                invocation.check(self.variants.settings(context | {key: value, "run.dir": None}))
+                with muted():
+                    invocation.check(
+                        self.variants.settings(context | {key: value, "run.dir": None})
+                    )
         if parameter.choices:
             return parameter
         validated = [_value(config, key) for config in configs]

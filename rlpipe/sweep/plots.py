@@ -73,8 +73,11 @@ def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
             axes.set_xticks(range(len(labels)), [_plain(str(label)) for label in labels])
             axes.set_xlim(-0.5, len(labels) - 0.5)
         _scatter(axes, points)
-        if parameter.log and points:
-            axes.set_xscale("log")
+        if parameter.low is not None and parameter.high is not None:
+            axes.set_xscale("log" if parameter.log else "linear")
+            axes.tick_params("x", which="minor", labelbottom=False)
+            for bound in (parameter.low, parameter.high):
+                axes.axvline(bound, color="silver", linestyle=":")
         axes.set(xlabel=_plain(key), ylabel=plan.objective.name if index % columns == 0 else "")
     return figure
 

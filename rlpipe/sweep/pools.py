@@ -122,7 +122,7 @@ class DaskPool:
                 'cluster needs Dask. In a clone of rlpipe, run: pip install ".[dask]"'
             ) from None
         try:
-            self._client = distributed.Client(address, timeout=10, set_as_default=False)
+            self._client = distributed.Client(address, timeout=10)
         except (OSError, ValueError) as error:
             raise ConfigError(f"cluster: no Dask scheduler at {scrub(address)}: {error}") from None
         self._fixed_size = size

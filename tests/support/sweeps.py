@@ -1,0 +1,91 @@
+"""A problem whose score is a known function of the swept values, and sweeps over it."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import yaml
+
+import rlpipe
+from support.envs import Steady
+
+
+class Hill(Steady):
+    """Pays `-(x - 0.3)²` for a one-step episode, unless it has a `fault`."""
+
+    def __init__(self, x=0.9, fault=None):
+        reward = float("nan") if fault == "nan" else -((x - 0.3) ** 2)
+        super().__init__(reward=reward, terminates=True)
+        self._fault = fault
+
+    def step(self, action):
+        if self._fault == "crash":
+            raise ValueError("the simulator broke")
+        if self._fault == "exit":
+            os._exit(9)
+        return super().step(action)
+
+
+gym.register("Hill-v0", Hill, max_episode_steps=5)
+
+BASE = [
+    *("env.id=support.sweeps:Hill-v0", "agent.hidden=[4]", "train.steps=20", "train.batch_size=4"),
+    *("train.warmup_steps=5", "eval.every=10", "eval.episodes=2", "gate.episodes=2"),
+    "tracking.enabled=false",
+]
+X = {"env.kwargs.x": {"low": 0.0, "high": 1.0}}
+
+
+def sweep_file(base=(), **keys):
+    small = {"trials": 3, "seeds": 2, "rungs": 2, "workers": 1, "confirm": {"top": 0}, "params": X}
+    content = {"base": [*BASE, *base], "dir": "study", **small, **keys}
+    Path("sweep.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+    return "sweep.yaml"
+
+
+def report(folder="study"):
+    return json.loads(Path(folder, "sweep.json").read_text())
+
+
+def wait_for(condition):
+    for _ in range(2400):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+class Saboteur(rlpipe.Callback):
+    """At step 15 of the first run under `folder`, signals its worker or the worker's parent."""
+
+    def __init__(self, folder, victim, kind="SIGKILL"):
+        self._folder, self._victim, self._kind = folder, victim, kind
+
+    def on_training_start(self, event):
+        self._is_target = f"/{self._folder}/" in str(event.run_dir)
+        self._log = next(p for p in event.run_dir.parents if (p / "study.json").exists()).parent
+        with (self._log / "starts").open("a") as starts:
+            print(event.run_dir, event.total_steps, os.getpid(), file=starts)
+
+    def on_step(self, event):
+        if self._is_target and event.total_steps == 15 and not (self._log / "struck").exists():
+            (self._log / "struck").write_text(str(os.getpid()))
+            os.kill(
+                os.getpid() if self._victim == "worker" else os.getppid(),
+                signal.Signals[self._kind],
+            )
+            time.sleep(1.5)  # so that the signal lands while this run is under way
+
+
+def saboteur(folder, victim, kind="SIGKILL"):
+    spec = f"_target_:support.sweeps.Saboteur,folder:'{folder}',victim:{victim},kind:{kind}"
+    return f"+callbacks.saboteur={{{spec}}}", "checkpoint.every=4"
+
+
+def starts(folder):
+    """The step that each invocation of a run under `folder` began at."""
+    lines = [line.split() for line in Path("starts").read_text().splitlines()]
+    return [int(step) for run, step, _ in lines if f"/{folder}" in run]
