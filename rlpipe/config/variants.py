@@ -15,6 +15,14 @@ from rlpipe.config.validate import GROUPS, refuse_what_the_agent_lacks
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.result import snake_case
 
+# In a sweep's base these are about the study, and not about a run of its winner.
+_OF_THE_STUDY = (
+    ("run", "dir"),
+    ("run", "name"),
+    ("tracking", "experiment"),
+    ("train", "max_seconds"),
+)
+
 
 class Variants:
     def __init__(self, base: Sequence[str], config_dir: str | Path | None) -> None:
@@ -47,7 +55,7 @@ class Variants:
         plain = Settings.of(self._composed(tuple(f"{k}={v}" for k, v in choices.items()))).public
         own = _difference(public, plain)
         own.pop("seed", None)
-        for section, key in (("run", "dir"), ("run", "name"), ("tracking", "experiment")):
+        for section, key in _OF_THE_STUDY:
             own.get(section, {}).pop(key, None)
         defaults = [{f"override /{group}": choice} for group, choice in choices.items()]
         tree = {"defaults": defaults, **{key: value for key, value in own.items() if value != {}}}

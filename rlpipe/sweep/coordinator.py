@@ -46,6 +46,12 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
             study_name = _write_manifest(plan, folder, tracker)
             storage = database or open_journal(folder.optuna_journal)
             study = open_study(plan, storage, study_name)
+            if folder.trial(known := len(study.get_trials(deepcopy=False))).exists():
+                # New trials would take the numbers, and so the runs, of the forgotten ones.
+                raise ConfigError(
+                    f"{folder.path} has more trials than the {known} in {_storage(plan, folder)}. "
+                    "Restore that, or start another study with dir=FOLDER."
+                )
             report, dispatcher = Report(plan, study, folder), Dispatcher(plan, pool, interrupt)
             report.write("running")
             if tracker:
@@ -130,6 +136,10 @@ def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) ->
     return str(manifest["studyName"])
 
 
+def _storage(plan: Plan, folder: StudyFolder) -> str:
+    return scrub(plan.spec.storage or str(folder.optuna_journal))
+
+
 def _summary(
     plan: Plan, folder: StudyFolder, report: Report, status: str, problem: str | None, tracked: bool
 ) -> str:
@@ -138,8 +148,7 @@ def _summary(
         rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best"))
     elif status == "interrupted":
         rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
-    storage = scrub(plan.spec.storage or str(folder.optuna_journal))
-    rows.append(("Study", f"optuna-dashboard {shlex.quote(storage)}"))
+    rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}"))
     if tracked and (link := read_link(folder)):
         rows.append(("MLflow", directions(link)))
     title = f"Interrupted: {problem}." if status == "interrupted" else f"{status.capitalize()}."

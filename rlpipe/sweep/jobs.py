@@ -35,7 +35,7 @@ class Outcome:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """For building parts whose warnings the base config has given once already."""
+    """For building parts whose warnings the plan has given once already."""
     loggers = [logging.getLogger(f"rlpipe.config.{name}") for name in ("build", "validate")]
     for logger in loggers:
         logger.disabled = True

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.settings import Settings
-from rlpipe.config.validate import GROUPS
+from rlpipe.config.validate import GROUPS, warn_about_idle_keys
 from rlpipe.config.variants import Variants
 from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
@@ -15,11 +16,10 @@ from rlpipe.core.trees import flatten, is_under
 from rlpipe.runner import continuation, invocation
 from rlpipe.sweep.jobs import Job, muted
 from rlpipe.sweep.objectives import Objective
-from rlpipe.sweep.space import Parameter, Space
+from rlpipe.sweep.space import Parameter, Space, corner
 from rlpipe.sweep.spec import SweepFile
 
 Values = dict[str, Any]
-_NOT_TUNABLE = ("seed", "run", "tracking", "checkpoint", "gate", "train.max_seconds")
 # The study has one MLflow run for each trial, and needs only each run's best policy.
 _FOR_EVERY_RUN = {
     "tracking.enabled": False,
@@ -27,6 +27,7 @@ _FOR_EVERY_RUN = {
     "train.max_seconds": None,
     "checkpoint.keep_best": 0,
 }
+_NOT_TUNABLE = ("seed", "run", "tracking", "checkpoint", "gate", *_FOR_EVERY_RUN)
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,17 @@ class Plan:
                 self.space[key] = self._checked(key, parameter)
             except ConfigError as error:
                 raise file.refuse(f"params.{key}", error) from None
+        self._warn_about_idle_keys()
+
+    def _warn_about_idle_keys(self) -> None:
+        """Runs are muted. What is idle at both ends of the space is taken to be idle throughout."""
+        with suppress(ConfigError):  # values that do not go together fail their own trials
+            first, last = (
+                _idle_keys(self.variants.settings(corner(self.space, end)).config)
+                for end in (0, -1)
+            )
+            for warning in filter(last.__contains__, first):
+                log.warning("%s", warning)
 
     def _objective(self, config: Config) -> Objective:
         name = self.spec.objective
@@ -76,6 +88,9 @@ class Plan:
         configs = [self.variants.settings(context | {key: x}).config for x in parameter.extremes]
         if not all(config.eval.enabled for config in configs):
             raise ConfigError("trials are scored by evaluations, which this would turn off.")
+        name, steps = self.objective.name, self.base.config.train.steps
+        if name != "return" and any(config.train.steps != steps for config in configs):
+            raise ConfigError(f"{name} needs one train.steps for all trials. Set it in the base.")
         if self.variants.is_group(key) or is_under(key, "env", "eval.env"):
             for value in parameter.extremes:  # only making the environment shows if these fit
                 with muted():
@@ -84,10 +99,11 @@ class Plan:
                     )
         if parameter.choices:
             return parameter
-        validated = [_value(config, key) for config in configs]
+        validated = [_value(config.model_dump(), key) for config in configs]
         if not all(type(value) in (int, float) for value in validated):
             raise ConfigError("it is not a number. Give choices.")
-        whole = all(isinstance(value, int) for value in validated)
+        in_base = _value(self.base.config.model_dump(), key)  # the only type that a kwarg has
+        whole = all(isinstance(value, int) for value in validated) and type(in_base) is not float
         if whole and (parameter.step or 0) % 1:
             if not is_under(key, *USER_MAPS):
                 raise ConfigError("it is a whole number, and step must be one too.")
@@ -123,8 +139,8 @@ class Plan:
 
     def baseline(self) -> Values:
         """The base's own values for the parameters."""
-        public = flatten(self.base.public)
-        return {key: public.get(f"{key}.name" if key in GROUPS else key) for key in self.space}
+        public = self.base.public
+        return {key: _value(public, f"{key}.name" if key in GROUPS else key) for key in self.space}
 
     def job(self, settings: Settings, seed: int, folder: Path, rung: int, gated: bool) -> Job:
         config = settings.config
@@ -148,8 +164,28 @@ class Plan:
         return total if rung == self.spec.rungs else max(int(share // grain) * grain, 1)
 
 
-def _value(config: Config, key: str) -> Any:
-    node: Any = config.model_dump()
-    for part in key.split("."):
-        node = node[int(part)] if isinstance(node, list | tuple) else node[part]
+def _value(node: Any, key: str) -> Any:
+    """None if there is none. A part of the key may index a list."""
+    try:
+        for part in key.split("."):
+            node = node[int(part)] if isinstance(node, list | tuple) else node[part]
+    except (LookupError, TypeError, ValueError):
+        return None
     return node
+
+
+def _idle_keys(config: Config) -> list[str]:
+    """The warnings that `train` would give."""
+    warnings: list[str] = []
+
+    def hold_back(record: logging.LogRecord) -> bool:
+        warnings.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger(warn_about_idle_keys.__module__)
+    logger.addFilter(hold_back)
+    try:
+        warn_about_idle_keys(config)
+    finally:
+        logger.removeFilter(hold_back)
+    return warnings

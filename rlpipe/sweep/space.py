@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
+from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import Number, Section
 
 if TYPE_CHECKING:
@@ -58,8 +59,14 @@ class Parameter(Section):
     @property
     def conditions(self) -> dict[str, list[Any]]:
         return {
-            key: value if isinstance(value, list) else [value] for key, value in self.when.items()
+            respell_key(key): value if isinstance(value, list) else [value]
+            for key, value in self.when.items()
         }
+
+    def applies(self, values: dict[str, Any]) -> bool:
+        """Given the values of the parameters above it."""
+        conditions = self.conditions.items()
+        return all(other in values and values[other] in allowed for other, allowed in conditions)
 
     def typed(self, kind: type) -> "Parameter":
         """With bounds of the config key's own type, however the file spelt them."""
@@ -90,9 +97,17 @@ def suggest(space: Space, trial: "Trial") -> dict[str, Any]:
     """The trial's config values. Asked again, it gives the same ones."""
     values: dict[str, Any] = {}
     for key, parameter in space.items():
-        conditions = parameter.conditions.items()
-        if all(other in values and values[other] in allowed for other, allowed in conditions):
+        if parameter.applies(values):
             values[key] = parameter.suggest(trial, key)
+    return values
+
+
+def corner(space: Space, end: int) -> dict[str, Any]:
+    """Every parameter at its first extreme for `end` 0, or at its last for -1."""
+    values: dict[str, Any] = {}
+    for key, parameter in space.items():
+        if parameter.applies(values):
+            values[key] = parameter.extremes[end]
     return values
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from pydantic import BeforeValidator, Field, ValidationError
 
 from rlpipe.config.overrides import respell_key
@@ -72,23 +74,34 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
     text, values = read_plain(path)
     lines = _lines(yaml.compose(text))
     if isinstance(params := values.get("params"), dict):
-        values["params"] = {respell_key(str(key)): value for key, value in params.items()}
+        values["params"] = {_parameter_name(key): value for key, value in params.items()}
         if len(values["params"]) < len(params):
             raise _refusal(path, lines, "params", "a key is there twice, in two spellings.")
     for override in overrides:
         key = _apply(values, override)
         lines = {known: line for known, line in lines.items() if not is_under(known, key)}
+    for key in filter(lambda key: isinstance(values.get(key), str), _TEXT_KEYS):
+        try:
+            values[key] = OmegaConf.create({key: values[key]})[key]  # resolves ${oc.env:...}
+        except OmegaConfBaseException as error:
+            raise _refusal(path, lines, key, scrub(str(error).splitlines()[0])) from None
     try:
         spec = Spec.model_validate(values)
     except ValidationError as error:
         # A misspelt key is also reported as a missing one, which says less.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        location = [str(part) for part in first["loc"]]
+        location = [str(part) for part in first["loc"][:3]]  # any more name a union's member
         problem = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
         if first["type"] == "extra_forbidden":
             models: dict[int, type[Section]] = {1: Spec, 2: Confirm}
             model = models.get(len(location), Parameter)
             problem = f"no such key. {suggest(location[-1], model.model_fields)}"
+            if model is Spec and location[0] in DEFAULTS:
+                problem = "what is for train goes in the list `base`, as key=value"
+            elif (
+                model is Parameter and isinstance(first["input"], dict) and location[1] in DEFAULTS
+            ):
+                problem = f"write it on one line, as `{'.'.join(location[1:])}:`"
         elif first["type"] == "model_type":
             problem = "must be a mapping, such as " + (
                 "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"
@@ -106,11 +119,11 @@ def catalogue() -> list[tuple[str, str]]:
 
 def _find(name: str) -> Path:
     path = Path(name).expanduser()
-    packaged = PACKAGED / path.with_suffix(".yaml").name if path.name else path
-    if path.is_file():
-        return path
-    if path.parent in (Path(), Path("sweeps")) and packaged.is_file():
-        return packaged
+    candidates = [path, Path(f"{path}.yaml")]  # the user's own before a packaged one of its name
+    if path.parent in (Path(), Path("sweeps")):
+        candidates += [PACKAGED / candidate.name for candidate in candidates]
+    if found := next(filter(Path.is_file, candidates), None):
+        return found
     shipped = ", ".join(sorted(file.stem for file in PACKAGED.glob("*.yaml")))
     raise ConfigError(f"There is no sweep file {name}. Those that come with rlpipe: {shipped}.")
 
@@ -144,10 +157,14 @@ def _apply(values: dict[str, Any], override: str) -> str:
     return ".".join([*parents, leaf])
 
 
+def _parameter_name(key: object) -> str:
+    return respell_key(str(key).lstrip("+"))  # a new kwarg has a + on the command line
+
+
 def _lines(node: yaml.Node | None, prefix: str = "") -> dict[str, int]:
     found: dict[str, int] = {}
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        name = prefix + (respell_key(str(key.value)) if prefix == "params." else str(key.value))
+        name = prefix + (_parameter_name(key.value) if prefix == "params." else str(key.value))
         found |= {name: key.start_mark.line + 1, **_lines(value, f"{name}.")}
     return found
 

@@ -29,7 +29,9 @@ class StudyMirror:
         self.run_id: str = self._parent.info.run_id
         tags = {**manifest["tags"], **flatten(manifest["provenance"], "rlpipe.")}
         tags |= flatten(manifest["settings"], "rlpipe.sweep.")  # tags, since these may change
-        client.log_batch(self.run_id, params=store.params(manifest["definition"]), tags=store.tags(tags))
+        client.log_batch(
+            self.run_id, params=store.params(manifest["definition"]), tags=store.tags(tags)
+        )
         self._children: dict[int, str] = {}
         self._running: set[int] = set()
         self._ended: set[int] = set()
@@ -115,5 +117,8 @@ class StudyMirror:
             "rlpipe.best.trial": best.get("number"),
             "rlpipe.best.clearly_better": best.get("clearlyBetter"),
         }
+        for key, value in tags.items():  # an earlier winner's verdict must not pass for this one's
+            if value is None and key in self._parent.data.tags:
+                self._client.delete_tag(self.run_id, key)
         self._client.log_batch(self.run_id, points, tags=store.tags(tags))
         self._client.set_terminated(self.run_id, _STUDY_STATUSES.get(report["status"], "KILLED"))

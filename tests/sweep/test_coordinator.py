@@ -58,6 +58,10 @@ def test_rungs_give_the_weights_of_one_run_and_more_trials_repeat_none():
 
     assert "params.env.kwargs.x" in refusal("sweep", file, "params.env.kwargs.x.high=2")
     assert "base.agent.discount (0.99, now 0.5)" in refusal("sweep", file, "agent.discount=0.5")
+    Path("study/optuna.log").unlink()
+    code, _, err = call("sweep", file)
+    assert (code, "more trials than the 0 in" in err) == (2, True)
+    assert len(report()["trials"]) == 6
 
 
 def test_steps_to_threshold_is_minimised():
@@ -140,6 +144,10 @@ def test_mlflow_and_the_dashboard_show_the_study(monkeypatch):
             (20, trial["value"]),
         ]
     assert not [p for p in Path().rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+
+    assert "rlpipe.best.clearly_better" in parent.data.tags
+    assert call("sweep", file, "confirm.top=0").code == 0
+    assert not [run for run in runs(store) if "rlpipe.best.clearly_better" in run.data.tags]
 
     dashboard = wsgi(optuna.storages.JournalStorage(JournalFileBackend("study/optuna.log")))
     request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/api/studies/0", "wsgi.errors": None}

@@ -83,6 +83,51 @@ def test_the_command_line_overrides_the_file_and_its_base():
     assert (made.space["agent.step_size"].low, made.base.config.train.steps) == (0.001, 50)
 
 
+def test_a_kwarg_is_whole_unless_the_base_has_a_float():
+    params = {"env.kwargs.x": {"low": 0, "high": 1}, "agent.hidden.0": {"low": 2, "high": 8}}
+    assert type(plan(sweep_file(params=params)).space["env.kwargs.x"].low) is int
+    made = plan(sweep_file(["+env.kwargs.x=0.5"], params=params))
+    assert type(made.space["env.kwargs.x"].low) is float
+    assert made.baseline() == {"env.kwargs.x": 0.5, "agent.hidden.0": 4}
+
+
+def test_when_takes_any_spelling():
+    clip = "  agent.gradientClip: {choices: [norm, value]}\n"
+    limit = "  agent.gradientLimit: {low: 1, high: 2, when: {agent.gradientClip: norm}}\n"
+    for values in draws(plan(written(CLEAN + clip + limit)).space):
+        assert ("agent.gradient_limit" in values) == (values["agent.gradient_clip"] == "norm")
+
+
+def test_keys_that_are_idle_throughout_get_one_warning(caplog):
+    base = ["exploration.schedule=constant", "train.warmup_steps=50"]
+    params = {"exploration.decay": {"low": 5, "high": 9}}
+    plan(sweep_file(base, params=params))
+    assert caplog.messages == [
+        "train.steps=20 ends within train.warmup_steps=50, so nothing is learned.",
+        "exploration.decay: no effect, since exploration.schedule is constant.",
+    ]
+    caplog.clear()
+    params["exploration.schedule"] = {"choices": ["constant", "linear"]}
+    plan(sweep_file(base[:1], params=params))
+    assert caplog.messages == []
+
+
+def test_addresses_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("SCRATCH", "elsewhere")
+    file = written(CLEAN + "dir: ${oc.env:SCRATCH}/study\n")
+    assert spec.load(file, []).spec.dir == "elsewhere/study"
+
+
+def test_a_file_of_ones_own_comes_before_a_packaged_one():
+    Path("quick.yaml").write_text(CLEAN)
+    assert spec.load("quick", []).path == Path("quick.yaml")
+
+
+def test_the_winner_does_not_inherit_the_sweeps_time_limit():
+    made = plan(sweep_file(["train.max_seconds=60"]))
+    assert "max_seconds" not in made.variants.experiment_file({}, "Title.")
+
+
 def test_no_two_seed_sets_overlap():
     specs = [
         spec.load(written(CLEAN), [f"seed={n}", "seeds=1000", "confirm.seeds=1000"]).spec
@@ -119,6 +164,13 @@ def test_the_packaged_studies_are_valid_and_listed(name):
         ("  agent: {choices: [dqn, dqm]}", "line 6|Did you mean dqn?"),
         ("  env.id: {choices: [CartPole-v1, Pendulum-v1]}", "line 6|cannot act"),
         ("  seed: {low: 1, high: 5}", "line 6: params.seed"),
+        ("  train.log_frequency: {low: 1, high: 5}", "line 6|does not change"),
+        ("  agent: {rho: {low: 0.1, high: 1}}", "line 6|as `agent.rho:`"),
+        ("  train.steps: {low: 2000, high: 4000}\nobjective: area", "line 6|one train.steps"),
+        ("dir: ${oc.env:RLPIPE_UNSET}", "line 6: dir|RLPIPE_UNSET"),
+        ("  agent.rho: {low: 0.1, high: .inf}", "line 6: params.agent.rho.high: must be a finite"),
+        ("  +env.kwargs.g: {low: 1, high: 2}", "line 6: params.env.kwargs.g|refuses them"),
+        ("train: {steps: 100}", "line 6: train|`base`"),
         ("trails: 3", "line 6: trails|Did you mean trials?"),
         ("pruner: mean", "line 6: pruner|median"),
         ("confirm: {seeds: 1}", "line 6: confirm.seeds"),
