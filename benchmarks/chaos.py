@@ -9,6 +9,7 @@ import json
 import os
 import random
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -221,13 +222,15 @@ def outcome(folder: Path) -> dict[str, Any]:
     }
     assert result["synced"]
     assert len(history["step/reward"]) == STEPS // 2
+    # An exit 75 saves at a step of its own, so only the best policies' names must agree.
+    saved = sorted(f"checkpoints/{path.name}" for path in folder.glob("checkpoints/*"))
+    assert saved == sorted(entry.path for entry in client.list_artifacts(run_id, "checkpoints"))
     return {
         **result,
         **history,
         "MLflow status": run.info.status,
         "MLflow runs": len(client.search_runs([run.info.experiment_id], same_key)),
-        "MLflow checkpoints": sorted(a.path for a in client.list_artifacts(run_id, "checkpoints")),
-        "files": sorted(str(path.relative_to(folder)) for path in folder.rglob("*.npz")),
+        "best policies": [name for name in saved if "best" in name],
     }
 
 
@@ -254,7 +257,7 @@ def torment(case: str, kills: int, root: Path, rng: random.Random) -> list[tuple
         complete(command, folder)
         found = outcome(folder)
         differing = [key for key in expected | found if expected.get(key) != found.get(key)]
-        assert not differing, f"{folder.name} differs in {differing}"
+        assert not differing, f"{folder} differs in {differing}"
     print(f"{case:<22}{len(hits):>3} interruptions of {runs} runs: all identical", flush=True)
     return hits
 
@@ -270,9 +273,10 @@ def main() -> None:
     search = [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search))
     rng, hits = random.Random(options.seed), []
-    with tempfile.TemporaryDirectory() as root:
-        for case in options.cases:
-            hits += torment(case, options.kills, Path(root).resolve(), rng)
+    root = Path(tempfile.mkdtemp(prefix="rlpipe-chaos-")).resolve()
+    for case in options.cases:
+        hits += torment(case, options.kills, root, rng)
+    shutil.rmtree(root)  # a failure leaves it to be looked at
     stages = Counter(stage for stage, _ in hits if stage != "signal")
     print(f"{stages.total()} SIGKILLs hit a live run:", *(f"{s} {stages[s]}," for s in STAGES))
     waits = sorted(seconds for stage, seconds in hits if stage == "signal")

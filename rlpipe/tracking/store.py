@@ -30,8 +30,8 @@ _DEFAULTS = {
     # MLflow's own retries would block for minutes. The uploader does the retrying.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-    "PGCONNECT_TIMEOUT": "20",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "PGCONNECT_TIMEOUT": "15",
 }
 
 

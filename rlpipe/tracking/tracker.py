@@ -18,7 +18,7 @@ from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
 
-_PATIENCE_SECONDS = 25.0  # without progress
+_PATIENCE_SECONDS = 20.0  # without progress
 _HURRIED_SECONDS = 7.0  # in all, once interrupted: `docker stop` allows 10
 
 log = logging.getLogger(__name__)

@@ -79,13 +79,14 @@ def test_a_server_that_stops_taking_points(server, answer, monkeypatch):
         if broken and sends_points(path, body) and next(batches):
             monkeypatch.setattr("rlpipe.tracking.tracker._PATIENCE_SECONDS", 2.0)
             return answer
+        return None
 
     with proxy(server.port, fault) as uri:
         assert_only_the_copy_is_late(call("train", *tracked(*DENSE, f"tracking.uri={uri}")))
         store = open_store(server.uri)
         assert 0 < len(history(store, result_in("run")["runId"], "step/reward")) < 900
         broken = False
-        monkeypatch.setattr("rlpipe.tracking.tracker._PATIENCE_SECONDS", 25.0)
+        monkeypatch.setattr("rlpipe.tracking.tracker._PATIENCE_SECONDS", 20.0)
         assert call("sync", "run").code == 0
     assert_mirrored(store)
 
