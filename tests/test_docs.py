@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def defaults_in(page):
-    table = (ROOT / "docs" / page).read_text().partition("| Key | Default |")[2].partition("\n\n")[0]
+    table = (
+        (ROOT / "docs" / page).read_text().partition("| Key | Default |")[2].partition("\n\n")[0]
+    )
     rows = re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", table, re.MULTILINE)
     return {key: yaml.safe_load(default) for key, default in rows}
 

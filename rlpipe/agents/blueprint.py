@@ -6,11 +6,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from rlpipe.core.protocols import Weights
+from rlpipe.core.protocols import Array, Weights
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 LOG_STD_RANGE = (-20.0, 2.0)
+_NOISE_SCALE = 0.5  # sigma-zero of Fortunato et al. 2018
+
+
+@dataclass(frozen=True)
+class Head:
+    """How a Q-network's last layer gives values. It is stored with the policy."""
+
+    dueling: bool = False
+    atoms: int = 1  # 1 is a plain value, and more are a distribution from `v_min` to `v_max`
+    v_min: float = 0.0
+    v_max: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -24,12 +35,59 @@ class Blueprint:
     gradient_clip: str
     rho: float
     device: str = "cpu"
+    # DQN
+    double: bool = False
+    noisy: bool = False
+    head: Head = Head()
+    # TD3. These values are DDPG's.
+    twin: bool = False
+    policy_delay: int = 1
+    target_noise: float = 0.0
+    target_noise_clip: float = 0.0
 
     def mlp(self, inputs: int, outputs: int, rng: np.random.Generator) -> Weights:
-        """Initial weights, distributed as `torch.nn.Linear`'s are."""
-        weights = {}
-        for layer, (fan_in, fan_out) in enumerate(pairwise((inputs, *self.hidden, outputs))):
-            bound = 1 / math.sqrt(fan_in)
-            for name, shape in (("weight", (fan_out, fan_in)), ("bias", (fan_out,))):
-                weights[f"{layer}.{name}"] = rng.uniform(-bound, bound, shape).astype(np.float32)
+        return _dense_layers((inputs, *self.hidden, outputs), rng)
+
+    def q_network(self, rng: np.random.Generator) -> Weights:
+        """With `dueling`, the last hidden layer holds both streams, and the value comes first."""
+        hidden, outputs = list(self.hidden), (self.actions + self.head.dueling) * self.head.atoms
+        if self.head.dueling and hidden:
+            hidden[-1] *= 2
+        weights = _dense_layers((self.features, *hidden, outputs), rng)
+        last = len(hidden)
+        if self.noisy:  # all but the first layer, which stands where the paper has convolutions
+            for layer in range(min(1, last), last + 1):
+                sigma = _NOISE_SCALE / math.sqrt(weights[f"{layer}.weight"].shape[1])
+                for name in (f"{layer}.weight", f"{layer}.bias"):
+                    weights[f"{name}_sigma"] = np.full_like(weights[name], sigma)
+        if (mask := stream_mask(weights, self.head)) is not None:
+            weights[f"{last}.weight"] *= mask
         return weights
+
+
+def layer_count(weights: Weights) -> int:
+    return sum(name.endswith(".bias") for name in weights)
+
+
+def stream_mask(weights: Weights, head: Head) -> Array | None:
+    """Zero for the last layer's weights that would join the value and advantage streams."""
+    last = layer_count(weights) - 1
+    if not (head.dueling and last):
+        return None
+    outputs, inputs = weights[f"{last}.weight"].shape
+    is_value_output, is_value_input = (
+        np.arange(outputs) < head.atoms,
+        np.arange(inputs) < inputs / 2,
+    )
+    mask: Array = is_value_output[:, None] == is_value_input
+    return mask.astype(np.float32)
+
+
+def _dense_layers(sizes: tuple[int, ...], rng: np.random.Generator) -> Weights:
+    """Distributed as `torch.nn.Linear`'s initial weights are."""
+    weights = {}
+    for layer, (fan_in, fan_out) in enumerate(pairwise(sizes)):
+        bound = 1 / math.sqrt(fan_in)
+        for name, shape in (("weight", (fan_out, fan_in)), ("bias", (fan_out,))):
+            weights[f"{layer}.{name}"] = rng.uniform(-bound, bound, shape).astype(np.float32)
+    return weights

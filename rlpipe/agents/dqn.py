@@ -1,50 +1,74 @@
-"""Deep Q-learning (Mnih et al. 2015)."""
+"""Deep Q-learning (Mnih et al. 2015), with Rainbow's parts as switches (Hessel et al. 2018)."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlpipe.agents import losses
-from rlpipe.agents.blueprint import Blueprint
-from rlpipe.agents.networks import MLP, Trained, tensors
-from rlpipe.core.protocols import Action, Array, Batch, State, Weights
+from rlpipe.agents.blueprint import Blueprint, Head, stream_mask
+from rlpipe.agents.learner import TorchLearner
+from rlpipe.agents.networks import MLP
+from rlpipe.core.protocols import Action, Array, Batch, Weights
+
+
+class QNetwork(MLP):
+    """Gives [..., action, atom]: values, or with several atoms, log-probabilities."""
+
+    def __init__(self, weights: Weights, head: Head, device: str) -> None:
+        super().__init__(weights, device, stream_mask(weights, head))
+        self.head = head
+        self.support = torch.linspace(head.v_min, head.v_max, head.atoms, device=device)
+
+    def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        output = super().forward(x, rng).unflatten(-1, (-1, self.head.atoms))
+        if self.head.dueling:
+            output = losses.dueling(output[..., :1, :], output[..., 1:, :])
+        return output.log_softmax(dim=-1) if self.head.atoms > 1 else output
+
+    def values(self, output: Tensor) -> Tensor:
+        return output.exp() @ self.support if self.head.atoms > 1 else output.squeeze(-1)
 
 
 class Actor:
-    def __init__(self, weights: Weights, device: str = "cpu") -> None:
-        self.network = MLP(weights, device)
+    def __init__(self, weights: Weights, head: Head, device: str = "cpu") -> None:
+        self.network = QNetwork(weights, head, device)
         self._device = device
 
     @torch.inference_mode()
+    def values(self, observation: Array, rng: np.random.Generator | None) -> Array:
+        output = self.network(torch.from_numpy(observation).to(self._device), rng)
+        return self.network.values(output).numpy(force=True)
+
     def act(self, observation: Array, rng: np.random.Generator | None) -> Action:
-        return int(self.network(torch.from_numpy(observation).to(self._device)).argmax())
+        return int(self.values(observation, rng).argmax())
 
 
-class Learner:
+class Learner(TorchLearner):
     def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
-        self._device = blueprint.device
-        self._rng = rng
-        self.actor = Actor(blueprint.mlp(blueprint.features, blueprint.actions, rng), self._device)
-        self._q = Trained(self.actor.network, blueprint, target=True)
+        super().__init__(blueprint, rng)
+        self.actor = Actor(blueprint.q_network(rng), blueprint.head, blueprint.device)
+        self._q = self.add_network("actor", self.actor.network, has_target=True)
+        self._rows = torch.arange(blueprint.batch_size, device=blueprint.device)
 
-    def update(self, batch: Batch) -> float:
-        observation, action, reward, next_observation, discount = tensors(batch, self._device)
-        next_q = self._q.target(next_observation)
-        loss = losses.q_learning(self._q.online(observation), action, reward, discount, next_q)
+    def update(self, batch: Batch, importance: Array | None = None) -> float:
+        observation, action, reward, next_observation, discount = self.tensors(batch)
+        online, rng = self.actor.network, self.rng
+        with torch.no_grad():
+            future = self._q.target(next_observation, rng)
+            # Double Q-learning chooses with one network, and values with the other.
+            judged = online(next_observation, rng) if self.blueprint.double else future
+            future = future[self._rows, online.values(judged).argmax(dim=1)]
+        taken = online(observation, rng)[self._rows, action]
+
+        if self.blueprint.head.atoms > 1:
+            target = losses.project(online.support, reward, discount, future.exp())
+            each = self.last_errors = losses.divergence(taken, target)
+        else:
+            target = reward + discount * future.squeeze(1)
+            each, self.last_errors = (
+                losses.huber(taken.squeeze(1), target),
+                taken.squeeze(1) - target,
+            )
+        loss = self.mean(each, importance)
         self._q.minimize(loss)
         return loss.item()
-
-    def sync_target(self) -> None:
-        self._q.sync_target()
-
-    def weights(self) -> dict[str, Weights]:
-        return {"actor": self._q.weights()}
-
-    def gauges(self) -> dict[str, float]:
-        return {}
-
-    def state_dict(self) -> State:
-        return {"actor": self._q.state_dict(), "rng": self._rng.bit_generator.state}
-
-    def load_state_dict(self, state: State) -> None:
-        self._q.load_state_dict(state["actor"])
-        self._rng.bit_generator.state = state["rng"]

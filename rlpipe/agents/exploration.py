@@ -1,49 +1,86 @@
-"""How an agent departs from its best action while it trains."""
+"""How an agent departs from its best action. `rate` is the schedule's current value."""
 
-from typing import Protocol
+from typing import cast
 
 import numpy as np
+from numpy.random import Generator
 
-from rlpipe.core.protocols import Action, Actor, Array
-from rlpipe.core.schedules import Schedule
+from rlpipe.core.protocols import Action, Actor, Array, State, ValueActor
 from rlpipe.envs.spaces import Actions
 
 
-class Exploration(Protocol):
-    @property
-    def final_epsilon(self) -> float:
-        """The share of random actions that a stored policy takes when not deterministic."""
-
-    def rate(self, steps: int, episodes: int) -> float | None: ...
-
-    def choose(
-        self, actor: Actor, observation: Array, rate: float | None, rng: np.random.Generator
-    ) -> Action: ...
-
-
-class NoExploration:
+class Exploration:
     """Leaves it to the actor, which samples if it is stochastic."""
 
-    final_epsilon = 0.0
+    def __init__(self, actions: Actions, theta: float) -> None:
+        self._actions = actions
+        self._theta = theta
+        self.end_episode()
 
-    def rate(self, steps: int, episodes: int) -> None:
-        return None
-
-    def choose(
-        self, actor: Actor, observation: Array, rate: float | None, rng: np.random.Generator
-    ) -> Action:
+    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
         return actor.act(observation, rng)
 
+    def end_episode(self) -> None:
+        pass
 
-class EpsilonGreedy:
-    def __init__(self, schedule: Schedule, actions: Actions) -> None:
-        self.final_epsilon = schedule.final
-        self.rate = schedule.at
-        self._actions = actions
+    def state_dict(self) -> State:
+        return {}
 
-    def choose(
-        self, actor: Actor, observation: Array, rate: float | None, rng: np.random.Generator
-    ) -> Action:
+    def load_state_dict(self, state: State) -> None:
+        pass
+
+
+class EpsilonGreedy(Exploration):
+    """The rate is the probability of a random action."""
+
+    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
         if rate and rng.random() < rate:
             return self._actions.random(rng)
         return actor.act(observation, rng)
+
+
+class Boltzmann(Exploration):
+    """The rate is a temperature: an action's probability follows exp(Q / rate)."""
+
+    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
+        values = cast(ValueActor, actor).values(observation, rng)
+        # Gumbel noise samples the softmax with no exponential, and is greedy at a rate of 0.
+        return int((values + rate * rng.gumbel(size=len(values))).argmax())
+
+
+class Gaussian(Exploration):
+    """The rate is the noise's deviation, for actions scaled to [-1, 1]."""
+
+    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
+        noisy = actor.act(observation, rng) + self._noise(rate, rng)
+        clipped: Array = np.minimum(np.maximum(noisy, -1), 1)
+        return clipped
+
+    def _noise(self, rate: float, rng: Generator) -> Array:
+        return rate * rng.standard_normal(self._actions.size, np.float32)
+
+
+class OrnsteinUhlenbeck(Gaussian):
+    """Gaussian steps that add up, while a share `theta` of their sum fades each step."""
+
+    def _noise(self, rate: float, rng: Generator) -> Array:
+        self._sum: Array = (1 - self._theta) * self._sum + super()._noise(rate, rng)
+        return self._sum
+
+    def end_episode(self) -> None:
+        self._sum = np.zeros(self._actions.size, np.float32)
+
+    def state_dict(self) -> State:
+        return {"sum": self._sum}
+
+    def load_state_dict(self, state: State) -> None:
+        self._sum = state["sum"]
+
+
+STRATEGIES: dict[str, type[Exploration]] = {
+    "none": Exploration,
+    "epsilon_greedy": EpsilonGreedy,
+    "boltzmann": Boltzmann,
+    "gaussian": Gaussian,
+    "ornstein_uhlenbeck": OrnsteinUhlenbeck,
+}

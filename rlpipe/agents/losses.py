@@ -1,4 +1,7 @@
-"""Losses as pure functions of tensors whose first axis is the batch."""
+"""Losses as pure functions of tensors whose first axis is the batch.
+
+Those of values are left per sample, for prioritised replay to weight.
+"""
 
 import math
 
@@ -9,12 +12,35 @@ from torch.nn import functional
 from rlpipe.agents.blueprint import LOG_STD_RANGE
 
 
-def q_learning(
-    q: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_q: Tensor
-) -> Tensor:
-    """Huber loss on the one-step error (Mnih et al. 2015)."""
-    target = reward + discount * next_q.amax(dim=1)
-    return functional.smooth_l1_loss(q.gather(1, action[:, None]).squeeze(1), target)
+def huber(q: Tensor, target: Tensor) -> Tensor:
+    """Clips the error's gradient to [-1, 1] (Mnih et al. 2015)."""
+    return functional.smooth_l1_loss(q, target, reduction="none")
+
+
+def dueling(value: Tensor, advantage: Tensor) -> Tensor:
+    """For [..., action, atom] (Wang et al. 2016, equation 9)."""
+    return value + advantage - advantage.mean(dim=-2, keepdim=True)
+
+
+def project(support: Tensor, reward: Tensor, discount: Tensor, probabilities: Tensor) -> Tensor:
+    """Moves each atom, and shares its mass among its new neighbours (Bellemare et al. 2017)."""
+    moved = (reward[:, None] + discount[:, None] * support).clamp(support[0], support[-1])
+    position = (moved - support[0]) / (support[-1] - support[0]) * (len(support) - 1)
+    below = position.nan_to_num().floor().clamp(0, len(support) - 2).long()
+    share_above = position - below
+    projected = torch.zeros_like(probabilities)
+    projected.scatter_add_(1, below, probabilities * (1 - share_above))
+    return projected.scatter_add_(1, below + 1, probabilities * share_above)
+
+
+def divergence(log_probabilities: Tensor, target: Tensor) -> Tensor:
+    """Kullback and Leibler's, which is also the priority in Rainbow."""
+    return functional.kl_div(log_probabilities, target, reduction="none").sum(dim=1)
+
+
+def smoothed(action: Tensor, noise: Tensor, noise_limit: float) -> Tensor:
+    """Target policy smoothing (Fujimoto et al. 2018, equation 14)."""
+    return (action + noise.clamp(-noise_limit, noise_limit)).clamp(-1, 1)
 
 
 def squashed_gaussian(head: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,7 +61,7 @@ def soft_target(
 
 
 def critic(q: Tensor, target: Tensor) -> Tensor:
-    return 0.5 * functional.mse_loss(q, target)
+    return 0.5 * (q - target) ** 2
 
 
 def soft_actor(q: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:

@@ -2,29 +2,57 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlpipe.agents.blueprint import ADAM_BETAS, ADAM_EPSILON, Blueprint
-from rlpipe.core.protocols import Array, Batch, State, Weights
+from rlpipe.agents.blueprint import ADAM_BETAS, ADAM_EPSILON, Blueprint, layer_count
+from rlpipe.core.protocols import Array, State, Weights
+
+
+class Dense(nn.Module):
+    """With sigmas among its weights, it is a factorised noisy layer (Fortunato et al. 2018)."""
+
+    weight: Tensor
+    bias: Tensor
+    weight_sigma: Tensor
+    bias_sigma: Tensor
+
+    def __init__(self, weights: Weights, device: str, mask: Array | None) -> None:
+        super().__init__()
+        for name, array in weights.items():
+            self.register_parameter(name, nn.Parameter(torch.tensor(array, device=device)))
+        self._is_noisy = "weight_sigma" in weights
+        self._mask = None if mask is None else torch.tensor(mask, device=device)
+
+    def forward(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if self._is_noisy and rng:
+            drawn = torch.from_numpy(rng.standard_normal(sum(weight.shape), np.float32)).to(
+                x.device
+            )
+            for_outputs, for_inputs = (drawn.sign() * drawn.abs().sqrt()).split(list(weight.shape))
+            weight = weight + self.weight_sigma * torch.outer(for_outputs, for_inputs)
+            bias = bias + self.bias_sigma * for_outputs
+        return nn.functional.linear(x, weight if self._mask is None else weight * self._mask, bias)
 
 
 class MLP(nn.ModuleList):
-    """Dense layers with ReLU between them."""
+    """Dense layers with ReLU between them. Without `rng`, noisy layers use their mean weights."""
 
-    def __init__(self, weights: Weights, device: str = "cpu") -> None:
+    def __init__(self, weights: Weights, device: str, last_mask: Array | None = None) -> None:
         super().__init__()
-        for index in range(len(weights) // 2):
-            fan_out, fan_in = weights[f"{index}.weight"].shape
-            self.append(nn.Linear(fan_in, fan_out, device="meta"))  # draws no random numbers
-        self.to_empty(device=device)
-        load_weights(self, weights)
+        count = layer_count(weights)
+        for index in range(count):
+            prefix = f"{index}."
+            own = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+            self.append(Dense(own, device, last_mask if index == count - 1 else None))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         *hidden, last = self
         for layer in hidden:
-            x = layer.forward(x).relu_()
-        output: Tensor = last.forward(x)
+            x = layer.forward(x, rng).relu_()
+        output: Tensor = last.forward(x, rng)
         return output
 
 
@@ -36,6 +64,7 @@ class Trained:
         self.target = copy.deepcopy(network).requires_grad_(False) if target else nn.Identity()
         self.parameters = list(network.parameters())
         self._target_parameters = list(self.target.parameters())
+        self.updates = 0
         self._blueprint = blueprint
         self._adam = torch.optim.Adam(
             self.parameters, blueprint.step_size, ADAM_BETAS, ADAM_EPSILON, fused=True
@@ -51,29 +80,35 @@ class Trained:
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient.contiguous()
         self._adam.step()
+        self.updates += 1
 
     @torch.no_grad()
     def sync_target(self) -> None:
-        for target, online in zip(self._target_parameters, self.parameters, strict=True):
+        for target, online in zip(self._target_parameters, self.parameters, strict=False):
             target.lerp_(online, self._blueprint.rho)
 
     def weights(self) -> Weights:
         return weights_of(self.online)
 
     def state_dict(self) -> State:
-        moments = {name: self._adam.state.get(p) for name, p in self.online.named_parameters()}
-        started = {name: state for name, state in moments.items() if state}
+        def moment(key: str) -> Weights:
+            return {
+                name: _copy(self._adam.state[p][key] if self.updates else torch.zeros_like(p))
+                for name, p in self.online.named_parameters()
+            }
+
         return {
             "weights": self.weights(),
             "target": weights_of(self.target),
-            "updates": max((int(state["step"]) for state in started.values()), default=0),
-            "first_moment": {name: _copy(state["exp_avg"]) for name, state in started.items()},
-            "second_moment": {name: _copy(state["exp_avg_sq"]) for name, state in started.items()},
+            "updates": self.updates,
+            "first_moment": moment("exp_avg"),
+            "second_moment": moment("exp_avg_sq"),
         }
 
     def load_state_dict(self, state: State) -> None:
         load_weights(self.online, state["weights"])
         load_weights(self.target, state["target"])
+        self.updates = state["updates"]
         adam = self._adam.state_dict()
         adam["state"] = {
             index: {
@@ -82,7 +117,6 @@ class Trained:
                 "exp_avg_sq": torch.tensor(state["second_moment"][name]),
             }
             for index, (name, _) in enumerate(self.online.named_parameters())
-            if state["updates"]
         }
         self._adam.load_state_dict(adam)
 
@@ -93,10 +127,6 @@ def weights_of(network: nn.Module) -> Weights:
 
 def load_weights(network: nn.Module, weights: Weights) -> None:
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-
-def tensors(batch: Batch, device: str) -> list[Tensor]:
-    return [torch.from_numpy(column).to(device) for column in batch]
 
 
 def _copy(tensor: Tensor) -> Array:

@@ -1,28 +1,20 @@
 """Makes the parts of a run from its config. Nothing here writes a file."""
 
 import logging
-import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rlpipe.agents.blueprint import Blueprint
-from rlpipe.agents.exploration import EpsilonGreedy, Exploration, NoExploration
-from rlpipe.agents.off_policy import OffPolicyAgent
 from rlpipe.config import targets
+from rlpipe.config.algorithms import ALGORITHMS
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.events import Callback
-from rlpipe.core.schedules import Schedule
-from rlpipe.core.seeds import generator
-from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, make_env, own_step_limit
-from rlpipe.envs.normalize import Moments, RewardScale
 from rlpipe.envs.spaces import action_kind
-from rlpipe.pipeline.backends import has_cuda, make_learner, replay_class
+from rlpipe.pipeline.backends import has_cuda
 from rlpipe.pipeline.policy import Snapshot
 
-_ACTION_KINDS = {"dqn": "Discrete", "sac": "bounded Box"}
+_ACTION_KINDS = {name: algorithm.actions for name, algorithm in ALGORITHMS.items()}
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +25,13 @@ def choose_backend(config: Config) -> tuple[str, str, str]:
         raise ConfigError("backend=fused runs on a CPU only. Use backend=torch with device=cuda.")
     if config.device == "cuda" and not has_cuda():
         raise ConfigError("device=cuda: torch finds no GPU here. Use device=cpu.")
-    if config.backend == "torch":
+    torch_only = [f"agent.{key}" for key in ("noisy", "categorical") if getattr(config.agent, key)]
+    if torch_only and config.backend == "fused":
+        raise ConfigError(f"backend=fused lacks {' and '.join(torch_only)}. Use backend=auto.")
+    if torch_only or config.backend == "torch":
         device = "cuda" if config.device != "cpu" and has_cuda() else "cpu"
-        return "torch", device, "backend=torch was asked for"
+        reason = f"{torch_only[0]} needs it" if torch_only else "backend=torch was asked for"
+        return "torch", device, reason
     if config.device == "cuda":
         return "torch", "cuda", "device=cuda needs it"
     if config.threads > 1:
@@ -92,67 +88,6 @@ def _env(
     own_step_limit(config.env.id)  # explains an unknown id
     wrap = [partial(targets.create, key, spec) for spec in wrappers]
     return make_env(config.env.id, kwargs, wrap, limit)
-
-
-def agent(config: Config, seed: int, collector: Collector) -> OffPolicyAgent:
-    features, actions, options = collector.observations.size, collector.actions, config.agent
-    blueprint = Blueprint(
-        features=features,
-        actions=actions.size,
-        hidden=tuple(options.hidden),
-        batch_size=config.train.batch_size,
-        step_size=options.step_size,
-        gradient_limit=options.gradient_limit or math.inf,
-        gradient_clip=options.gradient_clip,
-        rho=options.rho,
-        device=config.device,
-    )
-    exploration: Exploration = NoExploration()
-    if config.exploration.name == "epsilon_greedy":
-        plan = config.exploration
-        schedule = Schedule(plan.schedule, plan.start, plan.end, plan.decay, plan.unit)
-        exploration = EpsilonGreedy(schedule, actions)
-    return OffPolicyAgent(
-        learner=make_learner(config.backend, options.name, blueprint, generator(seed, "learner")),
-        replay=replay_class(config.backend)(
-            config.replay.capacity,
-            features,
-            actions.shape,
-            actions.dtype,
-            generator(seed, "replay"),
-        ),
-        exploration=exploration,
-        actions=actions,
-        rng=generator(seed, "exploration"),
-        discount=options.discount,
-        warmup_steps=config.train.warmup_steps,
-        batch_size=config.train.batch_size,
-        frequency=config.train.frequency,
-        gradient_steps=config.train.gradient_steps,
-        target_sync_interval=options.target_sync_interval,
-        reward_clip=config.env.reward_clip,
-        observation_moments=Moments(features) if config.env.normalize_observations else None,
-        reward_scale=RewardScale(options.discount) if config.env.normalize_rewards else None,
-    )
-
-
-def snapshots(
-    config: Config, collector: Collector, agent: OffPolicyAgent
-) -> Callable[[int], Snapshot]:
-    def snapshot(step: int) -> Snapshot:
-        moments = agent.observation_moments
-        return Snapshot(
-            agent=config.agent.name,
-            backend=config.backend,
-            step=step,
-            weights=agent.learner.weights()["actor"],
-            observation_space=collector.observations.description,
-            action_space=collector.actions.description,
-            observation_moments=moments.state_dict() if moments else None,
-            epsilon=agent.exploration.final_epsilon,
-        )
-
-    return snapshot
 
 
 def callbacks(config: Config) -> list[Callback]:

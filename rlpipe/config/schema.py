@@ -25,6 +25,7 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 Number = Annotated[float, BeforeValidator(_number)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Unit = Annotated[Literal["step", "episode"], AnyCase]
@@ -69,7 +70,7 @@ class Env(Section):
 
 
 class Agent(Section):
-    name: Annotated[Literal["dqn", "sac"], AnyCase] = "dqn"
+    name: Annotated[Literal["dqn", "rainbow", "sac", "td3", "ddpg"], AnyCase] = "dqn"
     step_size: Positive = 1e-3
     discount: Fraction = 0.99
     hidden: list[PositiveCount] = [64, 64]
@@ -77,23 +78,51 @@ class Agent(Section):
     gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
     target_sync_interval: PositiveCount = 1  # conf/agent has each agent's, and its rho
     rho: Annotated[Positive, Field(le=1)] = 1.0
-
-
-class Replay(Section):
-    name: Annotated[Literal["uniform"], AnyCase] = "uniform"
-    capacity: PositiveCount = 100_000
-
-
-class Exploration(Section):
-    name: Annotated[Literal["epsilon_greedy", "none"], AnyCase] = "none"
-    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
-    start: Fraction = 1.0
-    end: Fraction = 0.01
-    decay: PositiveCount = 10_000
-    unit: Unit = "step"
+    n_step: PositiveCount = 1
+    double: bool = False
+    dueling: bool = False
+    noisy: bool = False
+    categorical: bool = False
+    atom_size: Annotated[Count, Field(ge=2)] = 51
+    v_min: Number = 0.0
+    v_max: Number = 200.0
+    policy_delay: PositiveCount = 2
+    target_noise: NonNegative = 0.2
+    target_noise_clip: NonNegative = 0.5
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.v_min >= self.v_max:
+            raise ValueError("agent.v_min must be below agent.v_max")
+        return self
+
+
+class Replay(Section):
+    name: Annotated[Literal["uniform", "prioritized"], AnyCase] = "uniform"
+    capacity: PositiveCount = 100_000
+    alpha: Fraction = 0.6
+    beta_start: Fraction = 0.4
+    beta_end: Fraction = 1.0
+    beta_steps: PositiveCount = 100_000
+    priority_epsilon: Positive = 1e-6
+
+
+class Exploration(Section):
+    name: Annotated[
+        Literal["epsilon_greedy", "boltzmann", "gaussian", "ornstein_uhlenbeck", "none"], AnyCase
+    ] = "none"
+    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
+    start: NonNegative = 1.0
+    end: NonNegative = 0.01
+    decay: PositiveCount = 10_000
+    unit: Unit = "step"
+    theta: Fraction = 0.15
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in ("start", "end") if self.name == "epsilon_greedy" else ():
+            if getattr(self, key) > 1:
+                raise ValueError(f"exploration.{key} is a probability, so it is at most 1")
         if self.schedule == "exponential" and not (self.start and self.end):
             raise ValueError(
                 "exploration.start and exploration.end must be above 0 for an exponential schedule"
@@ -138,7 +167,7 @@ class EarlyStop(Section):
     reward_threshold: Number | None = None
     confirmations: PositiveCount = 2
     patience: PositiveCount | None = None
-    min_improvement: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 0.01
+    min_improvement: NonNegative = 0.01
     monitor: Annotated[Literal["eval", "train"], AnyCase] = "eval"
 
     @property

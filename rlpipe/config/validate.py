@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from rlpipe.config.algorithms import ALGORITHMS
 from rlpipe.config.schema import DEFAULTS, USER_MAPS, Config
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.result import snake_case
@@ -15,7 +16,7 @@ from rlpipe.core.trees import flatten, is_under
 GROUPS = ("agent", "replay", "exploration")
 _DEFAULT_VALUES = flatten(DEFAULTS)
 KEYS = (*_DEFAULT_VALUES, *USER_MAPS)
-_EXPLORATIONS = {"dqn": ("epsilon_greedy", "none"), "sac": ("none",)}
+_SOME_AGENTS_KEYS = {key for algorithm in ALGORITHMS.values() for key in algorithm.own_keys}
 # What other libraries call a key, where spelling alone would lead to the wrong one.
 _KNOWN_AS = {
     "lr": "agent.step_size",
@@ -55,8 +56,8 @@ def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
         raise _explain(error.errors()[0], flatten(shown)) from None
 
     agent, exploration = config.agent.name, config.exploration.name
-    if exploration not in _EXPLORATIONS[agent]:
-        choices = " or ".join(_EXPLORATIONS[agent])
+    if exploration not in ALGORITHMS[agent].explorations:
+        choices = " or ".join(ALGORITHMS[agent].explorations)
         raise ConfigError(
             f"exploration={exploration} does not fit {agent}. "
             f"Use {choices}, or leave the choice to agent={agent}."
@@ -66,15 +67,22 @@ def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
 
 def refuse_what_the_agent_lacks(config: Config) -> None:
     """Apart from `validate`, so that an agent that does not fit the actions is reported first."""
-    agent = config.agent.name
-    if config.exploration.name == "none":
-        if keys := _changed(config, "exploration"):
+    agent, exploration = config.agent.name, config.exploration.name
+    algorithm = ALGORITHMS[agent]
+    lacking = {f"agent={agent}": [f"agent.{k}" for k in _SOME_AGENTS_KEYS - {*algorithm.own_keys}]}
+    if exploration != "ornstein_uhlenbeck":
+        keys = ["exploration" if exploration == "none" else "exploration.theta"]
+        lacking[f"{agent} with exploration={exploration}"] = keys
+    if config.replay.name == "uniform":
+        lacking["replay=uniform"] = [f"replay.{k}" for k in DEFAULTS["replay"] if k != "capacity"]
+    for owner, sections in lacking.items():
+        if keys := _changed(config, *sections):
             raise ConfigError(
-                f"{', '.join(keys)}: {agent} with exploration=none has no exploration schedule. "
-                "Leave it at its default."
+                f"{', '.join(keys)}: {owner} has no such option. Leave it at its default."
             )
-        if agent == "dqn" and not config.eval.deterministic:
-            raise ConfigError("eval.deterministic: dqn with exploration=none is always greedy.")
+    is_stochastic = agent == "sac" or config.agent.noisy or exploration != "none"
+    if not (is_stochastic or config.eval.deterministic):
+        raise ConfigError(f"eval.deterministic: {agent} with exploration=none is always greedy.")
 
 
 def warn_about_idle_keys(config: Config) -> None:
@@ -108,6 +116,12 @@ def warn_about_idle_keys(config: Config) -> None:
             ("early_stop.confirmations", *["early_stop.monitor"] * (stop.patience is None)),
         ),
         (stop.patience is None, "early_stop.patience is not set", ("early_stop.min_improvement",)),
+        (
+            not config.agent.categorical,
+            "agent.categorical is off",
+            ("agent.atom_size", "agent.v_min", "agent.v_max"),
+        ),
+        (not config.agent.target_noise, "agent.target_noise is 0", ("agent.target_noise_clip",)),
         (config.agent.gradient_limit is None, "there is no limit", ("agent.gradient_clip",)),
         (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
     ]

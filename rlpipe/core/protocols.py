@@ -39,13 +39,21 @@ class Actor(Protocol):
         """Sample an action with `rng`, or take the best one without."""
 
 
+class ValueActor(Actor, Protocol):
+    def values(self, observation: Array, rng: np.random.Generator | None) -> Array:
+        """Of each action."""
+
+
 class Learner(Stateful, Protocol):
     @property
     def actor(self) -> Actor:
         """Acts with the current weights."""
 
-    def update(self, batch: Batch) -> float:
-        """Take one gradient step, and return the loss."""
+    def update(self, batch: Batch, importance: Array | None = None) -> float:
+        """Take one gradient step, with each sample's loss so weighted, and return the loss."""
+
+    def errors(self) -> Array:
+        """How far off each sample of the last update was."""
 
     def sync_target(self) -> None: ...
 

@@ -46,11 +46,12 @@ class RewardScale:
         self._return = 0.0
         self._moments = Moments(1)
 
-    def update(self, reward: float, episode_over: bool) -> None:
+    def update(self, reward: float) -> None:
         self._return = self._discount * self._return + reward
         self._moments.update(self._return)
-        if episode_over:
-            self._return = 0.0
+
+    def end_episode(self) -> None:
+        self._return = 0.0
 
     def scale(self, rewards: Array) -> Array:
         return _clipped(rewards / self._moments.deviation)

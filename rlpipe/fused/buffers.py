@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlpipe.agents.blueprint import Blueprint
+from rlpipe.agents.blueprint import Blueprint, layer_count
 from rlpipe.core.protocols import Array, Weights
 from rlpipe.fused.lanes import BLOCK, LANES
 
@@ -37,9 +37,17 @@ class Trained(NamedTuple):
     transposed: Array  # room for one layer's matrix
 
 
+class Samples(NamedTuple):
+    """A number for each sample of a batch."""
+
+    importance: Array
+    target: Array
+    errors: Array
+
+
 def network(weights: Weights, samples: int) -> Network:
     layers, size = [], 0
-    for index in range(len(weights) // 2):
+    for index in range(layer_count(weights)):
         outputs, inputs = weights[f"{index}.weight"].shape
         rows = _round_up(inputs, BLOCK) + 1
         columns = _round_up(outputs, LANES) if outputs < 128 else _spread(outputs)

@@ -76,10 +76,10 @@ def _cache_folder() -> Path | None:
     package = Path(__file__).parent
     sources = [*sorted(package.glob("*.py")), package.parent / "agents" / "blueprint.py"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     for parent in filter(None, (_config.CACHE_DIR, package / "__pycache__", user_cache)):
-        with suppress(OSError):
-            folder = Path(parent, "rlpipe", digest)
+        with suppress(OSError, RuntimeError):  # the second if the user has no home
+            folder = Path(parent, "rlpipe", digest).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return folder

@@ -8,13 +8,14 @@ import numpy as np
 from rlpipe.agents.blueprint import Blueprint
 from rlpipe.core.protocols import Array, State, Weights
 from rlpipe.fused import buffers, mlp
-from rlpipe.fused.buffers import Adam, Trained
+from rlpipe.fused.buffers import Adam, Samples, Trained
 
 
 class FusedLearner:
     def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
         self.rng = rng
         self._blueprint = blueprint
+        self._samples = Samples(*(np.ones(blueprint.batch_size, np.float32) for _ in range(3)))
         self._with_targets: list[Trained] = []
         self._views: dict[str, dict[str, Weights]] = {}
         self._adams: dict[str, Adam] = {}
@@ -27,6 +28,11 @@ class FusedLearner:
             self._with_targets.append(net)
             self._views[name]["target"] = view(net.target.weights)
         return net
+
+    def add_critics(self, count: int) -> list[Trained]:
+        inputs = self._blueprint.features + self._blueprint.actions
+        weights = [self._blueprint.mlp(inputs, 1, self.rng) for _ in range(count)]
+        return [self.add_network(f"critic{n}", own, True) for n, own in enumerate(weights, 1)]
 
     def add_scalar(self, name: str, key: str) -> tuple[Array, Adam]:
         value, adam = np.zeros(1, np.float32), buffers.adam(1, self._blueprint)
@@ -41,6 +47,14 @@ class FusedLearner:
             "first_moment": view(adam.first_moment),
             "second_moment": view(adam.second_moment),
         }
+
+    def samples(self, importance: Array | None) -> Samples:
+        return (
+            self._samples if importance is None else self._samples._replace(importance=importance)
+        )
+
+    def errors(self) -> Array:
+        return self._samples.errors
 
     def sync_target(self) -> None:
         for net in self._with_targets:
@@ -65,7 +79,7 @@ class FusedLearner:
             self._adams[name].updates[0] = state[name]["updates"]
             for group, views in groups.items():
                 for key, view in views.items():
-                    view[...] = state[name][group].get(key, 0)  # torch's moments start absent
+                    view[...] = state[name][group][key]
 
 
 def _copies(views: Weights) -> Weights:

@@ -16,7 +16,7 @@ _NEGLIGIBLE = np.float32(1e-30)  # dead units' moments would decay into slow den
 
 
 @piece
-def _matrix(flat: Array, layer: Array) -> Array:
+def matrix(flat: Array, layer: Array) -> Array:
     start, rows, columns = layer[2], layer[3], layer[4]
     return flat[start : start + rows * columns].reshape(rows, columns)
 
@@ -37,9 +37,9 @@ def forward(network: Network) -> Array:
     """The outputs for what was fed. They are valid until the next call."""
     layers, weights, values, samples, masks = network
     for n in range(len(layers)):
-        matrix, shape = _matrix(weights, layers[n]), (samples, layers[n, 0], layers[n, 1])
+        own, shape = matrix(weights, layers[n]), (samples, layers[n, 0], layers[n, 1])
         then = Then.ADD_BIAS_AND_RECTIFY if n + 1 < len(layers) else Then.ADD_BIAS
-        multiply(values[n + 1], values[n], matrix, shape, then, matrix, masks, n > 0)
+        multiply(values[n + 1], values[n], own, shape, then, own, masks, n > 0)
     outputs: Array = values[-1]
     return outputs
 
@@ -48,10 +48,10 @@ def forward(network: Network) -> Array:
 def _back_through(net: Trained, n: int) -> None:
     """From the gradient for layer n's outputs to that for its inputs."""
     layers, weights, values, samples, masks = net.online
-    matrix, inputs, outputs = _matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
+    own, inputs, outputs = matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
     for row in range(0, inputs, BLOCK):
         for column in range(0, outputs, BLOCK):
-            lanes.transpose_block(net.transposed, column, row, matrix, row, column)
+            lanes.transpose_block(net.transposed, column, row, own, row, column)
     dx, dy, shape = net.deltas[n], net.deltas[n + 1], (samples, outputs, inputs)
     then = Then.ZERO_WHERE_INACTIVE if n > 0 else Then.NOTHING
     multiply(dx, dy, net.transposed, shape, then, values[n], masks, n + 1 < len(layers))
@@ -60,7 +60,7 @@ def _back_through(net: Trained, n: int) -> None:
 @piece
 def _weight_gradient(net: Trained, n: int) -> None:
     layers, _, values, samples, masks = net.online
-    gradient, dy = _matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
+    gradient, dy = matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
     shape = (layers[n, 0], samples, layers[n, 1])
     multiply(gradient, values[n].T, dy, shape, Then.NOTHING, dy, masks, n > 0)
     for column in range(0, layers[n, 1], LANES):
@@ -80,12 +80,17 @@ def input_gradient(net: Trained) -> Array:
 
 
 @piece
-def minimize(net: Trained) -> None:
-    """Takes `net.deltas[-1]` back to the weights, and steps them."""
+def backward(net: Trained) -> None:
+    """Takes `net.deltas[-1]` back to the weights."""
     for n in range(len(net.online.layers) - 1, -1, -1):
         _weight_gradient(net, n)
         if n > 0:
             _back_through(net, n)
+
+
+@piece
+def minimize(net: Trained) -> None:
+    backward(net)
     adam_step(net.online.weights, net.adam)
 
 

@@ -43,10 +43,11 @@ def multiply(
     for start in range(0, depth if sparse_columns else 0, _WORD):
         stop = min(start + _WORD, depth)
         _mark_nonzeros(masks, a, rows, start, stop)
+        real = -1 if stop - start == _WORD else (1 << (stop - start)) - 1  # padding can hold NaN
         now = then if stop == depth else Then.NOTHING
         for column in range(0, sparse_columns, _WORD):
             for row in range(rows):
-                _sparse_tile(out, a, b, row, column, start, masks[row], now, other)
+                _sparse_tile(out, a, b, row, column, start, masks[row] & real, now, other)
     for column in range(sparse_columns, columns, LANES):
         for row in range(0, rows, BLOCK):
             _dense_tile(out, a, b, row, column, depth, then, other)

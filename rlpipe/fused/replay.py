@@ -7,10 +7,10 @@ from rlpipe.fused.compiler import Kernel
 from rlpipe.replay.uniform import UniformReplay
 
 
-def _gather(batch: Batch, table: Array, draws: Array, stored: int) -> None:
-    features, actions = batch.observation.shape[1], batch.action.reshape(len(draws), -1)
-    for i in range(len(draws)):
-        row = table[int(draws[i] * stored)]
+def _gather(batch: Batch, table: Array, positions: Array, scale: int) -> None:
+    features, actions = batch.observation.shape[1], batch.action.reshape(len(positions), -1)
+    for i in range(len(positions)):
+        row = table[int(positions[i] * scale)]
         batch.reward[i], batch.discount[i] = row[0], row[1]
         for j in range(features):
             batch.observation[i, j] = row[2 + j]
@@ -25,13 +25,16 @@ _gather_indices, _gather_vectors = Kernel(_gather), Kernel(_gather)
 class FusedReplay(UniformReplay):
     """Draws what `UniformReplay` would, into a batch that the next call overwrites."""
 
-    _draws = np.zeros(0)
+    _size = 0
 
     def sample(self, size: int) -> Batch:
-        if len(self._draws) != size:
-            self._draws = np.zeros(size)
-            self._sampled = self._batch(np.zeros(size, np.intp))
-        self._rng.random(out=self._draws)
+        return self.gather(self._rng.random(size), min(self.added, self.capacity))
+
+    def gather(self, positions: Array, scale: int) -> Batch:
+        """The transitions in the slots that `positions * scale` round down to."""
+        if self._size != len(positions):
+            self._size = len(positions)
+            self._sampled = self._batch(np.zeros(self._size, np.intp))
         gather = _gather_vectors if self._action_shape else _gather_indices
-        gather(self._sampled, self._table, self._draws, min(self.added, self.capacity))
+        gather(self._sampled, self._table, positions, scale)
         return self._sampled

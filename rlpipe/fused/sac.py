@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlpipe.agents.blueprint import LOG_STD_RANGE, Blueprint
+from rlpipe.agents.blueprint import LOG_STD_RANGE, Blueprint, Head
 from rlpipe.core.protocols import Action, Array, Batch, Weights
-from rlpipe.fused import buffers, mlp
-from rlpipe.fused.buffers import Adam, Network, Trained
+from rlpipe.fused import buffers, critics, mlp
+from rlpipe.fused.buffers import Adam, Network, Samples, Trained
 from rlpipe.fused.compiler import Kernel, piece
 from rlpipe.fused.learner import FusedLearner
 
@@ -29,7 +29,6 @@ class Parts(NamedTuple):
     log_temperature: Array
     temperature_adam: Adam
     sample: Sample
-    target: Array
 
 
 @piece
@@ -54,30 +53,17 @@ def _draw(sample: Sample, policy: Network, observation: Array, noise: Array) -> 
 
 
 @piece
-def _q(critic: Network, observation: Array, action: Array) -> Array:
-    mlp.feed(critic, observation, 0)
-    mlp.feed(critic, action, observation.shape[1])
-    return mlp.forward(critic)[:, 0]
-
-
-@piece
-def _update_critics(parts: Parts, batch: Batch, noise: Array, temperature: float) -> float:
-    size, sample, loss = len(noise), parts.sample, 0.0
+def _update_critics(
+    parts: Parts, batch: Batch, samples: Samples, noise: Array, temperature: float
+) -> float:
+    sample, (one, other) = parts.sample, parts.critics
     _draw(sample, parts.policy.online, batch.next_observation, noise)
-    first = _q(parts.critics[0].target, batch.next_observation, sample.action)
-    second = _q(parts.critics[1].target, batch.next_observation, sample.action)
-    for i in range(size):
+    first = critics.q(one.target, batch.next_observation, sample.action)
+    second = critics.q(other.target, batch.next_observation, sample.action)
+    for i in range(len(noise)):
         value = np.minimum(first[i], second[i]) - temperature * sample.log_prob[i]
-        parts.target[i] = batch.reward[i] + batch.discount[i] * value
-
-    for critic in parts.critics:
-        q, delta = _q(critic.online, batch.observation, batch.action), critic.deltas[-1]
-        for i in range(size):
-            error = q[i] - parts.target[i]
-            loss += error * error / 2
-            delta[i, 0] = error / size
-        mlp.minimize(critic)
-    return loss / size
+        samples.target[i], samples.errors[i] = batch.reward[i] + batch.discount[i] * value, 0
+    return critics.regress(one, batch, samples, 0.5) + critics.regress(other, batch, samples, 0.5)
 
 
 @piece
@@ -85,8 +71,8 @@ def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: 
     (size, actions), features, sample = noise.shape, observation.shape[1], parts.sample
     _draw(sample, parts.policy.online, observation, noise)
     one, other = parts.critics
-    first = _q(one.online, observation, sample.action)
-    second = _q(other.online, observation, sample.action)
+    first = critics.q(one.online, observation, sample.action)
+    second = critics.q(other.online, observation, sample.action)
     for i in range(size):  # the gradient of the lower value
         one.deltas[-1, i, 0] = first[i] <= second[i]
         other.deltas[-1, i, 0] = 1 - one.deltas[-1, i, 0]
@@ -108,9 +94,9 @@ def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: 
 
 
 @Kernel
-def _update(parts: Parts, batch: Batch, noise: Array) -> float:
+def _update(parts: Parts, batch: Batch, samples: Samples, noise: Array) -> float:
     temperature = math.exp(parts.log_temperature[0])
-    loss = _update_critics(parts, batch, noise[0], temperature)
+    loss = _update_critics(parts, batch, samples, noise[0], temperature)
     _update_policy(parts, batch.observation, noise[1], temperature)
     target_entropy = -noise.shape[2]
     parts.temperature_adam.gradient[0] = -(parts.sample.log_prob.mean() + target_entropy)
@@ -128,7 +114,7 @@ def _sample(size: int, actions: int) -> Sample:
 
 
 class Actor:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, head: Head) -> None:
         self.network = buffers.network(weights, samples=1)
         self._sample = _sample(1, self.network.layers[-1, 1] // 2)
         self._no_noise = np.zeros_like(self._sample.action)
@@ -145,20 +131,16 @@ class Learner(FusedLearner):
         features, actions, size = blueprint.features, blueprint.actions, blueprint.batch_size
         weights = blueprint.mlp(features, 2 * actions, rng)
         policy = self.add_network("actor", weights)
-        first, second = (
-            self.add_network(name, blueprint.mlp(features + actions, 1, rng), has_target=True)
-            for name in ("critic1", "critic2")
-        )
+        first, second = self.add_critics(2)
         temperature = self.add_scalar("temperature", "log")
-        target = np.zeros(size, np.float32)
-        self._parts = Parts(policy, (first, second), *temperature, _sample(size, actions), target)
+        self._parts = Parts(policy, (first, second), *temperature, _sample(size, actions))
         self._noise = np.zeros((2, size, actions), np.float32)
-        self.actor = Actor(weights)
+        self.actor = Actor(weights, blueprint.head)
         self.actor.network = self.actor.network._replace(weights=policy.online.weights)
 
-    def update(self, batch: Batch) -> float:
+    def update(self, batch: Batch, importance: Array | None = None) -> float:
         self.rng.standard_normal(dtype=np.float32, out=self._noise)
-        return _update(self._parts, batch, self._noise)
+        return _update(self._parts, batch, self.samples(importance), self._noise)
 
     def gauges(self) -> dict[str, float]:
         return {"temperature": float(np.exp(self._parts.log_temperature[0]))}

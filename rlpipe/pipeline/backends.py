@@ -8,13 +8,13 @@ from types import ModuleType
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rlpipe.agents.blueprint import Blueprint
+from rlpipe.agents.blueprint import Blueprint, Head
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Actor, Learner, Weights
 from rlpipe.replay.uniform import UniformReplay
 
 _PACKAGES = {"torch": "rlpipe.agents", "fused": "rlpipe.fused"}
-_ALGORITHMS = ("dqn", "sac")
+_ALGORITHMS = ("dqn", "sac", "td3")
 
 
 def make_learner(
@@ -24,8 +24,10 @@ def make_learner(
     return learner
 
 
-def make_actor(backend: str, agent: str, weights: Weights) -> Actor:
-    actor: Actor = _module(backend, agent).Actor(weights)
+def make_actor(backend: str, agent: str, weights: Weights, head: Head) -> Actor:
+    if backend == "fused" and (head.atoms > 1 or any("sigma" in name for name in weights)):
+        raise ConfigError("backend=fused has no noisy or categorical agents. Use backend=torch.")
+    actor: Actor = _module(backend, agent).Actor(weights, head)
     return actor
 
 

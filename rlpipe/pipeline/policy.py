@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rlpipe.agents.blueprint import Head
+from rlpipe.agents.exploration import STRATEGIES
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.files import read_archive, write_archive
 from rlpipe.core.protocols import State, Weights
@@ -37,7 +39,8 @@ class Snapshot:
     observation_space: State
     action_space: State
     observation_moments: State | None
-    epsilon: float  # the share of random actions when not deterministic
+    head: State
+    exploration: State  # `name`, final `rate` and `theta`, for when it is not deterministic
 
     @cached_property
     def sha256(self) -> str:
@@ -72,10 +75,14 @@ class Policy:
     """What `rlpipe.load_policy` returns."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._actor = make_actor(snapshot.backend, snapshot.agent, snapshot.weights)
+        self._actor = make_actor(
+            snapshot.backend, snapshot.agent, snapshot.weights, Head(**snapshot.head)
+        )
         self._observations = Observations(rebuild(snapshot.observation_space))
         self._actions = actions_for(rebuild(snapshot.action_space))
-        self._epsilon = snapshot.epsilon
+        strategy = snapshot.exploration
+        self._exploration = STRATEGIES[strategy["name"]](self._actions, strategy["theta"])
+        self._rate: float = strategy["rate"]
         self._rng = np.random.default_rng()
         self._moments = None
         if snapshot.observation_moments:
@@ -85,6 +92,7 @@ class Policy:
     def seed(self, seed: int | np.random.Generator) -> None:
         """Makes the actions taken with `deterministic=False` repeatable."""
         self._rng = np.random.default_rng(seed)
+        self._exploration.end_episode()
 
     def act(self, observation: Any, deterministic: bool = True) -> Any:
         """An action for the environment, given one observation as it leaves `env.wrappers`."""
@@ -93,8 +101,6 @@ class Policy:
             features = self._moments.standardize(features)
         if deterministic:
             action = self._actor.act(features, None)
-        elif self._rng.random() < self._epsilon:
-            action = self._actions.random(self._rng)
         else:
-            action = self._actor.act(features, self._rng)
+            action = self._exploration.choose(self._actor, features, self._rate, self._rng)
         return self._actions.decode(action)

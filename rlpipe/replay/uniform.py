@@ -25,6 +25,7 @@ class UniformReplay:
     ) -> None:
         self.capacity = capacity
         self.added = 0
+        self.importance: Array | None = None  # of the last batch's samples, if they differ
         self._rng = rng
         self._features = features
         self._action_shape, self._action_dtype = action_shape, action_dtype
@@ -67,6 +68,9 @@ class UniformReplay:
         # Scaling uniform floats is several times faster than Generator.integers.
         draws = self._rng.random(size)
         return self._batch((draws * min(self.added, self.capacity)).astype(np.intp))
+
+    def prioritize(self, errors: Array) -> None:
+        """Hears how far off the learner was on each sample of the last batch."""
 
     def rows(self, start: int, stop: int) -> dict[str, Array]:
         """Transitions by their number in the order of arrival."""

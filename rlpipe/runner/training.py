@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from rlpipe.config import build
+from rlpipe.config.build_agent import build_agent, snapshots
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
@@ -41,9 +42,9 @@ class Training:
         self._folder = folder
         env = cleanup.enter_context(build.training_env(config))
         collector = Collector(env, EpisodeSeeds(config.seed, "train"))
-        agent = build.agent(config, config.seed, collector)
+        agent = build_agent(config, config.seed, collector)
         cleanup.enter_context(thread_limit(config.backend, config.threads))
-        snapshot = build.snapshots(config, collector, agent)
+        snapshot = snapshots(config, collector, agent)
         evaluation_env = cleanup.enter_context(build.evaluation_env(config, snapshot(0)))
         self._player = Player(evaluation_env, config.seed, config.eval.deterministic, interrupt)
 
@@ -83,6 +84,8 @@ class Training:
     def restore(self) -> None:
         """Goes back to the newest whole checkpoint, if there is one."""
         self._restored = self._loop.checkpoints.restore()
+        if not self._loop.collector.episode_actions:  # perhaps because it could not be replayed
+            self._loop.agent.end_episode()
 
     def open_journal(self) -> None:
         self._journal.open()
@@ -176,7 +179,7 @@ class Training:
             episodes_completed=episodes,
             total_transitions=steps,
             avg_reward_last10=progress.mean_return(10),
-            final_exploration_rate=agent.exploration.rate(steps, episodes),
+            final_exploration_rate=agent.rate_at(steps, episodes),
             episode_rewards=list(progress.returns),
             episode_steps=list(progress.lengths),
         )

@@ -9,11 +9,43 @@ from rlpipe.agents import losses
 LOG_PEAK = -0.5 * math.log(2 * math.pi)
 
 
-def test_q_learning():
-    # Targets 1 + 0.5 * 3 and -1; errors 0.5 and 4; Huber 0.125 and 3.5.
-    q, next_q = tensor([[9.0, 2.0], [3.0, 9.0]]), tensor([[3.0, 1.0], [7.0, 8.0]])
-    loss = losses.q_learning(q, tensor([1, 0]), tensor([1.0, -1.0]), tensor([0.5, 0.0]), next_q)
-    assert loss.item() == 1.8125
+def test_huber():
+    assert losses.huber(tensor([2.0, 3.0]), tensor([2.5, -1.0])).tolist() == [0.125, 3.5]
+
+
+def test_dueling():
+    q = losses.dueling(tensor([[[10.0]]]), tensor([[[1.0], [2.0], [6.0]]]))
+    assert q.flatten().tolist() == [8, 9, 13]
+
+
+@pytest.mark.parametrize(
+    ("reward", "discount", "projected"),
+    [
+        (0, 1, [0.5, 0.25, 0.25]),  # every atom lands exactly on an atom
+        (1, 0.5, [0.25, 0.625, 0.125]),  # on 1, 2 and 3
+        (2, 0, [0, 1, 0]),
+        (9, 1, [0, 0, 1]),
+        (-9, 1, [1, 0, 0]),
+    ],
+)
+def test_project(reward, discount, projected):
+    arguments = (
+        tensor([0.0, 2, 4]),
+        tensor([reward]),
+        tensor([discount]),
+        tensor([[0.5, 0.25, 0.25]]),
+    )
+    assert losses.project(*arguments)[0].tolist() == projected
+
+
+def test_divergence():
+    predicted, target = tensor([[0.25, 0.25, 0.5]] * 2), tensor([[0.5, 0.5, 0], [0.25, 0.25, 0.5]])
+    assert losses.divergence(predicted.log(), target).tolist() == pytest.approx([math.log(2), 0])
+
+
+def test_smoothed():
+    action = losses.smoothed(tensor([0.0, 0.0, 0.75]), tensor([0.25, -2, 2]), noise_limit=0.5)
+    assert action.tolist() == [0.25, -0.5, 1]
 
 
 def test_squashed_gaussian():
@@ -38,7 +70,7 @@ def test_soft_target():
 
 
 def test_critic():
-    assert losses.critic(tensor([1.0, 5.0]), tensor([2.0, 2.0])).item() == (1 + 9) / 4
+    assert losses.critic(tensor([1.0, 5.0]), tensor([2.0, 2.0])).tolist() == [0.5, 4.5]
 
 
 def test_soft_actor():

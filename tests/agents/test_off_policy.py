@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+import rlpipe
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.core.trees import flatten, is_under
 from support.training import (
     AGENTS,
+    EVERY_AGENT,
     Recorder,
     env,
     last_checkpoint,
@@ -43,6 +45,24 @@ AROUND_IT = {
     "exploration.decay": "5",
     "exploration.unit": "episode",
 }
+# By the agent, and the other overrides, that they need.
+OF_SOME = {
+    ("dqn",): {"agent.double": "true", "agent.dueling": "true", "agent.n_step": "3"},
+    ("rainbow",): {
+        **dict.fromkeys(("agent.double", "agent.noisy", "agent.categorical"), "false"),
+        **{"agent.atom_size": "5", "agent.v_min": "-1", "agent.v_max": "9"},
+    },
+    ("td3",): {
+        "agent.policy_delay": "3",
+        "agent.target_noise": "1",
+        "agent.target_noise_clip": "0.1",
+    },
+    ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
+    ("dqn", "replay=prioritized", "replay.beta_steps=50"): {
+        **{"replay.alpha": "0.2", "replay.beta_start": "0", "replay.beta_end": "0.5"},
+        **{"replay.beta_steps": "5", "replay.priority_epsilon": "1"},
+    },
+}
 CHOICES = ("env.id", "agent.name", "replay.name", "exploration.name")
 NOT_LEARNING = (
     *("run", "eval", "early_stop", "gate", "checkpoint", "tracking"),
@@ -52,7 +72,7 @@ NOT_LEARNING = (
 
 def test_every_learning_option_is_tried_below():
     keys = {key for key in flatten(DEFAULTS) if not is_under(key, *NOT_LEARNING, *CHOICES)}
-    assert keys == {*IN_THE_LEARNER, *AROUND_IT}
+    assert keys == {*IN_THE_LEARNER, *AROUND_IT}.union(*OF_SOME.values())
 
 
 def idle(options, *base):
@@ -65,6 +85,30 @@ def idle(options, *base):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_option_of_a_learner_changes_the_weights(backend, agent):
     assert not idle(IN_THE_LEARNER, *AGENTS[agent], f"backend={backend}")
+
+
+@pytest.mark.parametrize("needs", OF_SOME, ids=" ".join)
+def test_every_option_of_some_agents_changes_the_weights(needs):
+    agent, *others = needs
+    quick = ("agent.step_size=0.05", "agent.target_sync_interval=7")
+    assert not idle(OF_SOME[needs], *EVERY_AGENT[agent], *quick, *others)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "agent=sac agent.double=true",
+        "agent=ddpg agent.policy_delay=3",
+        "agent=td3 exploration.theta=0.5",
+        "agent=td3 exploration=boltzmann",
+        "agent=dqn replay.alpha=0.5",
+        "agent=rainbow backend=fused",
+    ],
+)
+def test_an_option_that_the_agent_lacks_is_refused(overrides):
+    agent, option = overrides.split()
+    with pytest.raises(rlpipe.ConfigError, match=option.partition("=")[0]):
+        train(*EVERY_AGENT[agent.removeprefix("agent=")], option)
 
 
 def test_every_other_learning_option_changes_the_weights():

@@ -2,18 +2,21 @@
 
 import math
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import rlpipe
-from rlpipe.agents.blueprint import Blueprint
+from rlpipe.agents.blueprint import Blueprint, Head
 from rlpipe.core.protocols import Batch
 from rlpipe.core.trees import flatten
+from rlpipe.fused.product import Then, multiply
 from rlpipe.pipeline.backends import make_actor, make_learner, replay_class
 from support.training import AGENTS, train
 
+LEARNERS = ("dqn", "sac", "td3")
 seeded = settings(
     max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
@@ -30,13 +33,19 @@ blueprints = st.builds(
     gradient_clip=st.sampled_from(["norm", "value"]),
     rho=st.sampled_from([0.005, 0.5, 1.0]),
     device=st.just("cpu"),
+    double=st.booleans(),
+    head=st.builds(Head, dueling=st.booleans()),
+    twin=st.booleans(),
+    policy_delay=st.sampled_from([1, 2]),
+    target_noise=st.sampled_from([0.0, 0.4]),
+    target_noise_clip=st.just(0.5),
 )
 
 
 def random_batch(agent, blueprint, rng):
     size, features, actions = blueprint.batch_size, blueprint.features, blueprint.actions
     action = rng.integers(actions, size=size)
-    if agent == "sac":
+    if agent != "dqn":
         action = rng.uniform(-1, 1, (size, actions)).astype(np.float32)
     return Batch(
         observation=rng.standard_normal((size, features), np.float32),
@@ -52,17 +61,20 @@ def pair(agent, blueprint):
     return [make_learner(name, agent, blueprint, np.random.default_rng(0)) for name in backends]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", LEARNERS)
 @seeded
-@given(blueprint=blueprints)
-def test_losses_gradients_and_weights_agree(agent, blueprint):
+@given(blueprint=blueprints, weighted=st.booleans())
+def test_losses_gradients_and_weights_agree(agent, blueprint, weighted):
     reference, fused = pair(agent, blueprint)
     rng = np.random.default_rng(1)
     for _ in range(3):
         fused.load_state_dict(reference.state_dict())  # so that rounding does not build up
         before = flatten(reference.state_dict())
         batch = random_batch(agent, blueprint, rng)
-        assert fused.update(batch) == pytest.approx(reference.update(batch), rel=1e-4)
+        importance = rng.random(blueprint.batch_size, np.float32) if weighted else None
+        loss = reference.update(batch, importance)
+        assert fused.update(batch, importance) == pytest.approx(loss, rel=1e-4)
+        assert fused.errors() == pytest.approx(reference.errors(), abs=1e-4)
         fused.sync_target()
         reference.sync_target()
 
@@ -79,7 +91,7 @@ def test_losses_gradients_and_weights_agree(agent, blueprint):
             assert error <= (1e-3 if "moment" in key else 2e-2) * change + rounding, key
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", LEARNERS)
 @seeded
 @given(blueprint=blueprints, explore=st.booleans())
 def test_actions_agree(agent, blueprint, explore):
@@ -104,7 +116,7 @@ def test_a_clamped_deviation_gets_no_gradient(log_std):
         assert deviation == 0
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", LEARNERS)
 @pytest.mark.parametrize("column", ["observation", "reward", "next_observation"])
 def test_a_nan_reaches_the_loss(agent, column):
     blueprint = Blueprint(4, 2, (64, 64), 8, 1e-3, 1.0, "value", 1.0)
@@ -143,6 +155,19 @@ def test_a_policy_loads_on_the_other_backend(agent, backend):
 def test_weights_that_do_not_fit_are_refused_before_any_kernel_reads_them():
     weights = Blueprint(3, 2, (8,), 1, 1e-3, 1.0, "norm", 1.0).mlp(3, 2, np.random.default_rng(0))
     with pytest.raises(ValueError, match="do not fit"):
-        make_actor("fused", "dqn", weights).act(np.zeros(300, np.float32), None)
+        make_actor("fused", "dqn", weights, Head()).act(np.zeros(300, np.float32), None)
     with pytest.raises(ValueError, match="do not fit"):
-        make_actor("fused", "dqn", weights | {"1.weight": np.zeros((2, 900), np.float32)})
+        make_actor("fused", "dqn", weights | {"1.weight": np.zeros((2, 900), np.float32)}, Head())
+
+
+def test_padding_is_never_taken_for_a_unit():
+    # Overflow leaves NaN in padding, whose rows in the next layer's matrix do not exist.
+    a, b = np.full((4, 32), np.nan, np.float32), np.ones((32, 64), np.float32)
+    a[:, :17] = 1
+    out, masks = np.zeros((4, 64), np.float32), np.zeros(4, np.int64)
+
+    def product(out, a, b, masks):
+        multiply(out, a, b, (4, 17, 64), Then.NOTHING, b, masks, True)
+
+    numba.njit(product)(out, a, b, masks)
+    assert (out == 17).all()

@@ -23,6 +23,12 @@ AGENTS = {
     "dqn": ("agent.target_sync_interval=7", "exploration.decay=40"),
     "sac": ("agent=sac", "+env.kwargs.continuous=true"),
 }
+EVERY_AGENT = {
+    **AGENTS,
+    "rainbow": ("agent=rainbow", "agent.v_max=12"),
+    "td3": ("agent=td3", "+env.kwargs.continuous=true"),
+    "ddpg": ("agent=ddpg", "+env.kwargs.continuous=true"),
+}
 
 
 def tiny(*overrides):

@@ -1,0 +1,2 @@
+# Actions by a softmax of their values, at a temperature that follows the schedule.
+name: boltzmann

@@ -1,0 +1,2 @@
+# Transitions with large errors are sampled more often.
+name: prioritized

@@ -1,0 +1,52 @@
+"""What torch learners share: named networks, their target updates, and their state."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlpipe.agents.blueprint import Blueprint
+from rlpipe.agents.networks import Trained
+from rlpipe.core.protocols import Array, Batch, State, Weights
+
+
+class TorchLearner:
+    def __init__(self, blueprint: Blueprint, rng: np.random.Generator) -> None:
+        self.blueprint = blueprint
+        self.rng = rng
+        self.last_errors = torch.zeros(blueprint.batch_size)
+        self._parts: dict[str, Trained] = {}
+
+    def add_network(self, name: str, network: nn.Module, has_target: bool = False) -> Trained:
+        self._parts[name] = Trained(network, self.blueprint, has_target)
+        return self._parts[name]
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.blueprint.device)
+
+    def tensors(self, batch: Batch) -> list[Tensor]:
+        return [self.tensor(column) for column in batch]
+
+    def mean(self, losses: Tensor, importance: Array | None) -> Tensor:
+        return (losses if importance is None else losses * self.tensor(importance)).mean()
+
+    def errors(self) -> Array:
+        return self.last_errors.abs().numpy(force=True)
+
+    def sync_target(self) -> None:
+        for part in self._parts.values():
+            part.sync_target()
+
+    def gauges(self) -> dict[str, float]:
+        return {}
+
+    def weights(self) -> dict[str, Weights]:
+        return {name: part.weights() for name, part in self._parts.items()}
+
+    def state_dict(self) -> State:
+        parts = {name: part.state_dict() for name, part in self._parts.items()}
+        return {**parts, "rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+        self.rng.bit_generator.state = state["rng"]
