@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
 KEY_TAG = "rlpipe.run_key"
 FOLDER_TAG = "rlpipe.run_dir"
 _PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
+_RIVAL_SECONDS = 30.0  # how long another job's creating of the tables counts as progress
 _DEFAULTS = {
     "MLFLOW_ALLOW_FILE_STORE": "true",  # only ever by the user's own URI
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -39,7 +41,7 @@ def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowCl
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     if uri.startswith("postgresql"):
-        return _open_postgresql(uri)
+        return _open_postgresql(uri, on_wait)
     file = sqlite_file(uri)
     if file and not file.exists():
         _create_sqlite(file, on_wait)
@@ -66,13 +68,18 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
     on_wait()
 
 
-def _open_postgresql(uri: str) -> MlflowClient:
+def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
     """Its migrations are transactions, which survive a kill. Rivals need a lock."""
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    lock = sqlalchemy.func.pg_try_advisory_xact_lock(zlib.crc32(b"rlpipe"))
+    stuck_at = time.monotonic() + _RIVAL_SECONDS
     with engine.begin() as connection:
-        if not sqlalchemy.inspect(connection).has_table("alembic_version"):
-            lock = sqlalchemy.func.pg_advisory_xact_lock(zlib.crc32(b"rlpipe"))
-            connection.execute(sqlalchemy.select(lock))
+        while not sqlalchemy.inspect(connection).has_table("alembic_version"):
+            if connection.scalar(sqlalchemy.select(lock)):
+                break
+            if time.monotonic() < stuck_at:
+                on_wait()
+            time.sleep(1)
         return MlflowClient(uri)
 
 

@@ -38,7 +38,6 @@ class Uploader:
         from rlpipe.tracking.study_mirror import StudyMirror
 
         gc.freeze()  # or every full collection walks all that MLflow imported
-        self._starting = False
         self._progress()
         mirror: Mirror | StudyMirror | None = None
         files_sent_at = -_FILES_SECONDS
@@ -47,6 +46,7 @@ class Uploader:
             try:
                 if mirror is None:
                     client = open_store(self._uri, on_wait=self._progress)
+                    self._starting = False
                     mirror = (
                         StudyMirror(self._folder, client, self._progress)
                         if isinstance(self._folder, StudyFolder)
@@ -61,7 +61,7 @@ class Uploader:
                     mirror.send_outcome()
                     return True
             except Exception as error:  # whatever failed, a new mirror picks up where MLflow is
-                mirror = None
+                mirror, self._starting = None, False
                 # Sending the same files again is no progress, or the wait would never end.
                 self._repeating |= only_files_left
                 if last_round:
@@ -82,12 +82,14 @@ class Uploader:
     def _listen(self) -> None:
         parent = os.getppid()  # a fork of the parent would hold stdin open
         while os.getppid() == parent:
+            worked = time.process_time()
             if select.select([sys.stdin], [], [], 0.5)[0]:
                 if not os.read(sys.stdin.fileno(), 1):
                     break
                 self._progressed_at = time.monotonic()
                 self._finishing.set()
-            elif self._starting:  # slow on a crowded machine, and no fault of the store's
+            elif self._starting and time.process_time() > worked + 0.005:
+                # Imports and migrations are slow on a crowded machine, but they are no hang.
                 self._progress()
         os._exit(1)
 
