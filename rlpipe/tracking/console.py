@@ -31,11 +31,11 @@ class Console(Callback):
         self._budget = budget
         self._log_frequency = log_frequency
         self._bar: ProgressBar | None = None
-        self._first_step = 0
-        self._started = time.monotonic()
+        self._last_step = 0
+        self._last_time = time.monotonic()
 
     def on_training_start(self, event: TrainingStartEvent) -> None:
-        self._first_step, self._started = event.total_steps, time.monotonic()
+        self._last_step, self._last_time = event.total_steps, time.monotonic()
         verb = f"Continuing from step {event.total_steps:,}:" if event.total_steps else "Training"
         say(f"{verb} {self._title}, seed {event.seed}, {event.backend} backend, in {event.run_dir}")
         if sys.stdout.isatty():
@@ -46,7 +46,9 @@ class Console(Callback):
 
     def on_episode(self, event: EpisodeEvent) -> None:
         if self._bar is None and event.episode % self._log_frequency == 0:
-            speed = (event.total_steps - self._first_step) / (time.monotonic() - self._started)
+            now = time.monotonic()
+            speed = (event.total_steps - self._last_step) / (now - self._last_time)
+            self._last_step, self._last_time = event.total_steps, now
             loss = "-" if event.average_loss is None else f"{event.average_loss:.3g}"
             say(
                 f"step {event.total_steps:>9,}  episode {event.episode:>5,}  "
