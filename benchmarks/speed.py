@@ -49,8 +49,10 @@ def measure(name: str, folder: str) -> dict[str, list[float]]:
     """Microseconds per step. Systems take turns, so that a slow minute slows them all."""
     costs: dict[str, list[float]] = {system: [] for system in LONG[name]}
     cpu_seconds("fused", name, SHORT, folder)  # creates the store and the kernels' cache
-    for _ in range(REPEATS):
+    for repeat in range(REPEATS):
         for system, steps in LONG[name].items():
+            if repeat and system == "sbx":  # it compiles anew in every run, and is far behind
+                continue
             short, long = (cpu_seconds(system, name, n, folder) for n in (SHORT, steps))
             costs[system].append((long - short) / (steps - SHORT) * 1e6)
     return costs

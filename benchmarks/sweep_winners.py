@@ -115,4 +115,4 @@ def main(seeds: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or list(range(1, 9)))
+    main([int(seed) for seed in sys.argv[1:]] or [1, 2, 3, 4, 5])

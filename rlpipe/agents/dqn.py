@@ -20,7 +20,7 @@ class QNetwork(MLP):
         self.support = torch.linspace(head.v_min, head.v_max, head.atoms, device=device)
 
     def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
-        output = super().forward(x, rng).unflatten(-1, (-1, self.head.atoms))
+        output = torch.unflatten(super().forward(x, rng), -1, (-1, self.head.atoms))
         if self.head.dueling:
             output = losses.dueling(output[..., :1, :], output[..., 1:, :])
         return output.log_softmax(dim=-1) if self.head.atoms > 1 else output

@@ -28,10 +28,9 @@ class Dense(nn.Module):
     def forward(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
         weight, bias = self.weight, self.bias
         if self._is_noisy and rng:
-            drawn = torch.from_numpy(rng.standard_normal(sum(weight.shape), np.float32)).to(
-                x.device
-            )
-            for_outputs, for_inputs = (drawn.sign() * drawn.abs().sqrt()).split(list(weight.shape))
+            drawn = rng.standard_normal(sum(weight.shape), np.float32)
+            noise = torch.from_numpy(np.sign(drawn) * np.sqrt(np.abs(drawn))).to(x.device)
+            for_outputs, for_inputs = noise[: len(bias)], noise[len(bias) :]
             weight = weight + self.weight_sigma * torch.outer(for_outputs, for_inputs)
             bias = bias + self.bias_sigma * for_outputs
         return nn.functional.linear(x, weight if self._mask is None else weight * self._mask, bias)

@@ -84,6 +84,14 @@ def read_value(key: str, text: str) -> Any:
     return values["value"]
 
 
+def resolve(text: str) -> Any:
+    """With ${oc.env:...} filled in."""
+    try:
+        return OmegaConf.create({"value": text}).value
+    except OmegaConfBaseException as error:
+        raise ConfigError(scrub(str(error).splitlines()[0])) from None
+
+
 def first_comment(path: Path) -> str:
     comment = re.search(r"^#\s*([^@\s].*)", read_yaml(path)[0], re.MULTILINE)
     return comment[1] if comment else ""

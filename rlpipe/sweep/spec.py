@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import BeforeValidator, Field, ValidationError
 
 from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import DEFAULTS, AnyCase, Count, PositiveCount, Section
-from rlpipe.config.user_files import first_comment, read_plain, read_value
+from rlpipe.config.user_files import first_comment, read_plain, read_value, resolve
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.result import snake_case
 from rlpipe.core.secrets import scrub
@@ -82,9 +80,9 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
         lines = {known: line for known, line in lines.items() if not is_under(known, key)}
     for key in filter(lambda key: isinstance(values.get(key), str), _TEXT_KEYS):
         try:
-            values[key] = OmegaConf.create({key: values[key]})[key]  # resolves ${oc.env:...}
-        except OmegaConfBaseException as error:
-            raise _refusal(path, lines, key, scrub(str(error).splitlines()[0])) from None
+            values[key] = resolve(values[key])
+        except ConfigError as error:
+            raise _refusal(path, lines, key, error) from None
     try:
         spec = Spec.model_validate(values)
     except ValidationError as error:

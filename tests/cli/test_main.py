@@ -63,6 +63,7 @@ def test_output_is_plain_lines_off_a_terminal():
     assert f"Run folder  {os.path.realpath('run')}\n" in out
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()

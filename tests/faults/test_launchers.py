@@ -64,6 +64,7 @@ def test_a_requeued_job_continues_from_the_step_that_it_had_reached():
     assert result_in("grid/job")["weightsSha256"] == train("seed=1").weights_sha256
 
 
+@pytest.mark.slow
 def test_joblib_without_workers():
     assert spawn(*grid(JOBLIB[0], "hydra.launcher.n_jobs=1")).code == 0
     assert_as_alone(1, 2)

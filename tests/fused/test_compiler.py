@@ -43,6 +43,7 @@ def output(process):
     return text
 
 
+@pytest.mark.slow
 def test_one_of_several_first_runs_compiles_until_any_kernel_changes(installation):
     first_runs = [start() for _ in range(3)]
     assert sum(ANNOUNCEMENT in output(process) for process in first_runs) == 1
@@ -51,6 +52,7 @@ def test_one_of_several_first_runs_compiles_until_any_kernel_changes(installatio
     assert ANNOUNCEMENT in output(start())
 
 
+@pytest.mark.slow
 def test_a_read_only_installation_caches_in_the_users_folder(installation, tmp_path):
     (installation / "fused" / "__pycache__").touch()  # blocks root too, unlike permissions
     assert [ANNOUNCEMENT in output(start()) for _ in range(2)] == [True, False]

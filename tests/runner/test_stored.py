@@ -86,6 +86,7 @@ def test_untrusted_code_is_not_imported():
         assert "stranger:CartPole-v1" in refusal(verb, "run")
 
 
+@pytest.mark.slow
 def test_an_mlflow_run_id_stands_for_the_folder():
     store = new_store()
     first = rlpipe.train(tracked(CARTPOLE))
@@ -108,6 +109,7 @@ def test_an_mlflow_run_id_stands_for_the_folder():
     assert "not on this machine" in refusal("resume", first.run_id)
 
 
+@pytest.mark.slow
 def test_sync_sends_an_untracked_run_and_goes_on_past_a_wrong_name():
     store = new_store("other.db")
     result = train("run.dir=seed=0")
@@ -120,6 +122,7 @@ def test_sync_sends_an_untracked_run_and_goes_on_past_a_wrong_name():
     assert [value for _, value in returns] == result.episode_rewards
 
 
+@pytest.mark.slow
 def test_resume_from_another_folder_keeps_a_relative_store(monkeypatch):
     store = new_store("other.db")
     rlpipe.train(tracked(CARTPOLE, "tracking.uri=sqlite:///other.db"))

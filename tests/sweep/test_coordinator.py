@@ -44,6 +44,7 @@ def test_it_says_when_the_winner_is_no_better_or_at_an_edge():
     assert "env.kwargs.x is at the low edge" in out
 
 
+@pytest.mark.slow
 def test_rungs_give_the_weights_of_one_run_and_more_trials_repeat_none():
     file = sweep_file(pruner="hyperband", objective="area")
     assert call("sweep", file).code == 0
@@ -64,6 +65,7 @@ def test_rungs_give_the_weights_of_one_run_and_more_trials_repeat_none():
     assert len(report()["trials"]) == 6
 
 
+@pytest.mark.slow
 def test_steps_to_threshold_is_minimised():
     params = {"env.kwargs.x": {"choices": [0.3, 0.9]}}
     keys = {"params": params, "objective": "steps_to_threshold", "trials": 5, "sampler": "random"}

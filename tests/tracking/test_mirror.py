@@ -115,6 +115,7 @@ def test_provenance(done):
 @pytest.mark.parametrize(
     ("kind", "code", "status"), [("crash", 1, "FAILED"), ("SIGTERM", 75, "KILLED")]
 )
+@pytest.mark.slow
 def test_a_stopped_run_has_a_truthful_status_until_it_is_resumed(kind, code, status):
     store = new_store()
     assert spawn("train", *tracked("checkpoint.every=25", *mishap(kind, 38))).code == code
@@ -142,6 +143,7 @@ def test_sync_puts_the_status_of_a_killed_run_right():
     assert [run.info.status for run in runs(store)] == ["KILLED"]
 
 
+@pytest.mark.slow
 def test_a_diverged_run_is_failed_in_the_store_that_the_environment_names(monkeypatch):
     store = new_store("other.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///other.db")
@@ -151,6 +153,7 @@ def test_a_diverged_run_is_failed_in_the_store_that_the_environment_names(monkey
     assert not Path("mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_a_deleted_experiment_costs_only_the_copy():
     store = new_store()
     store.delete_experiment(store.create_experiment("rlpipe"))
