@@ -58,7 +58,7 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
                 for leftover in file.parent.glob(drafts):
                     leftover.unlink()
                 draft = file.with_name(f".{file.name}.draft{os.getpid()}")
-                MlflowClient(f"sqlite:///{draft}").get_experiment("0")
+                _migrated(f"sqlite:///{draft}", on_wait).get_experiment("0")
                 draft.replace(file)
         with suppress(OSError, ValueError):  # waiting counts only while the rival gets on
             before = changed_at
@@ -80,7 +80,21 @@ def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
             if time.monotonic() < stuck_at:
                 on_wait()
             time.sleep(1)
+        return _migrated(uri, on_wait)
+
+
+def _migrated(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
+    """On a busy machine, creating the tables can outlast the patience for a silent store."""
+
+    def on_statement(*_: object) -> None:
+        on_progress()
+
+    listener = (sqlalchemy.Engine, "after_cursor_execute", on_statement)
+    sqlalchemy.event.listen(*listener)
+    try:
         return MlflowClient(uri)
+    finally:
+        sqlalchemy.event.remove(*listener)
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
