@@ -28,7 +28,7 @@ def python(*arguments, **options):
 @pytest.mark.slow
 def test_a_built_wheel_trains_outside_the_checkout():
     # Built from a copy, since setuptools leaves its build folder in the source.
-    for name in ("rlpipe", "conf"):
+    for name in ("rlpipe", "conf", "sweeps"):
         shutil.copytree(ROOT / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, "source")
@@ -39,6 +39,7 @@ def test_a_built_wheel_trains_outside_the_checkout():
         return {path.relative_to(folder) for path in folder.rglob("*.py")}
 
     assert modules(Path("source/rlpipe")) < modules(Path("installed/rlpipe"))
+    assert Path("installed/rlpipe/sweeps/quick.yaml").exists()
     overrides = ["+exp=cartpole_dqn", "train.steps=300", "gate.min_return=0", "run.dir=run"]
     environment = {**os.environ, "PYTHONPATH": str(Path("installed").resolve())}
     python("-c", TRAIN, "train", *overrides, env=environment)

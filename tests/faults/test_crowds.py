@@ -44,12 +44,10 @@ def test_a_kill_while_the_sqlite_store_is_created():
 
 def test_a_kill_while_the_postgresql_store_is_created(postgres_url):
     uri = f"tracking.uri={postgres_url}"
-    with psycopg.connect(postgres_url.replace("+psycopg", ""), autocommit=True) as database:
-
-        def has(table):
-            return database.execute("SELECT to_regclass(%s)", [table]).fetchone()[0]
-
-        kill_when(lambda: has("experiments"), uri)
-        assert not has("spans")
+    with psycopg.connect(postgres_url.replace("+psycopg", "")) as database:
+        database.execute("CREATE TABLE spans ()")  # uncommitted, so a late migration waits for it
+        waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"
+        kill_when(lambda: database.execute(waiting).fetchone(), uri)
+        database.rollback()
     assert call("train", *tracked(uri)).code == 0
     assert_mirrored(open_store(postgres_url))
