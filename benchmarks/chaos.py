@@ -208,7 +208,8 @@ def strike(
 
 def outcome(folder: Path) -> dict[str, Any]:
     """Everything that two runs must agree on."""
-    from rlpipe.tracking.store import KEY_TAG, open_store
+    from rlpipe.tracking.records import KEY_TAG
+    from rlpipe.tracking.store import open_store
 
     result = json.loads((folder / "result.json").read_text())
     run_id = result.pop("runId")

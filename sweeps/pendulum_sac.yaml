@@ -1,8 +1,9 @@
 # SAC on Pendulum: step size, discount and rho.
-base: [+exp=pendulum_sac, eval.every=500]
+base: [+exp=pendulum_sac, train.steps=6000, eval.every=750, eval.episodes=10]
 objective: area
-trials: 40
+trials: 20
+confirm: {top: 3, seeds: 5}
 params:
-  agent.step_size: {low: 3e-4, high: 3e-2, log: true}
-  agent.discount: {low: 0.9, high: 0.999}
-  agent.rho: {low: 0.002, high: 0.3, log: true}
+  agent.step_size: {low: 1e-3, high: 2e-2, log: true}
+  agent.discount: {low: 0.93, high: 0.995}
+  agent.rho: {low: 0.005, high: 0.2, log: true}

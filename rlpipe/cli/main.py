@@ -121,6 +121,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # BLAS would start a thread per core on import. `threads` raises the number again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with catching_signals():
-        from rlpipe.cli import verbs
+        from rlpipe.cli import guard, verbs
 
-        return verbs.guarded(getattr(verbs, f"run_{verb}"), options)
+        return guard.guarded(getattr(verbs, f"run_{verb}"), options)

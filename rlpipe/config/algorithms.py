@@ -9,6 +9,7 @@ class Algorithm(NamedTuple):
     actions: tuple[str, ...]
     explorations: tuple[str, ...]
     own_keys: tuple[str, ...]  # beside those that every agent has
+    is_stochastic: bool = False  # whether its actor samples
 
 
 def _agent_keys(names: str) -> tuple[str, ...]:
@@ -47,7 +48,7 @@ _ASYNC = Algorithm(
 ALGORITHMS = {
     "dqn": _DQN,
     "rainbow": _DQN,
-    "sac": _DDPG._replace(module="sac"),
+    "sac": _DDPG._replace(module="sac", is_stochastic=True),
     "td3": _DDPG._replace(
         own_keys=_REPLAY + _agent_keys("policy_delay target_noise target_noise_clip")
     ),
@@ -58,6 +59,7 @@ ALGORITHMS = {
         ("Discrete", "MultiDiscrete", "bounded Box"),
         ("none",),
         _BATCHES + _agent_keys("rollout_steps epochs clip_range gae_lambda entropy_weight"),
+        is_stochastic=True,
     ),
     "async_q": _ASYNC,
     "async_sarsa": _ASYNC,

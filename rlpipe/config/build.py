@@ -15,10 +15,7 @@ from rlpipe.envs.spaces import action_kind
 from rlpipe.pipeline.policy import Snapshot
 
 _LIMIT = "max_episode_steps"  # in a stage
-_NO_AGENT_FITS = (
-    "No agent fits it: dqn needs Discrete; sac, td3 and ddpg need bounded Box; ppo takes either, "
-    "or MultiDiscrete."
-)
+_NO_AGENT_FITS = "No agent fits it: actions are Discrete, MultiDiscrete or a bounded Box."
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """No option is silently ignored: it is refused if it cannot apply, and warned of if idle."""
 
-import logging
+from collections.abc import Iterator
 
 from rlpipe.config.algorithms import ALGORITHMS
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
@@ -10,8 +10,6 @@ from rlpipe.core.trees import flatten, is_under
 
 _DEFAULT_VALUES = flatten(DEFAULTS)
 _SOME_AGENTS_KEYS = {key for algorithm in ALGORITHMS.values() for key in algorithm.own_keys}
-
-log = logging.getLogger(__name__)
 
 
 def refuse_what_the_agent_lacks(config: Config) -> None:
@@ -48,26 +46,20 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         )
     if agent == "ppo" and config.train.batch_size > config.agent.rollout_steps:
         raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
-    is_stochastic = agent in ("sac", "ppo") or config.agent.noisy or config.agent.plug_in
+    is_stochastic = ALGORITHMS[agent].is_stochastic or config.agent.noisy or config.agent.plug_in
     if not (is_stochastic or config.exploration.is_on or config.eval.deterministic):
         raise ConfigError(f"eval.deterministic: {agent} with exploration=none is always greedy.")
 
 
-def warn_about_idle_keys(config: Config) -> None:
-    train, stop = config.train, config.early_stop
+def idle_keys(config: Config) -> Iterator[str]:
+    """A warning for each."""
+    train, stop, rollout = config.train, config.early_stop, config.agent.rollout_steps
+    nothing_learned = f"train.steps={train.steps} ends within {{}}, so nothing is learned."
     if train.steps and train.steps <= train.warmup_steps:
-        log.warning(
-            "train.steps=%d ends within train.warmup_steps=%d, so nothing is learned.",
-            train.steps,
-            train.warmup_steps,
-        )
-    rollout = config.agent.rollout_steps
+        yield nothing_learned.format(f"train.warmup_steps={train.warmup_steps}")
     if config.agent.name == "ppo" and train.steps and train.steps < train.warmup_steps + rollout:
-        log.warning(
-            "train.steps=%d ends within the first agent.rollout_steps=%d, so nothing is learned.",
-            train.steps,
-            rollout,
-        )
+        yield nothing_learned.format(f"the first agent.rollout_steps={rollout}")
+
     conditions = [
         (
             config.exploration.schedule == "constant",
@@ -113,10 +105,10 @@ def warn_about_idle_keys(config: Config) -> None:
         (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
     ]
     for key, reason in idle_with_extensions(config):
-        log.warning("%s: no effect, since %s.", key, reason)
+        yield f"{key}: no effect, since {reason}."
     for holds, reason, sections in conditions:
         if holds and (keys := _changed(config, *sections)):
-            log.warning("%s: no effect, since %s.", ", ".join(keys), reason)
+            yield f"{', '.join(keys)}: no effect, since {reason}."
 
 
 def _changed(config: Config, *sections: str) -> list[str]:

@@ -22,10 +22,10 @@ from rlpipe.config.coherence import refuse_what_the_agent_lacks
 from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, USER_MAPS
 from rlpipe.config.settings import Settings
-from rlpipe.config.user_files import UserFiles, first_comment, read_yaml
+from rlpipe.config.user_files import UserFiles, first_comment
 from rlpipe.config.validate import GROUPS, KEYS, unknown_key
 from rlpipe.core.errors import ConfigError, install_extra, suggest
-from rlpipe.core.secrets import HIDDEN, scrub
+from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten, is_under
 
 PACKAGED = Path(str(files("rlpipe.conf")))
@@ -194,29 +194,3 @@ def _job_of(composed: DictConfig) -> DictConfig:
     if flatten(raw).get("tracking.experiment", "") is None:
         composed.tracking.experiment = experiment if isinstance(experiment, str) else "rlpipe"
     return composed
-
-
-def stored_settings(path: Path, overrides: Sequence[Override]) -> Settings:
-    """A run's own config with `overrides` on top. Keys newer than the run take their defaults."""
-    setup_globals()
-    stored = OmegaConf.merge(DEFAULTS, read_yaml(path)[1])
-    assert isinstance(stored, DictConfig)
-    for override in overrides:
-        key = override.key_or_group
-        if key in (*GROUPS, "exp") or override.is_delete():
-            raise ConfigError(
-                f"{override.input_line}: a stored run takes only key=value overrides."
-            )
-        try:
-            OmegaConf.update(stored, key, override.value(), force_add=True)
-        except (OmegaConfBaseException, ValueError):
-            raise ConfigError(f"{scrub(str(override.input_line))} does not fit {key}.") from None
-    if HIDDEN in (stored.tracking.get("uri") or ""):
-        stored.tracking.uri = None  # MLFLOW_TRACKING_URI may have the credentials
-    return Settings.of(stored)
-
-
-def require_credentials(settings: Settings, *sections: str) -> None:
-    for key, value in flatten(settings.config.model_dump(mode="json")).items():
-        if is_under(key, *sections) and HIDDEN in str(value):
-            raise ConfigError(f"{key} holds a credential, which was not stored. Pass it again.")

@@ -11,8 +11,8 @@ from hydra.errors import HydraException
 
 from rlpipe.config.schema import TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.result import snake_case
 from rlpipe.core.secrets import scrub
+from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
 
 _SHAPE = re.compile(r"(\+{0,2}|~)([^=]+)(?:=(.*))?", re.DOTALL)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from rlpipe.config.algorithms import ALGORITHMS
 from rlpipe.config.extension_schema import Extensions
 from rlpipe.config.fields import (
     AnyCase,
@@ -79,20 +80,7 @@ class Env(Section):
 
 
 class Agent(Pluggable):
-    name: Annotated[
-        Literal[
-            "dqn",
-            "rainbow",
-            "sac",
-            "td3",
-            "ddpg",
-            "ppo",
-            "async_q",
-            "async_sarsa",
-            "async_n_step_q",
-        ],
-        AnyCase,
-    ] = "dqn"
+    name: Annotated[Literal[*ALGORITHMS], AnyCase] = "dqn"  # type: ignore[valid-type]
     step_size: Positive = 1e-3
     discount: Fraction = 0.99
     hidden: list[PositiveCount] = [64, 64]

@@ -9,8 +9,8 @@ from pydantic_core import ErrorDetails
 from rlpipe.config.algorithms import ALGORITHMS
 from rlpipe.config.schema import DEFAULTS, USER_MAPS, Config
 from rlpipe.core.errors import ConfigError, suggest
-from rlpipe.core.result import snake_case
 from rlpipe.core.secrets import is_secret
+from rlpipe.core.text import snake_case
 from rlpipe.core.trees import flatten, is_under
 
 GROUPS = ("agent", "replay", "exploration")

@@ -14,7 +14,7 @@ from rlpipe.config.compose import Composer
 from rlpipe.config.settings import Settings, escape
 from rlpipe.config.validate import GROUPS
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.result import snake_case
+from rlpipe.core.text import snake_case
 
 # In a sweep's base these are about the study, and not about a run of its winner.
 _OF_THE_STUDY = (

@@ -73,3 +73,13 @@ def catching_signals() -> Iterator[Interrupt]:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+@contextmanager
+def blocking_signals() -> Iterator[None]:
+    """For starting a child, which inherits the mask."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

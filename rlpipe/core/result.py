@@ -1,12 +1,12 @@
 """The outcome of a run: `result.json` as Python objects."""
 
-import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from rlpipe.core.errors import Exit
+from rlpipe.core.text import camel_case, snake_case
 
 RESULT_VERSION = 1
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
@@ -99,9 +99,8 @@ class TrainResult:
     cognitive_cycles_run: int = 0
     episode_rewards: list[float]
     episode_steps: list[int]
-    extensions: dict[str, Any] = field(
-        default_factory=dict
-    )  # also attributes, and top-level in JSON
+    # These are attributes too, and at the top level in JSON.
+    extensions: dict[str, Any] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -141,14 +140,6 @@ class TrainResult:
             fields["published"] = Published(**fields["published"])
         others = {key: fields.pop(key) for key in list(fields) if key not in cls.__annotations__}
         return cls(run_dir=run_dir, extensions=others, **fields)
-
-
-def camel_case(name: str) -> str:
-    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])([A-Z])", lambda match: f"_{match[1].lower()}", name)
 
 
 def _rename(fields: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from rlpipe.agents.learner import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.envs.normalize import CLIP, Moments
 from rlpipe.envs.spaces import rebuild
-from rlpipe.pipeline.policy import Policy, Snapshot
+from rlpipe.pipeline.policy import Snapshot
 
 EXPORT_VERSION = 1
 _OPSET = 17
@@ -53,8 +53,8 @@ class _Graph(nn.Module):
 
 
 def to_onnx(snapshot: Snapshot, trust_code: bool) -> Exported:
-    policy = Policy(replace(snapshot, backend="torch"), snapshot.foreign_code * trust_code)
-    actor, seen = policy._actor, rebuild(snapshot.observation_space)
+    actor = replace(snapshot, backend="torch").make_actor(snapshot.foreign_code * trust_code)
+    seen = rebuild(snapshot.observation_space)
     if not isinstance(actor, TorchActor) or type(actor).best is TorchActor.best:
         raise ConfigError(f"{snapshot.actor} cannot be exported, since it has no `best` method.")
     actions: Any = rebuild(snapshot.action_space)
@@ -62,7 +62,7 @@ def to_onnx(snapshot: Snapshot, trust_code: bool) -> Exported:
     file, names = io.BytesIO(), ("observation", "action")
     with warnings.catch_warnings(action="ignore"):  # about constants, which are meant as such
         torch.onnx.export(
-            _Graph(actor, policy._moments, actions),
+            _Graph(actor, snapshot.make_moments(), actions),
             (torch.zeros(2, *shape),),
             file,  # type: ignore[arg-type]
             dynamo=False,  # the newer exporter takes seconds, and another dependency

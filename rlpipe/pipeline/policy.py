@@ -14,7 +14,7 @@ from rlpipe.agents.blueprint import Head
 from rlpipe.agents.exploration import Exploration, built_in
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.files import read_archive, write_archive
-from rlpipe.core.protocols import State, Weights
+from rlpipe.core.protocols import Actor, State, Weights
 from rlpipe.envs.make import Env
 from rlpipe.envs.normalize import Moments
 from rlpipe.envs.spaces import Observations, action_kind, actions_for, describe, rebuild
@@ -72,6 +72,21 @@ class Snapshot:
                 f"{min(seen)}. Use the data and the fold that it was trained with."
             )
 
+    def make_actor(self, trusted: Sequence[str]) -> Actor:
+        _check_trust(trusted, self.actor, (self.encoder or {}).get("_target_"))
+        head = Head(**self.head)
+        if not self.actor:
+            return make_actor(self.backend, self.agent, self.weights, head, self.encoder)
+        own: Actor = pkgutil.resolve_name(self.actor)(self.weights, head, "cpu", self.encoder)
+        return own
+
+    def make_moments(self) -> Moments | None:
+        if not self.observation_moments:
+            return None
+        moments = Moments(len(self.observation_moments["mean"]))
+        moments.load_state_dict(self.observation_moments)
+        return moments
+
     def to_state(self) -> State:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
@@ -95,19 +110,10 @@ class Policy:
     def __init__(self, snapshot: Snapshot, trusted: Sequence[str] = ()) -> None:
         """`trusted` names the code that it may import."""
         self._trusted, self._strategy = trusted, snapshot.exploration
-        self._check_trust(snapshot.actor, (snapshot.encoder or {}).get("_target_"))
-        weights, head, encoder = snapshot.weights, Head(**snapshot.head), snapshot.encoder
-        if snapshot.actor:
-            self._actor = pkgutil.resolve_name(snapshot.actor)(weights, head, "cpu", encoder)
-        else:
-            self._actor = make_actor(snapshot.backend, snapshot.agent, weights, head, encoder)
+        self._actor, self._moments = snapshot.make_actor(trusted), snapshot.make_moments()
         self._observations = Observations(rebuild(snapshot.observation_space))
         self._actions = actions_for(rebuild(snapshot.action_space))
         self._rng = np.random.default_rng()
-        self._moments = None
-        if snapshot.observation_moments:
-            self._moments = Moments(self._observations.size)
-            self._moments.load_state_dict(snapshot.observation_moments)
 
     def seed(self, seed: int | np.random.Generator) -> None:
         """Makes the actions taken with `deterministic=False` repeatable."""
@@ -119,16 +125,9 @@ class Policy:
         """Made on first use, so that a user's own need not be there for greedy actions."""
         if not (arguments := dict(self._strategy.get("plug_in", {}))):
             return built_in(self._strategy["name"], self._actions, self._strategy["theta"])
-        self._check_trust(target := arguments.pop("_target_"))
+        _check_trust(self._trusted, target := arguments.pop("_target_"))
         own: Exploration = pkgutil.resolve_name(target)(self._actions, **arguments)
         return own
-
-    def _check_trust(self, *names: str | None) -> None:
-        if code := [name for name in names if name and name not in self._trusted]:
-            raise ConfigError(
-                f"This policy would import {', '.join(code)}. If you trust where it came from, "
-                "add --trust-code, or trust_code=True in Python."
-            )
 
     def act(self, observation: Any, deterministic: bool = True) -> Any:
         """An action for the environment, given one observation as it leaves `env.wrappers`."""
@@ -141,3 +140,11 @@ class Policy:
             rate = self._strategy["rate"]
             action = self._exploration.choose(self._actor, features, rate, self._rng)
         return self._actions.decode(action)
+
+
+def _check_trust(trusted: Sequence[str], *names: str | None) -> None:
+    if code := [name for name in names if name and name not in trusted]:
+        raise ConfigError(
+            f"This policy would import {', '.join(code)}. If you trust where it came from, "
+            "add --trust-code, or trust_code=True in Python."
+        )

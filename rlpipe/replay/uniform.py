@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.memory import in_words, memory_left
+from rlpipe.core.limits import in_words, memory_left
 from rlpipe.core.protocols import Action, Array, Batch, State
 
 

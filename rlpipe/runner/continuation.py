@@ -16,14 +16,8 @@ from rlpipe.envs.spaces import Space
 _FIXED = (
     *("seed", "backend", "device", "threads", "env", "agent", "replay", "exploration"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
-    *(
-        "early_stop",
-        "eval.episodes",
-        "eval.deterministic",
-        "eval.env",
-        "weights.persist",
-        "extensions",
-    ),
+    *("early_stop", "eval.episodes", "eval.deterministic", "eval.env"),
+    *("weights.persist", "extensions"),
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
 _FREE = ("env.subprocess", "env.worker_timeout")

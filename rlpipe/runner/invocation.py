@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlpipe.config import build, targets
-from rlpipe.config.coherence import refuse_what_the_agent_lacks, warn_about_idle_keys
+from rlpipe.config.coherence import idle_keys, refuse_what_the_agent_lacks
 from rlpipe.config.settings import Settings
 from rlpipe.core.errors import DamagedFile, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
@@ -22,8 +22,9 @@ from rlpipe.runner import continuation
 from rlpipe.runner.shipping import publish, published_before
 from rlpipe.runner.training import Training
 from rlpipe.tracking.addresses import directions, read_link
-from rlpipe.tracking.console import closing_summary, row, say
+from rlpipe.tracking.console import say
 from rlpipe.tracking.provenance import provenance
+from rlpipe.tracking.summary import closing_summary, row
 from rlpipe.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def train(
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
 ) -> TrainResult:
+    """`quiet` leaves out the warnings about idle keys, and the closing summary."""
     with catching_signals() as interrupt, ExitStack() as cleanup:
         return _Invocation(settings, callbacks, interrupt, cleanup).run(command, quiet)
 
@@ -84,7 +86,8 @@ class _Invocation:
                 tracking.callback(self._tracker.close)
             if manifest := folder.read_manifest():
                 continuation.check_continues(self._settings, manifest, folder.path)
-            warn_about_idle_keys(self._config)
+            for warning in () if quiet else idle_keys(self._config):
+                log.warning("%s", warning)
             stored = folder.read_result()
             if stored and self._is_over(stored):
                 result = self._revisit(stored, command)
@@ -108,11 +111,8 @@ class _Invocation:
         if done := published_before(self._config, result):
             return result if result.published else self._record(replace(result, published=done))
         done = publish(self._config, result, Snapshot.load(self._folder.policy), self._tracker.uri)
-        say(
-            row(
-                "Published", f"models:/{done.model_name}@{done.alias} is now version {done.version}"
-            )
-        )
+        address = f"models:/{done.model_name}@{done.alias}"
+        say(row("Published", f"{address} is now version {done.version}"))
         return self._record(replace(result, published=done))
 
     def _is_over(self, stored: TrainResult) -> bool:

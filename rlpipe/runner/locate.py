@@ -71,11 +71,11 @@ def _on_disk(run: str | Path, uri: str | None) -> RunFolder | None:
         inside = sorted(path.parent for path in folder.path.glob(f"*/{folder.manifest.name}"))
         hint = f" Did you mean one inside it, such as {inside[-1]}?" if inside else ""
         raise ConfigError(f"{run} is neither a run folder nor an MLflow run id.{hint}")
-    from rlpipe.tracking import store
+    from rlpipe.tracking import records, store
 
     tags = store.fetch_run(resolve_uri(uri), str(run))[1].data.tags
-    if store.KEY_TAG not in tags:
+    if records.KEY_TAG not in tags:
         raise ConfigError(f"MLflow run {run} is not an rlpipe run.")
-    folder = RunFolder(tags.get(store.FOLDER_TAG, ""))
+    folder = RunFolder(tags.get(records.FOLDER_TAG, ""))
     manifest = folder.read_manifest()
-    return folder if manifest and manifest["key"] == tags[store.KEY_TAG] else None
+    return folder if manifest and manifest["key"] == tags[records.KEY_TAG] else None

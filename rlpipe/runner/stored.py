@@ -1,14 +1,14 @@
-"""What can be done with a run that exists: resume it, gate it again, load its policy, sync it."""
+"""What can be done with a run that exists: resume it, gate it again, sync it."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rlpipe.config import build, targets
-from rlpipe.config.compose import require_credentials, stored_settings
 from rlpipe.config.overrides import Override, lines, parse, quoted
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import escape
+from rlpipe.config.stored import require_credentials, stored_settings
 from rlpipe.config.validate import KEYS, unknown_key
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals

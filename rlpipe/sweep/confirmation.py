@@ -5,32 +5,16 @@ which is why the seeds that choose the winner do not also score it.
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from rlpipe.pipeline.gate import lower_bound
 from rlpipe.sweep.dispatch import Cohort, Dispatcher, delete_replay
 from rlpipe.sweep.plan import Plan, Values
 from rlpipe.tracking.console import say
 
-_ONE_SIDED = 0.975  # for a 95% interval
-
 log = logging.getLogger(__name__)
-
-
-class Estimate(NamedTuple):
-    mean: float
-    lower: float
-    upper: float
-
-    @classmethod
-    def of(cls, scores: Sequence[float]) -> "Estimate":
-        lower = lower_bound(scores, _ONE_SIDED)
-        upper = -lower_bound([-score for score in scores], _ONE_SIDED)
-        return cls(min(max(fmean(scores), lower), upper), lower, upper)
 
 
 class Confirmed(NamedTuple):

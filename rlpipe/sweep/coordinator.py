@@ -16,16 +16,18 @@ from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.core.trees import flatten
 from rlpipe.pipeline.study_folder import StudyFolder
 from rlpipe.sweep import spec
+from rlpipe.sweep.cluster import DaskPool
 from rlpipe.sweep.confirmation import Confirmation
 from rlpipe.sweep.dispatch import Dispatcher
 from rlpipe.sweep.plan import Plan
-from rlpipe.sweep.pools import DaskPool, LocalPool, Pool
+from rlpipe.sweep.pools import LocalPool, Pool
 from rlpipe.sweep.report import Report
 from rlpipe.sweep.study import open_database, open_journal, open_study
 from rlpipe.sweep.tuning import Hopeless, Tuning
 from rlpipe.tracking.addresses import directions, read_link
 from rlpipe.tracking.console import say
 from rlpipe.tracking.provenance import provenance
+from rlpipe.tracking.summary import row
 from rlpipe.tracking.tracker import Tracker
 
 
@@ -38,9 +40,8 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
     with catching_signals() as interrupt, ExitStack() as cleanup:
         tracker = Tracker(folder, base.tracking.uri, interrupt) if base.tracking.enabled else None
         database = open_database(options.storage) if options.storage else None
-        pool: Pool = LocalPool(options.workers)
-        if options.cluster:
-            pool = DaskPool(options.cluster, options.workers)
+        size = options.workers
+        pool: Pool = DaskPool(options.cluster, size) if options.cluster else LocalPool(size)
         with closing(pool):
             cleanup.enter_context(folder.locked())
             study_name = _write_manifest(plan, folder, tracker)
@@ -152,4 +153,4 @@ def _summary(
     if tracked and (link := read_link(folder)):
         rows.append(("MLflow", directions(link)))
     title = f"Interrupted: {problem}." if status == "interrupted" else f"{status.capitalize()}."
-    return "\n".join([title, *(f"  {label:<12}{text}" for label, text in rows)])
+    return "\n".join([title, *(row(label, text) for label, text in rows)])

@@ -35,6 +35,12 @@ class Cohort:
     def run_folder(self, seed: int) -> Path:
         return self.folder / f"seed={seed}"
 
+    def largest_budget(self) -> int:
+        """That any of its runs has been given, in the unit of `Plan.horizon`."""
+        manifests = (RunFolder(self.run_folder(seed)).read_manifest() for seed in self.seeds)
+        budgets = [manifest["budget"] for manifest in manifests if manifest]
+        return max((budget["steps"] or budget["episodes"] for budget in budgets), default=0)
+
     @property
     def error(self) -> str | None:
         crashed = (run for run in self.runs.values() if run.status in ("failed", "lost"))

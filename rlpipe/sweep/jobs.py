@@ -36,7 +36,7 @@ class Outcome:
 @contextmanager
 def muted() -> Iterator[None]:
     """For building parts whose warnings the plan has given once already."""
-    names = ("build", "build_learner", "coherence")
+    names = ("build", "build_learner")
     loggers = [logging.getLogger(f"rlpipe.config.{name}") for name in names]
     for logger in loggers:
         logger.disabled = True

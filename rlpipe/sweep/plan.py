@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.coherence import warn_about_idle_keys
+from rlpipe.config.coherence import idle_keys
 from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.validate import GROUPS
@@ -79,7 +79,7 @@ class Plan:
         """Runs are muted. What is idle at both ends of the space is taken to be idle throughout."""
         with suppress(ConfigError):  # values that do not go together fail their own trials
             first, last = (
-                _idle_keys(self.variants.settings(corner(self.space, end)).config)
+                list(idle_keys(self.variants.settings(corner(self.space, end)).config))
                 for end in (0, -1)
             )
             for warning in filter(last.__contains__, first):
@@ -163,9 +163,8 @@ class Plan:
     def job(self, settings: Settings, seed: int, folder: Path, rung: int, gated: bool) -> Job:
         config = settings.config
         values = {"seed": seed, "run.dir": str(folder), **_FOR_EVERY_RUN}
-        values["train.steps" if config.train.steps else "train.episodes"] = self.horizon(
-            config, rung
-        )
+        budget = "train.steps" if config.train.steps else "train.episodes"
+        values[budget] = self.horizon(config, rung)
         if not gated:
             values["gate.episodes"] = 0
         return Job(settings.replace(values), self.command, secrets.remembered())
@@ -190,20 +189,3 @@ def _value(node: Any, key: str) -> Any:
     except (LookupError, TypeError, ValueError):
         return None
     return node
-
-
-def _idle_keys(config: Config) -> list[str]:
-    """The warnings that `train` would give."""
-    warnings: list[str] = []
-
-    def hold_back(record: logging.LogRecord) -> bool:
-        warnings.append(record.getMessage())
-        return False
-
-    logger = logging.getLogger(warn_about_idle_keys.__module__)
-    logger.addFilter(hold_back)
-    try:
-        warn_about_idle_keys(config)
-    finally:
-        logger.removeFilter(hold_back)
-    return warnings

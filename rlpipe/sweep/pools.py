@@ -1,4 +1,4 @@
-"""Where jobs run: in local processes, or on a Dask cluster."""
+"""What runs jobs, and the pool of local processes that does by default."""
 
 import multiprocessing
 import os
@@ -10,11 +10,10 @@ from contextlib import suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, Protocol
+from typing import Protocol
 
-from rlpipe.core.errors import ConfigError, Interrupted
-from rlpipe.core.interrupts import SIGNALS, catching_signals
-from rlpipe.core.secrets import scrub
+from rlpipe.core.interrupts import SIGNALS, blocking_signals, catching_signals
+from rlpipe.core.limits import usable_cores
 from rlpipe.sweep.jobs import Job, Outcome, run_job
 
 _SAVE_SECONDS = 10.0
@@ -35,7 +34,7 @@ class LocalPool:
     """Long-lived workers with a pipe each, so that one's death costs only its own job."""
 
     def __init__(self, size: int | None) -> None:
-        self.size = size or _usable_cores()
+        self.size = size or usable_cores()
         self._processes: dict[Connection, BaseProcess] = {}
         self._busy: set[Connection] = set()
 
@@ -51,11 +50,8 @@ class LocalPool:
         ours, theirs = context.Pipe()
         process = context.Process(target=_work, args=(theirs,))
         resource_tracker.ensure_running()  # starting it would lift the mask
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until it has its handlers
-        try:
+        with blocking_signals():  # until it has its handlers
             process.start()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
         self._processes[ours] = process
         return ours
@@ -105,58 +101,3 @@ def _die_with_parent() -> None:
     assert parent
     parent.join()
     os._exit(1)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-class DaskPool:
-    """Dask itself moves the job of a dead worker to another."""
-
-    def __init__(self, address: str, size: int | None) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise ConfigError(
-                'cluster needs Dask. In a clone of rlpipe, run: pip install ".[dask]"'
-            ) from None
-        try:
-            self._client = distributed.Client(address, timeout=10)
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"cluster: no Dask scheduler at {scrub(address)}: {error}") from None
-        self._fixed_size = size
-        self._futures: set[Any] = set()
-        self._measure()
-
-    def _measure(self) -> None:
-        """Workers come and go, as a batch system grants them."""
-        self.size = self._fixed_size or max(sum(self._client.nthreads().values()), 1)
-
-    def submit(self, job: Job) -> object:
-        future = self._client.submit(run_job, job, pure=False)
-        self._futures.add(future)
-        return future
-
-    def collect(self, timeout: float) -> list[tuple[object, Outcome]]:
-        import distributed
-
-        with suppress(TimeoutError, distributed.client.FuturesCancelledError):
-            distributed.wait(self._futures, timeout, return_when="FIRST_COMPLETED")
-        if self._client.status != "running":
-            raise Interrupted("the Dask scheduler is gone")
-        self._measure()
-        done = {future for future in self._futures if future.done()}
-        self._futures -= done
-        return [(future, _outcome(future)) for future in done]
-
-    def close(self) -> None:
-        self._client.close()
-
-
-def _outcome(future: Any) -> Outcome:
-    try:
-        outcome: Outcome = future.result()
-    except Exception as error:
-        return Outcome("lost", error=f"{type(error).__name__}: {error}")
-    return outcome

@@ -8,9 +8,10 @@ from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.core.files import write_json, write_text
+from rlpipe.pipeline.interval import Estimate, estimate
 from rlpipe.pipeline.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.sweep import space
-from rlpipe.sweep.confirmation import Confirmed, Estimate
+from rlpipe.sweep.confirmation import Confirmed
 from rlpipe.sweep.plan import Plan, Values
 from rlpipe.tracking.console import say
 
@@ -117,7 +118,7 @@ class Report:
         }
 
     def _scored(self, scores: list[float] | None) -> dict[str, Any]:
-        mean, lower, upper = Estimate.of(scores) if scores else (None, None, None)
+        mean, lower, upper = _estimate(scores) if scores else (None, None, None)
         seeds = self._plan.spec.seed_set("score") if scores else []
         return {
             "confirmedScore": mean,
@@ -131,7 +132,7 @@ class Report:
         """Of the winner over the baseline, seed by seed."""
         assert self.confirmed
         pairs = zip(self.confirmed.best, self.confirmed.baseline, strict=True)
-        return Estimate.of([self._plan.objective.sign * (ours - theirs) for ours, theirs in pairs])
+        return _estimate([self._plan.objective.sign * (ours - theirs) for ours, theirs in pairs])
 
     def _edges(self, best: FrozenTrial) -> dict[str, str]:
         edges = {key: self._plan.space[key].edge(value) for key, value in self.values(best).items()}
@@ -153,8 +154,8 @@ class Report:
             gain = self._gain()
             verdict = "Clearly better than" if gain.lower > 0 else "NOT clearly better than"
             verdict = "WORSE than" if gain.upper < 0 else verdict
-            rows.append(("Confirmed", _interval(Estimate.of(confirmed.best)) + fresh))
-            rows.append(("Baseline", _interval(Estimate.of(confirmed.baseline)) + ", on the same"))
+            rows.append(("Confirmed", _interval(_estimate(confirmed.best)) + fresh))
+            rows.append(("Baseline", _interval(_estimate(confirmed.baseline)) + ", on the same"))
             rows.append(("Verdict", f"{verdict} the baseline: it gains {_interval(gain)}"))
         for key, edge in self._edges(best).items():
             rows.append(("Edge", f"{key} is at the {edge} edge of its range. Try a wider one."))
@@ -165,8 +166,12 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _interval(estimate: Estimate) -> str:
-    mean, lower, upper = map(_number, estimate)
+def _estimate(scores: list[float]) -> Estimate:
+    return estimate(scores, 0.975)  # on each side, for a 95% interval
+
+
+def _interval(found: Estimate) -> str:
+    mean, lower, upper = map(_number, found)
     return f"{mean} (95% interval {lower} to {upper})"
 
 

@@ -14,8 +14,8 @@ from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.user_files import first_comment, read_plain, read_value, resolve
 from rlpipe.core.errors import ConfigError, suggest
-from rlpipe.core.result import snake_case
 from rlpipe.core.secrets import scrub
+from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
 from rlpipe.sweep.space import Parameter
 

@@ -8,7 +8,7 @@ from optuna import Study, Trial
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
-from rlpipe.core.errors import ConfigError
+from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub
 from rlpipe.core.seeds import generator
 from rlpipe.sweep.plan import Plan
@@ -29,7 +29,7 @@ def open_database(url: str) -> BaseStorage:
     try:
         return RDBStorage(url, engine_kwargs={"pool_pre_ping": True})
     except ImportError as error:
-        extra = ' In a clone of rlpipe, run: pip install ".[postgres]"' * url.startswith("postgres")
+        extra = f" {install_extra('postgres')}" * url.startswith("postgres")
         cause = str(error.__cause__ or error)
         raise ConfigError(f"storage: no driver for {scrub(url)}: {cause}.{extra}") from None
     except Exception as error:  # SQLAlchemy and each driver have errors of their own

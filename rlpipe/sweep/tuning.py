@@ -72,8 +72,11 @@ class Tuning:
         except ConfigError as error:  # values that are each valid, but not together
             self._finish(trial, TrialState.FAIL, error=f"ConfigError: {error}")
             return
-        rung = min(rungs_reported + 1, plan.spec.rungs)
+        rung = max(rungs_reported, 1)
         cohort = Cohort(settings, self._folder.trial(number), plan.spec.seed_set("tune"), rung)
+        # A kill can come between a rung's report and its verdict, so a report proves no promotion.
+        if cohort.largest_budget() > plan.horizon(settings.config, rung):
+            cohort.rung += 1
         self._trials[cohort] = trial
         self._dispatcher.add(cohort)
 

@@ -17,11 +17,11 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
 from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.tracking import store, views
+from rlpipe.tracking import records, views
 from rlpipe.tracking.addresses import sqlite_file
 from rlpipe.tracking.bulk import insert_points
-from rlpipe.tracking.console import headline, outcome_rows
 from rlpipe.tracking.journal import read_records, read_series
+from rlpipe.tracking.summary import headline, outcome_rows
 
 _BATCH = 1000
 _STATUSES = {
@@ -42,7 +42,7 @@ class Mirror:
     def __init__(
         self, folder: RunFolder, client: MlflowClient, on_progress: Callable[[], None]
     ) -> None:
-        self._run, manifest = store.link_run(folder, client)
+        self._run, manifest = records.link_run(folder, client)
         self.run_id: str = self._run.info.run_id
         self._folder = folder
         self._client = client
@@ -55,7 +55,7 @@ class Mirror:
 
     def _describe(self, manifest: dict[str, Any]) -> None:
         config = yaml.safe_load(self._folder.config.read_bytes())
-        params = store.params(flatten(config))
+        params = records.params(flatten(config))
         known = self._run.data.params
         provenance = flatten(manifest["provenance"], "rlpipe.")
         self._title = f"{config['agent']['name']} on {config['env']['id']}, seed {manifest['seed']}"
@@ -70,7 +70,7 @@ class Mirror:
             "rlpipe.seed": manifest["seed"],
             "rlpipe.backend": manifest["backend"],
             "rlpipe.backend_reason": manifest["backendReason"],
-            store.FOLDER_TAG: self._folder.path,
+            records.FOLDER_TAG: self._folder.path,
         }
         # A param cannot change, so a larger budget or a new gate becomes a tag.
         for key, value in ((param.key, param.value) for param in params):
@@ -78,7 +78,7 @@ class Mirror:
             if known.get(key, value) != value or tag in self._run.data.tags:
                 tags[tag] = value
         new = [param for param in params if param.key not in known]
-        self._client.log_batch(self.run_id, params=new, tags=store.tags(tags))
+        self._client.log_batch(self.run_id, params=new, tags=records.tags(tags))
         self._send_description({})
 
     def _send_description(self, outcome: dict[str, str]) -> None:
@@ -86,16 +86,16 @@ class Mirror:
         if "Gate" in rows:  # the UI folds all but the first lines away
             rows = {"Gate": rows["Gate"], **rows}
         table = views.link(self._run.info.experiment_id, views.RUNS)
-        store.describe(self._client, self.run_id, rows, table)
+        records.describe(self._client, self.run_id, rows, table)
 
     def send_metrics(self) -> None:
-        records, offset = read_records(self._folder.journal, self._offset)
+        lines, offset = read_records(self._folder.journal, self._offset)
         latest = {key: metric.step for key, metric in self._latest.items()}
         points = [
-            Metric(key, value, record["time"], record["step"])
-            for record in records
-            for key, value in record["metrics"].items()
-            if record["step"] > latest.get(key, -1)
+            Metric(key, value, line["time"], line["step"])
+            for line in lines
+            for key, value in line["metrics"].items()
+            if line["step"] > latest.get(key, -1)
         ]
         file = sqlite_file(self._client.tracking_uri)
         for start in range(0, len(points), _BATCH):
@@ -148,7 +148,7 @@ class Mirror:
         if not result.error and "rlpipe.error" in self._run.data.tags:
             self._client.delete_tag(self.run_id, "rlpipe.error")
         new = [point for point in points if (point.key, point.step, point.value) not in sent]
-        self._client.log_batch(self.run_id, new, tags=store.tags(tags))
+        self._client.log_batch(self.run_id, new, tags=records.tags(tags))
         self._send_description({"Outcome": headline(result), **outcome_rows(result)})
         synced = replace(result, run_id=self.run_id, synced=True).to_json()
         self._client.log_text(self.run_id, json.dumps(synced, indent=2) + "\n", "result.json")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from rlpipe.core.files import replacing
 from rlpipe.core.result import TrainResult
 from rlpipe.core.text import without_mathematics
-from rlpipe.tracking.console import STOP_REASONS
+from rlpipe.tracking.summary import STOP_REASONS
 
 _MOST_DOTS = 3000
 

@@ -1,34 +1,24 @@
-"""Opens MLflow stores, experiments and runs safely when many processes do so at once."""
+"""Opens an MLflow store, safely when many processes do so at once, and looks things up in it."""
 
 import os
-import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Param, Run, RunTag
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.files import write_json
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub
-from rlpipe.core.text import as_code
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.tracking import views
-from rlpipe.tracking.addresses import LINK_VERSION, is_missing, sqlite_file
+from rlpipe.tracking.addresses import is_missing, sqlite_file
 
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
-KEY_TAG = "rlpipe.run_key"
-FOLDER_TAG = "rlpipe.run_dir"
-_NOTE, _NOTE_CHECKSUM = "mlflow.note.content", "mlflow.note.rlpipe_checksum"
-_PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
 _RIVAL_SECONDS = 30.0  # how long another job's creating of the tables counts as progress
 _DEFAULTS = {
     "MLFLOW_ALLOW_FILE_STORE": "true",  # only ever by the user's own URI
@@ -101,58 +91,6 @@ def _migrated(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
         sqlalchemy.event.remove(*listener)
 
 
-def experiment_id(client: MlflowClient, name: str) -> str:
-    if client.get_experiment_by_name(name) is None:
-        file = sqlite_file(client.tracking_uri)
-        # A server places artifacts itself. MLflow's default would follow the working folder.
-        artifacts = (file.parent / "mlruns").as_uri() if file else None
-        try:
-            kind = "mlflow.experimentKind", "custom_model_development"
-            client.create_experiment(name, artifacts, dict([kind, views.of_runs()]))
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-    experiment = client.get_experiment_by_name(name)
-    assert experiment
-    if experiment.lifecycle_stage != "active":
-        raise ConfigError(
-            f"the experiment {name} is deleted. Give `sync` another with tracking.experiment=NAME, "
-            "or set MLFLOW_TRACKING_URI to the store and run "
-            f"`mlflow experiments restore -x {experiment.experiment_id}`"
-        )
-    return str(experiment.experiment_id)
-
-
-def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, Any]]:
-    """The folder's run in this store, set running, and the folder's manifest.
-
-    The run is found by a tag that it is created with, so no kill leaves one that nobody owns.
-    """
-    manifest = folder.read_manifest()
-    assert manifest
-    tracking, key = manifest["tracking"], manifest["key"]
-    experiment = experiment_id(client, tracking["experiment"])
-    found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)
-    run = (
-        found[0]
-        if found
-        else client.create_run(
-            experiment, manifest.get("createdAt"), {KEY_TAG: key}, tracking["name"]
-        )
-    )
-    link = {
-        "formatVersion": LINK_VERSION,
-        "uri": scrub(client.tracking_uri),
-        "experiment": tracking["experiment"],
-        "experimentId": experiment,
-        "key": key,
-        "runId": run.info.run_id,
-    }
-    write_json(folder.mlflow_link, link)
-    client.update_run(run.info.run_id, "RUNNING", tracking["name"])
-    return run, manifest
-
-
 @contextmanager
 def asking(uri: str, subject: str) -> Iterator[MlflowClient]:
     """For a lookup that a command cannot go on without."""
@@ -190,30 +128,3 @@ def download(uri: str, run_id: str, names: list[str], folder: Path) -> None:
     for artifact in client.list_artifacts(run_id):
         if artifact.path in names:
             client.download_artifacts(run_id, artifact.path, str(folder))
-
-
-def params(values: dict[str, Any]) -> list[Param]:
-    """As MLflow accepts them: one that it refuses would lose the whole batch."""
-    return [Param(_key(key), str(value)[:_PARAM_LIMIT]) for key, value in values.items()]
-
-
-def tags(values: dict[str, Any]) -> list[RunTag]:
-    present = {key: value for key, value in values.items() if value is not None}
-    return [RunTag(_key(key), str(value)[:_TAG_LIMIT]) for key, value in present.items()]
-
-
-def describe(client: MlflowClient, run_id: str, rows: dict[str, str], table: str) -> None:
-    """Sets the run's description, unless a person has edited it. `table` is a link."""
-    known = client.get_run(run_id).data.tags
-    if _NOTE not in known or str(zlib.crc32(known[_NOTE].encode())) == known.get(_NOTE_CHECKSUM):
-        lines = [f"- **{label}** {as_code(text[:500])}" for label, text in rows.items()]
-        note = "\n".join([f"[Table of results]({table})", "", *lines])
-        client.log_batch(
-            run_id, tags=tags({_NOTE: note, _NOTE_CHECKSUM: zlib.crc32(note.encode())})
-        )
-
-
-def _key(key: str) -> str:
-    """A key that has to change gets a checksum, so that two never become one."""
-    safe = re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$|^$", "_", key[:250])
-    return safe if safe == key else f"{safe[:240]}-{zlib.crc32(key.encode()):08x}"

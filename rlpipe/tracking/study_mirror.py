@@ -12,7 +12,7 @@ from rlpipe.core.files import read_json
 from rlpipe.core.trees import flatten
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.pipeline.study_folder import SWEEP_VERSION, StudyFolder
-from rlpipe.tracking import store, views
+from rlpipe.tracking import records, store, views
 
 _PARENT_TAG, _NUMBER_TAG = "mlflow.parentRunId", "rlpipe.trial"
 _TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
@@ -28,12 +28,12 @@ class StudyMirror:
         self._folder = folder
         self._client = client
         self._on_progress = on_progress
-        self._parent, manifest = store.link_run(folder, client)
+        self._parent, manifest = records.link_run(folder, client)
         self.run_id: str = self._parent.info.run_id
         tags = {**manifest["tags"], **flatten(manifest["provenance"], "rlpipe.")}
         tags |= flatten(manifest["settings"], "rlpipe.sweep.")  # tags, since these may change
         client.log_batch(
-            self.run_id, params=store.params(manifest["definition"]), tags=store.tags(tags)
+            self.run_id, params=records.params(manifest["definition"]), tags=records.tags(tags)
         )
         definition, experiment = manifest["definition"], self._parent.info.experiment_id
         params = [key.removeprefix("params.") for key in definition if key.startswith("params.")]
@@ -42,7 +42,7 @@ class StudyMirror:
         with suppress(MlflowException):  # a very large space does not fit a tag
             client.set_experiment_tag(experiment, *view)
         rows = {"Sweep of": ", ".join(params), "Command": manifest["provenance"]["command"]}
-        store.describe(client, self.run_id, rows, views.link(experiment, self.run_id))
+        records.describe(client, self.run_id, rows, views.link(experiment, self.run_id))
         self._children: dict[int, str] = {}
         self._running: set[int] = set()
         self._ended: set[int] = set()
@@ -76,10 +76,10 @@ class StudyMirror:
 
     def _send_trial(self, trial: dict[str, Any], run_id: str) -> None:
         client, number, state = self._client, trial["number"], trial["state"]
-        params = store.params(trial["params"])
+        params = records.params(trial["params"])
         notes = {f"rlpipe.{key}": trial.get(key) for key in ("state", "seeds", "error", "diverged")}
         if state == "running":
-            client.log_batch(run_id, params=params, tags=store.tags(notes))
+            client.log_batch(run_id, params=params, tags=records.tags(notes))
             client.update_run(run_id, "RUNNING")
             self._running.add(number)
             return
@@ -88,7 +88,7 @@ class StudyMirror:
         points = [Metric("eval/return", value, time, step) for step, value in record["curve"]]
         if trial["value"] is not None:
             points.append(Metric("trial/value", trial["value"], time, trial["rungs"]))
-        client.log_batch(run_id, points, params, store.tags(notes))
+        client.log_batch(run_id, points, params, records.tags(notes))
         if record["traceback"]:
             client.log_text(run_id, record["traceback"], "traceback.txt")
         if state == "complete":
@@ -128,5 +128,5 @@ class StudyMirror:
         for key, value in tags.items():  # an earlier winner's verdict must not pass for this one's
             if value is None and key in self._parent.data.tags:
                 self._client.delete_tag(self.run_id, key)
-        self._client.log_batch(self.run_id, points, tags=store.tags(tags))
+        self._client.log_batch(self.run_id, points, tags=records.tags(tags))
         self._client.set_terminated(self.run_id, _STUDY_STATUSES.get(report["status"], "KILLED"))

@@ -5,14 +5,13 @@ import math
 import os
 import select
 import shlex
-import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
 
-from rlpipe.core.interrupts import SIGNALS, Interrupt
+from rlpipe.core.interrupts import Interrupt, blocking_signals
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.run_folder import RunFolder
@@ -35,9 +34,7 @@ class Tracker:
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:
-            # The child inherits the mask: a signal to the whole job must leave it to finish.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-            try:
+            with blocking_signals():  # a signal to the whole job must leave it to finish
                 self._child = subprocess.Popen(
                     [sys.executable, "-P", "-m", "rlpipe.tracking.uploader", self._folder.path],
                     # Arguments are visible to every user, and the URI may hold a password.
@@ -47,8 +44,6 @@ class Tracker:
                     stderr=subprocess.DEVNULL,
                     bufsize=0,
                 )
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return self._child
 
     def has(self, result: TrainResult) -> bool:

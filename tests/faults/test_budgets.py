@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlpipe.core.memory import memory_left
+from rlpipe.core.limits import memory_left, usable_cores
 from support.commands import refusal
 from support.processes import shell
 from support.training import Recorder, outcome, signal_at, tiny, train
@@ -43,11 +43,29 @@ def test_an_address_space_limit_counts():
     ],
 )
 def test_the_tightest_cgroup_limit_counts(listing, limits):
+    make_cgroups(listing, limits)
+    assert memory_left(Path()) == max(5000 - os.sysconf("SC_PAGE_SIZE"), 0)
+
+
+@pytest.mark.parametrize(
+    ("listing", "limits", "is_limited"),
+    [
+        ("0::/job/step", {"job/step/cpu.max": "max 100000", "job/cpu.max": "50000 100000"}, True),
+        ("0::/job", {"job/cpu.max": "max 100000"}, False),
+        ("5:cpu:/", {"cpu/cpu.cfs_quota_us": 100000, "cpu/cpu.cfs_period_us": 100000}, True),
+        ("5:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, False),
+    ],
+)
+def test_a_cgroups_quota_limits_the_cores(listing, limits, is_limited):
+    make_cgroups(listing, limits)
+    assert usable_cores(Path()) == (1 if is_limited else len(os.sched_getaffinity(0)))
+
+
+def make_cgroups(listing, limits):
     files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
     for name, content in {**files, "proc/self/cgroup": listing, "proc/self/statm": "9 1"}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{content}\n")
-    assert memory_left(Path()) == max(5000 - os.sysconf("SC_PAGE_SIZE"), 0)
 
 
 def stored_bytes(*overrides):

@@ -3,7 +3,8 @@ import pytest
 from scipy.special import betaincinv
 
 from rlpipe.pipeline.evaluation import Played
-from rlpipe.pipeline.gate import judge, lower_bound
+from rlpipe.pipeline.gate import judge
+from rlpipe.pipeline.interval import lower_bound
 from support.training import env, train
 
 ONE_TO_FIVE = Played([1.0, 2.0, 3.0, 4.0, 5.0], cut_off=0)

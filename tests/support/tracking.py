@@ -9,7 +9,8 @@ from pathlib import Path
 
 import rlpipe
 from rlpipe.tracking.journal import read_records
-from rlpipe.tracking.store import KEY_TAG, open_store
+from rlpipe.tracking.records import KEY_TAG
+from rlpipe.tracking.store import open_store
 from support.training import tiny
 
 

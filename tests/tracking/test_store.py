@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rlpipe.tracking.store import params
+from rlpipe.tracking.records import params
 from support.commands import finish, result_in, start
 from support.tracking import client, new_store, runs
 from support.training import tiny

@@ -1,0 +1,57 @@
+"""Turns exceptions and warnings into plain messages and exit codes."""
+
+import logging
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rlpipe.core.errors import CannotWrite, ConfigError, Diverged, Exit, Interrupted, WorkerFailed
+from rlpipe.core.secrets import scrub_message
+
+
+def guarded(verb: Callable[..., int], *arguments: Any) -> int:
+    """Turns what `verb` raises into a message and an exit code."""
+    try:
+        with _printing_warnings():
+            return int(verb(*arguments))
+    except ConfigError as error:
+        code, message = Exit.BAD_INPUT, f"rlpipe: {error}"
+    except Diverged as error:
+        code, message = Exit.DIVERGED, f"rlpipe: {error}"
+    except (CannotWrite, WorkerFailed) as error:
+        code, message = Exit.CRASHED, f"rlpipe: {error}"
+    except Interrupted:
+        code, message = Exit.INTERRUPTED, "rlpipe: interrupted"
+    except Exception:
+        code, message = Exit.CRASHED, traceback.format_exc().rstrip()
+    print(_plain(message), file=sys.stderr)
+    return int(code)
+
+
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    log = logging.getLogger("rlpipe")
+    before = log.handlers, log.propagate
+    log.handlers, log.propagate = [_Warnings()], False
+    usual = warnings.formatwarning
+    warnings.formatwarning = lambda *parts, **named: _plain(usual(*parts, **named))
+    try:
+        yield
+    finally:
+        log.handlers, log.propagate = before
+        warnings.formatwarning = usual
+
+
+def _plain(message: str) -> str:
+    """Gymnasium colours its warnings, even where there is no terminal."""
+    return scrub_message(re.sub(r"\x1b\[[\d;]*m", "", message))
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: the progress bar swaps `sys.stderr`, to print above itself.
+        print(f"Warning: {scrub_message(record.getMessage())}", file=sys.stderr)
