@@ -18,7 +18,8 @@ TASKS = {
     "maze 10": "+exp=gridworld_dqn env.kwargs.size=10 train.steps=20000",
     "maze 9": "+exp=gridworld_dqn env.kwargs.size=9 train.steps=12000",
     "maze 7": "+exp=gridworld_dqn env.kwargs.size=7 train.steps=6000 eval.every=1000",
-    "pendulum": "+exp=pendulum_sac train.steps=1600 train.warmup_steps=200 eval.every=0",
+    "pendulum": "agent=sac env.id=Pendulum-v1 agent.step_size=3e-3 agent.discount=0.98 "
+    "agent.rho=0.02 train.batch_size=100 train.steps=1600 train.warmup_steps=200 eval.every=0",
     "dialogue": "+exp=conversation_dqn train.steps=1500 train.warmup_steps=300 eval.every=0 "
     "exploration.decay=1000",
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 import rlpipe
 from rlpipe.cli.main import main as rlpipe_main
 
+STUDY = str(Path(__file__).resolve().with_name("study.yaml"))
 FIVE_SECOND_RUNS = [
     *("trials=8", "seeds=3", "sampler=random", "pruner=none", "confirm.top=0"),
     *("train.steps=36000", "eval.every=9000", "early_stop.reward_threshold=null"),
@@ -43,7 +44,7 @@ def workers() -> None:
     for count in (1, 2):
         with tempfile.TemporaryDirectory() as folder:
             before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-            command = ["-m", "rlpipe", "sweep", "quick", *FIVE_SECOND_RUNS, f"workers={count}"]
+            command = ["-m", "rlpipe", "sweep", STUDY, *FIVE_SECOND_RUNS, f"workers={count}"]
             subprocess.check_output([sys.executable, *command], cwd=folder, env=environment)
             walls.append(time.monotonic() - started)
             cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
@@ -76,7 +77,7 @@ def coordinator() -> None:
         chdir(folder),
         redirect_stdout(Stopwatch()) as watch,
     ):
-        rlpipe_main(["sweep", "cartpole_dqn", *EMPTY_RUNS])
+        rlpipe_main(["sweep", STUDY, *EMPTY_RUNS])
     for last in (100, 1000):
         each = (watch.times[last - 1] - watch.times[last - 51]) / 50
         print(f"The coordinator takes {each * 1000:.0f} ms a trial at trial {last}")

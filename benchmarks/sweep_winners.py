@@ -20,8 +20,7 @@ from rlpipe.sweep.report import Report
 from rlpipe.sweep.study import open_journal, open_study
 from rlpipe.sweep.tuning import Tuning
 
-STUDY = ["train.steps=6000", "trials=10000", "params.exploration.decay.high=6000"]
-STUDY += ["agent.double=false", "agent.n_step=1"]
+STUDY = str(Path(__file__).resolve().with_name("study.yaml"))
 TUNING_SECONDS = 60.0  # before confirmation. The method without it gets that time for more trials
 JUDGING_SEEDS = 20
 
@@ -44,8 +43,8 @@ class InlinePool:
 
 class Sweep:
     def __init__(self, folder: Path, seed: int, seeds_per_trial: int) -> None:
-        overrides = [*STUDY, f"seed={seed}", f"seeds={seeds_per_trial}"]
-        self.plan = Plan(spec.load("cartpole_dqn", overrides), ["benchmark"])
+        overrides = ["trials=10000", f"seed={seed}", f"seeds={seeds_per_trial}"]
+        self.plan = Plan(spec.load(STUDY, overrides), ["benchmark"])
         self.folder = StudyFolder(folder)
         folder.mkdir()
         self.storage = open_journal(self.folder.optuna_journal)

@@ -33,11 +33,13 @@ class Uploader:
     def run(self) -> bool:
         """Whether MLflow has everything."""
         threading.Thread(target=self._listen, daemon=True).start()
+        gc.disable()  # collections would walk all that MLflow imports, again and again
         from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
         from rlpipe.tracking.store import open_store
         from rlpipe.tracking.study_mirror import StudyMirror
 
-        gc.freeze()  # or every full collection walks all that MLflow imported
+        gc.freeze()
+        gc.enable()
         self._progress()
         mirror: Mirror | StudyMirror | None = None
         files_sent_at = -_FILES_SECONDS

@@ -50,15 +50,15 @@ def test_repeating_the_command_loses_nothing(folder, kind, code, resumed_at):
 
 
 def test_a_kill_between_a_report_and_its_verdict_changes_no_verdict():
-    expected = undisturbed(trials=9)
+    expected = undisturbed(trials=12, sampler="random")
     pruned = next(trial for trial in expected["trials"] if trial["state"] == "pruned")
-    assert call("sweep", sweep_file(trials=pruned["number"] + 1)).code == 0
+    assert call("sweep", sweep_file(trials=pruned["number"] + 1, sampler="random")).code == 0
     journal = Path("study/optuna.log")
     *before, verdict = journal.read_text().splitlines(keepends=True)
     assert json.loads(verdict)["state"] == optuna.trial.TrialState.PRUNED
     journal.write_text("".join(before))
 
-    assert call("sweep", sweep_file(trials=9)).code == 0
+    assert call("sweep", sweep_file(trials=12, sampler="random")).code == 0
     assert report() == expected
 
 
