@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALLED := .venv/.installed
+ZOO := .venv/zoo/bin/python
 
-.PHONY: install train test test-slow lint sweep ui bench bench-sweep bench-compare bench-extensions chaos chaos-short
+.PHONY: install train test test-slow lint sweep ui results bench bench-sweep bench-compare bench-extensions chaos chaos-short
 
 install: $(INSTALLED)
 
@@ -33,6 +34,12 @@ sweep: $(INSTALLED)
 
 ui: $(INSTALLED)
 	$(BIN)/python -m rlpipe ui $(ARGS)
+
+# RL Zoo gets an environment of its own, since it needs an older Pillow.
+results: $(INSTALLED)
+	test -x $(ZOO) || $(PYTHON) -m venv .venv/zoo
+	$(ZOO) -m pip install --quiet rl_zoo3==2.9.2 torch==2.13.0 'gymnasium[box2d]==1.4.0'
+	$(BIN)/python benchmarks/results.py $(ZOO) $(ARGS)
 
 bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'

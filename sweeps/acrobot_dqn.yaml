@@ -1,5 +1,5 @@
 # DQN on Acrobot: step size, discount, n-step returns, the target network and exploration.
-base: [+exp=acrobot_dqn, train.steps=60000, eval.every=7500, eval.episodes=25, early_stop.reward_threshold=null]
+base: [+exp=acrobot_dqn, train.steps=60000, eval.every=7500, eval.episodes=25]
 trials: 24
 seeds: 2
 confirm: {top: 3, seeds: 3}

@@ -17,10 +17,10 @@ train:
   warmup_steps: 500
   batch_size: 128
   log_frequency: 50
-# DQN's greedy policy comes and goes, so look often, and stop at the first flawless one.
+# DQN's greedy policy comes and goes, so stop at the first that is flawless many times over.
 eval:
-  every: 1000
-  episodes: 25
+  every: 2000
+  episodes: 60
 early_stop:
   reward_threshold: 500
   confirmations: 1

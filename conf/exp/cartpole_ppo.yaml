@@ -6,13 +6,14 @@ defaults:
 env:
   id: CartPole-v1
 agent:
-  rollout_steps: 512
+  step_size: 3e-3
+  rollout_steps: 256
 train:
   steps: 100000
   log_frequency: 50
 eval:
   every: 2048
-  episodes: 25
+  episodes: 40
 early_stop:
   reward_threshold: 500
   confirmations: 1

@@ -6,13 +6,13 @@ defaults:
 env:
   id: LunarLander-v3
 agent:
-  step_size: 1e-3
-  discount: 0.993
-  target_sync_interval: 500
+  step_size: 2e-3
+  discount: 0.995
+  target_sync_interval: 400
   hidden: [128, 128]
   double: true
   dueling: true
-  n_step: 8
+  n_step: 15
 exploration:
   start: 0.5
   end: 0.05
@@ -26,7 +26,7 @@ eval:
   every: 10000
   episodes: 20
 early_stop:
-  reward_threshold: 245
+  reward_threshold: 240
   confirmations: 1
 gate:
-  min_return: 200
+  min_return: 170

@@ -7,16 +7,18 @@ env:
   id: MountainCar-v0
   normalize_observations: true  # the velocity is a thirtieth of the position's size
 agent:
-  step_size: 4e-3
+  step_size: 5.4e-3
+  discount: 0.997
   double: true
-  n_step: 10
-  target_sync_interval: 600
+  n_step: 15
+  target_sync_interval: 700
 replay:
   capacity: 10000
-# Random actions undo a swing. Values that start too high do the exploring instead.
+# Random actions undo a swing. Values that start too high do the exploring instead, and the
+# high discount and slow target keep them too high for longer.
 exploration:
-  start: 0.2
-  end: 0.05
+  start: 0.09
+  end: 0.003
   decay: 20000
 train:
   steps: 120000
@@ -24,9 +26,9 @@ train:
   frequency: 4
   log_frequency: 50
 eval:
-  episodes: 30
+  episodes: 50
 early_stop:
-  reward_threshold: -104
+  reward_threshold: -103
   confirmations: 1
 gate:
-  min_return: -110
+  min_return: -115

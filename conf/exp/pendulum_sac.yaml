@@ -6,14 +6,16 @@ defaults:
 env:
   id: Pendulum-v1
 agent:
-  step_size: 3e-3
+  step_size: 5e-3
   discount: 0.98
-  rho: 0.02
+  rho: 0.1
 train:
-  steps: 4000
+  steps: 6000
   warmup_steps: 500
   batch_size: 100
 eval:
   every: 1000
+# Returns vary so much with the starting angle that 100 episodes would give a mean within only 15.
 gate:
-  min_return: -200
+  min_return: -165
+  episodes: 1000

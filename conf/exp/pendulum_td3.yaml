@@ -7,13 +7,16 @@ env:
   id: Pendulum-v1
 agent:
   step_size: 3e-3
-  discount: 0.98
-  rho: 0.04
+  discount: 0.97
+  rho: 0.1
 train:
-  steps: 7000
-  warmup_steps: 500
+  steps: 8000
+  warmup_steps: 1000
   batch_size: 100
 eval:
-  every: 1000
+  every: 2000
+  episodes: 20
+# Returns vary so much with the starting angle that 100 episodes would give a mean within only 15.
 gate:
-  min_return: -200
+  min_return: -165
+  episodes: 1000
