@@ -39,6 +39,6 @@ def load_policy(run: str | Path, *, backend: str | None = None, trust_code: bool
     It acts on the backend that trained it, unless `backend` names another. One with a user's
     own network or actor imports that, and so needs `trust_code`.
     """
-    snapshot = require_policy(run, None)
+    snapshot, _ = require_policy(run, None)
     trusted = snapshot.foreign_code if trust_code else []
     return Policy(replace(snapshot, backend=backend or snapshot.backend), trusted)

@@ -1,6 +1,8 @@
 """Follows docs/tutorial.md: writes its files, and runs its commands."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,3 +27,9 @@ def test_the_tutorial_works_as_written():
     assert "Continuing from step" in printed
     assert "array([1, 0]" in printed
     assert "models:/room/1 has" in printed
+
+    (line,) = re.findall(r"```cron\n(?:\S+ ){5}(.*)", TUTORIAL)
+    Path(".venv").symlink_to(sys.prefix)
+    as_cron = line.replace("/srv/rl", str(Path.cwd())).replace("\\%", "%")
+    assert subprocess.run(as_cron, shell=True, cwd="/", env={}).returncode in (0, 3)
+    assert "Baseline" in Path("nightly.log").read_text()

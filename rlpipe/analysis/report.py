@@ -40,10 +40,10 @@ def _curves(comparison: Comparison) -> Figure:
     for index, env in enumerate(comparison.envs, 1):
         axes = figure.add_subplot(rows, columns, index)
         runs = [[run for run in group.runs if run.env == env] for group in comparison.groups]
-        for metric, label in _METRICS.items():  # the first that the runs have
+        for metric, label in _METRICS.items():  # the first that makes a line
             curves = [[np.array(c) for run in own if (c := run.series(metric))] for own in runs]
-            if all(curves):
-                axes.set(ylabel=label)
+            axes.set(ylabel=label)
+            if all(any(len(curve) > 1 for curve in own) for own in curves):
                 break
         for colour, own in enumerate(curves):
             if own:

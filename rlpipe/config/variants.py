@@ -17,12 +17,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import snake_case
 
 # In a sweep's base these are about the study, and not about a run of its winner.
-_OF_THE_STUDY = (
-    ("run", "dir"),
-    ("run", "name"),
-    ("tracking", "experiment"),
-    ("train", "max_seconds"),
-)
+_OF_THE_STUDY = (("run", "dir"), ("run", "name"), ("train", "max_seconds"))
 
 
 class Variants:
@@ -58,6 +53,8 @@ class Variants:
         own.pop("seed", None)
         for section, key in _OF_THE_STUDY:
             own.get(section, {}).pop(key, None)
+        # Or the winners of all sweeps would share one, named after the file.
+        own.setdefault("tracking", {})["experiment"] = public["tracking"]["experiment"]
         defaults = [{f"override /{group}": choice} for group, choice in choices.items()]
         tree = {"defaults": defaults, **{key: value for key, value in own.items() if value != {}}}
         return f"# @package _global_\n# {title}\n{OmegaConf.to_yaml(tree)}"

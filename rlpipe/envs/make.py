@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -20,7 +21,10 @@ def own_step_limit(env_id: str) -> int | None:
         try:
             importlib.import_module(module)
         except (ImportError, TypeError) as error:  # TypeError: a relative name
-            raise ConfigError(f"env.id: cannot import {module}: {error}.") from error
+            raise ConfigError(
+                f"env.id: cannot import {module}: {error}. "
+                f"Modules are found on Python's path, and in {Path.cwd()}."
+            ) from error
     if (namespace := name.partition("/")[0]) in arcades.EXTRAS:
         try:
             arcades.register(namespace)
@@ -33,6 +37,8 @@ def own_step_limit(env_id: str) -> int | None:
         family = name.rpartition("-v")[0] or name
         versions = [known for known in gym.registry if known.rpartition("-v")[0] == family]
         hint = f"Did you mean {versions[-1]}?" if versions else suggest(name, gym.registry)
+        if not (versions or module):
+            hint += f" For one of your own, write MODULE:{name}."
         raise ConfigError(f"env.id: no environment is called {name}. {hint}")
     spec = gym.registry[name]
     return spec.max_episode_steps or spec.kwargs.get("max_num_frames_per_episode")  # Atari's

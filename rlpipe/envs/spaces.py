@@ -1,5 +1,6 @@
 """Maps an environment's spaces to the flat vectors and indices that agents work with."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -163,3 +164,24 @@ def rebuild(description: State) -> Space:
         case {"type": "Dict", "keys": keys, "parts": parts}:
             return spaces.Dict(list(zip(keys, map(rebuild, parts), strict=True)))
     raise ConfigError(f"Unknown space {description}.")
+
+
+def layout(space: Space) -> str:
+    """In words, which columns each part of a flattened observation takes."""
+    ranges, start = [], 0
+    for name, part in _leaves(space, ""):
+        last = start + spaces.flatdim(part) - 1
+        is_one_hot = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        columns = f"{start}" + f"-{last}" * (last > start) + " one-hot" * is_one_hot
+        ranges.append(f"{name[1:]}: {columns}" if name else columns)
+        start = last + 1
+    return ", ".join(ranges)
+
+
+def _leaves(space: Space, name: str) -> Iterator[tuple[str, Space]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in parts:
+            yield from _leaves(part, f"{name}.{key}")
+    else:
+        yield name, space

@@ -97,4 +97,4 @@ class _Announcer(event.Listener):
 
 @cache
 def _announce() -> None:
-    print("Compiling the fused kernels, once for this installation...", file=sys.stderr, flush=True)
+    print("Compiling the fused kernels, once for each algorithm...", file=sys.stderr, flush=True)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from rlpipe.agents.learner import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.envs.normalize import CLIP, Moments
-from rlpipe.envs.spaces import rebuild
+from rlpipe.envs.spaces import layout, rebuild
 from rlpipe.pipeline.policy import Snapshot
 
 EXPORT_VERSION = 1
@@ -26,6 +26,7 @@ class Exported(NamedTuple):
     observation_shape: tuple[int, ...]
     action_shape: tuple[int, ...]
     action_dtype: np.dtype
+    layout: str | None  # of the columns, unless observations are a Box
 
 
 class _Graph(nn.Module):
@@ -73,5 +74,7 @@ def to_onnx(snapshot: Snapshot, trust_code: bool) -> Exported:
         )
     model = onnx.load_from_string(file.getvalue())
     about = {"format_version": EXPORT_VERSION, "policy_sha256": snapshot.sha256}
+    if columns := None if isinstance(seen, spaces.Box) else layout(seen):
+        about["observation_layout"] = columns
     onnx.helper.set_model_props(model, {f"rlpipe.{k}": str(value) for k, value in about.items()})
-    return Exported(model.SerializeToString(), shape, actions.shape, actions.dtype)
+    return Exported(model.SerializeToString(), shape, actions.shape, actions.dtype, columns)

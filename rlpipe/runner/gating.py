@@ -6,10 +6,12 @@ from dataclasses import replace
 from rlpipe.config.schema import Gate as GateOptions
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.result import Baseline, Gate
+from rlpipe.core.secrets import scrub
 from rlpipe.pipeline.evaluation import Player
 from rlpipe.pipeline.gate import against, judge
 from rlpipe.pipeline.policy import Snapshot
 from rlpipe.runner.locate import find_policy
+from rlpipe.tracking.addresses import resolve_uri
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,10 @@ class Gating:
             return gate
         baseline = Baseline(name=options.baseline, margin=options.margin, found=found and found[1])
         if found is None:
-            log.warning("gate.baseline: %s does not exist yet, so it is not tested.", baseline.name)
+            log.warning(
+                "gate.baseline: %s does not exist yet in %s, so it is not tested.",
+                *(baseline.name, scrub(resolve_uri(self._uri))),
+            )
             return replace(gate, baseline=baseline)
         theirs = self._player.play(found[0], "gate", options.episodes, "baseline")
         return against(gate, baseline, played, theirs)

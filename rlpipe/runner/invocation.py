@@ -19,11 +19,11 @@ from rlpipe.core.secrets import scrub_message
 from rlpipe.pipeline.policy import Snapshot
 from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.runner import continuation
-from rlpipe.runner.shipping import publish, published_before
+from rlpipe.runner.shipping import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import Training
 from rlpipe.tracking.addresses import directions, read_link
 from rlpipe.tracking.console import say
-from rlpipe.tracking.provenance import provenance
+from rlpipe.tracking.provenance import provenance, source_digest
 from rlpipe.tracking.summary import closing_summary, row
 from rlpipe.tracking.tracker import Tracker
 
@@ -64,6 +64,7 @@ class _Invocation:
         if targets.foreign_code(config):
             targets.search_working_folder()
         env = cleanup.enter_context(build.training_env(config))
+        source = self._env_source = source_digest(env) if ":" in config.env.id else None
         refuse_what_the_agent_lacks(config)
         self._settings, self._reason = continuation.settle(
             settings, manifest, env.observation_space
@@ -77,7 +78,18 @@ class _Invocation:
             config, self._reason, env, folder, uri, callbacks, interrupt, cleanup
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
-            self._training.gating.baseline()
+            self._check_baseline()
+        if manifest and manifest.get("envSource", source) != source:
+            log.warning(
+                "The code of %s has changed since this run began, and what the run has learned "
+                "and scored is from the old code. To start again, use another run.dir.",
+                config.env.id,
+            )
+
+    def _check_baseline(self) -> None:
+        gate, is_missing = self._config.gate, self._training.gating.baseline() is None
+        if self._tracker and gate.baseline and gate.episodes and is_missing:
+            refuse_untested_takeover(self._config, self._tracker.uri)
 
     def run(self, command: Sequence[str], quiet: bool) -> TrainResult:
         folder = self._folder
@@ -109,10 +121,11 @@ class _Invocation:
         if not (self._tracker and result.exit_code == 0 and self._config.publish.model_name):
             return result
         if done := published_before(self._config, result):
+            say(row("Published", f"earlier, as version {done.version}. The alias is left alone"))
             return result if result.published else self._record(replace(result, published=done))
         done = publish(self._config, result, Snapshot.load(self._folder.policy), self._tracker.uri)
-        address = f"models:/{done.model_name}@{done.alias}"
-        say(row("Published", f"{address} is now version {done.version}"))
+        address, store = f"models:/{done.model_name}@{done.alias}", self._tracker.public_uri
+        say(row("Published", f"{address} is now version {done.version}, in {store}"))
         return self._record(replace(result, published=done))
 
     def _is_over(self, stored: TrainResult) -> bool:
@@ -157,6 +170,8 @@ class _Invocation:
             and config.publish.model_name
             and not published_before(config, stored)
         )
+        if may_promote and stored.status == "finished":
+            self._check_baseline()
         lacks_clip = config.eval.video and not self._folder.clip.exists()
         try:
             if stored.status == "finished":
@@ -188,6 +203,7 @@ class _Invocation:
             fields["trackingUri"] = self._tracker.public_uri
         if not self._folder.manifest.exists():
             fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
+            fields["envSource"] = self._env_source
             fields["fixed"] = continuation.fixed_values(settings)
         self._folder.write_manifest(fields)
         write_text(self._folder.config, settings.to_yaml())

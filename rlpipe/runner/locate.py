@@ -48,10 +48,23 @@ def find_policy(address: str | Path, uri: str | None) -> tuple[Snapshot, str] | 
         return stored_policy(folder), str(address)
 
 
-def require_policy(address: str | Path, uri: str | None) -> Snapshot:
+def require_policy(address: str | Path, uri: str | None) -> tuple[Snapshot, str]:
     if found := find_policy(address, uri):
-        return found[0]
+        return found
     raise ConfigError(f"{address} is not in {scrub(resolve_uri(uri))}.")
+
+
+@contextmanager
+def policy_and_folder(run: str, uri: str | None) -> Iterator[tuple[Snapshot, RunFolder]]:
+    """A published model has its own policy, since its run may have been extended since."""
+    published = None
+    if run.startswith("models:"):
+        from rlpipe.tracking import registry
+
+        published, versioned = require_policy(run, uri)
+        run = registry.run_of(resolve_uri(uri), versioned)
+    with readable_folder(run, uri) as folder:
+        yield published or stored_policy(folder), folder
 
 
 def stored_policy(folder: RunFolder) -> Snapshot:

@@ -9,14 +9,16 @@ from rlpipe.core.errors import CannotWrite, ConfigError
 from rlpipe.core.files import replacing
 from rlpipe.core.result import Published, TrainResult
 from rlpipe.core.secrets import scrub
+from rlpipe.core.text import printable
 from rlpipe.pipeline.policy import Snapshot
 from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.runner.locate import require_policy
+from rlpipe.runner.locate import find_policy, require_policy
+from rlpipe.tracking.summary import outcome_rows
 
 
 def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
-    """Returns a line that says what the model takes and gives."""
-    policy = require_policy(run, uri)
+    """Returns what the model takes and gives."""
+    policy, _ = require_policy(run, uri)
     if out.exists() and out.suffix.lower() != ".onnx":
         raise ConfigError(f"--out: {out} exists, and is no .onnx file. Choose another name.")
     if trust_code:
@@ -33,7 +35,18 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
         ", ".join(map(str, ("batch", *shape)))
         for shape in (exported.observation_shape, exported.action_shape)
     )
-    return f"Wrote {out}: observation float32 [{seen}] -> action {exported.action_dtype} [{done}]"
+    line = f"Wrote {out}: observation float32 [{seen}] -> action {exported.action_dtype} [{done}]"
+    return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
+
+
+def refuse_untested_takeover(config: Config, uri: str) -> None:
+    """For a baseline that is missing. Were its name a typo, any policy could take the alias."""
+    name, alias = config.publish.model_name, config.publish.alias
+    if name and (holder := find_policy(f"models:/{name}@{alias}", uri)):
+        raise ConfigError(
+            f"gate.baseline: {config.gate.baseline} does not exist, so this run would take "
+            f"the alias from {holder[1]} untested. Did you mean models:/{name}@{alias}?"
+        )
 
 
 def published_before(config: Config, result: TrainResult) -> Published | None:
@@ -58,8 +71,9 @@ def publish(config: Config, result: TrainResult, policy: Snapshot, uri: str) -> 
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     exported = to_onnx(policy, bool(targets.foreign_code(config)))
+    note = outcome_rows(result).get("Gate")
     try:
-        version = registry.publish(uri, result.run_id, name, alias, policy, exported)
+        version = registry.publish(uri, result.run_id, name, alias, policy, exported, note)
     except (*store.FAILURES, OSError) as error:
         cause = " ".join(scrub(str(error)).split())[:300].rstrip(".")
         raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error

@@ -1,5 +1,6 @@
 """What can be done with a run that exists: resume it, gate it again, sync it."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ from rlpipe.pipeline.evaluation import Player
 from rlpipe.pipeline.study_folder import run_or_study
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.invocation import train
-from rlpipe.runner.locate import local_folder, readable_folder, stored_policy
+from rlpipe.runner.locate import local_folder, policy_and_folder
 from rlpipe.tracking.addresses import resolve_uri, sqlite_file
 from rlpipe.tracking.tracker import Tracker
 
@@ -28,6 +29,8 @@ _GATE_KEYS = (
     *("gate", "env.id", *_PLAYED_IN, "eval.env", "eval.deterministic"),
     *("seed", "backend", "threads", "tracking.uri"),
 )
+
+log = logging.getLogger(__name__)
 
 
 def resume(
@@ -59,9 +62,11 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
     for override in parsed:
         if is_under(override.key_or_group, *_PLAYED_IN):
             override.key_or_group = f"eval.{override.key_or_group}"
-    with readable_folder(run, _tracking_uri(parsed)) as folder:
+    with policy_and_folder(run, _tracking_uri(parsed)) as (policy, folder):
         settings = stored_settings(folder.config, parsed)
-        policy = stored_policy(folder)
+        result = folder.read_result()
+        if folder.manifest.exists() and not (result and result.status == "finished"):
+            log.warning("The run has not finished. This is its policy from step %d.", policy.step)
     config = settings.config
     own = config.eval.env
     inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]

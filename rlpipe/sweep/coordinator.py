@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -149,7 +150,8 @@ def _summary(
         rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best"))
     elif status == "interrupted":
         rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
-    rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}"))
+    needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"
+    rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}{needs}"))
     if tracked and (link := read_link(folder)):
         rows.append(("MLflow", directions(link)))
     title = f"Interrupted: {problem}." if status == "interrupted" else f"{status.capitalize()}."

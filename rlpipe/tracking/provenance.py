@@ -1,11 +1,16 @@
 """What it takes to make a run again."""
 
+import hashlib
+import inspect
 import platform
 import subprocess
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
+
+from rlpipe.envs.make import Env
 
 _LIBRARIES = (
     "rlpipe",
@@ -26,6 +31,14 @@ def provenance(command: str) -> dict[str, Any]:
         with suppress(PackageNotFoundError):
             versions[name] = version(name)
     return {"command": command, "git": _git(), "version": versions, "platform": platform.platform()}
+
+
+def source_digest(env: Env) -> str | None:
+    """Of the file that defines the environment's class, if there is one."""
+    with suppress(OSError, TypeError):
+        source = Path(inspect.getfile(type(env.unwrapped))).read_bytes()
+        return hashlib.sha256(source).hexdigest()
+    return None
 
 
 def _git() -> dict[str, Any]:

@@ -25,7 +25,9 @@ _POLICY_FILE = "policy.npz"
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime")
 
 
-def publish(uri: str, run_id: str, name: str, alias: str, policy: Snapshot, onnx: Exported) -> int:
+def publish(
+    uri: str, run_id: str, name: str, alias: str, policy: Snapshot, onnx: Exported, note: str | None
+) -> int:
     """Registers the policy, moves the alias, and returns the version. It is safe to repeat."""
     client = store.open_store(uri)
     try:
@@ -42,7 +44,8 @@ def publish(uri: str, run_id: str, name: str, alias: str, policy: Snapshot, onnx
         model = earlier[0]
     else:
         source = _upload(client, run_id, policy, onnx)
-        model = client.create_model_version(name, source, run_id, {_POLICY_TAG: policy.sha256})
+        tags = {_POLICY_TAG: policy.sha256}
+        model = client.create_model_version(name, source, run_id, tags, description=note)
     client.set_registered_model_alias(name, alias, model.version)
     return int(model.version)
 
@@ -90,6 +93,13 @@ def fetch(uri: str, address: str) -> tuple[Snapshot, str] | None:
     if alias:
         return None
     raise ConfigError(f"{address} is not in {scrub(uri)}.")
+
+
+def run_of(uri: str, versioned: str) -> str:
+    """The id of the run that published `models:/NAME/VERSION`."""
+    _, name, number = versioned.split("/")
+    with store.asking(uri, versioned) as client:
+        return str(client.get_model_version(name, number).run_id)
 
 
 def _download(uri: str, source: str, address: str) -> Snapshot:

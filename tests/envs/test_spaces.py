@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 import rlpipe
-from rlpipe.envs.spaces import Observations, actions_for, describe, rebuild
+from rlpipe.envs.spaces import Observations, actions_for, describe, layout, rebuild
 from support.envs import ACTIONS, OBSERVATIONS
 from support.training import env, train
 
@@ -64,3 +64,11 @@ def test_spaces_that_do_not_fit_are_refused(agent, kwargs, message, tmp_path):
     with pytest.raises(rlpipe.ConfigError, match=message):
         train(*env("Spaces", **kwargs), f"agent={agent}")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_layout_names_the_columns_that_flatten_gives():
+    pair = spaces.Tuple([spaces.MultiBinary(2), spaces.Box(0, 9)])
+    space = spaces.Dict({"stock": pair, "day": spaces.Discrete(3)})
+    assert layout(space) == "day: 0-2 one-hot, stock.0: 3-4, stock.1: 5"
+    flat = spaces.flatten(space, {"stock": ([1, 0], [7]), "day": 2})
+    assert flat.tolist() == [0, 0, 1, 1, 0, 7]

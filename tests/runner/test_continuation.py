@@ -120,3 +120,16 @@ def test_runs_started_in_the_same_second_get_their_own_folders(monkeypatch):
     folders = {train().run_dir, train().run_dir}
     assert len(folders) == 2
     assert {folder.parent for folder in folders} == {Path("runs").resolve()}
+
+
+def test_a_change_to_the_environments_code_gets_a_warning():
+    source = Path("edited.py")
+    source.write_text(
+        "import gymnasium, support.envs\n"
+        "class Mine(support.envs.Steady): pass\n"
+        "gymnasium.register('Edited-v0', Mine, max_episode_steps=5)\n"
+    )
+    command = ("train", *tiny("env.id=edited:Edited-v0", HERE))
+    assert [call(*command).err for _ in range(2)] == ["", ""]
+    source.write_text(source.read_text().replace("pass", "cost = 2"))
+    assert "The code of edited:Edited-v0 has changed" in call(*command).err

@@ -34,6 +34,7 @@ def test_it_finds_the_known_best_and_hands_it_over():
         [3000, 3001, 3002],
     )
     assert not list(Path("study").rglob("replay"))
+    assert "experiment: rlpipe" in Path("study/exp/best.yaml").read_text()
     assert rlpipe.train(["+exp=best"], config_dir="study").gate.mean == best["confirmedScore"]
 
 

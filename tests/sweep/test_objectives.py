@@ -1,6 +1,6 @@
 import pytest
 
-from rlpipe.sweep.confirmation import Estimate
+from rlpipe.pipeline.interval import estimate
 from rlpipe.sweep.jobs import Outcome
 from rlpipe.sweep.objectives import Objective
 
@@ -37,4 +37,4 @@ def test_a_run_trains_on_only_while_its_score_can_change():
 
 def test_an_estimate_is_at_least_students_interval():
     # The mean is 2, its standard error 1/sqrt(3), and t(0.975, 2) is 4.3027.
-    assert Estimate.of([1.0, 2.0, 3.0]) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)
+    assert estimate([1.0, 2.0, 3.0], 0.975) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)

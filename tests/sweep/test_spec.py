@@ -142,9 +142,11 @@ def test_rungs_end_on_evaluations():
     assert [made.horizon(made.base.config, rung) for rung in (1, 2, 3, 4)] == [20, 40, 70, 95]
 
 
-@pytest.mark.parametrize("name", ["sweeps/quick.yaml", *(f.stem for f in spec.PACKAGED.glob("*.yaml"))])
+@pytest.mark.parametrize(
+    "name", ["sweeps/quick.yaml", *(f.stem for f in spec.PACKAGED.glob("*.yaml"))]
+)
 def test_the_packaged_studies_are_valid_and_listed(name):
-    assert "agent.discount" in plan(name).space
+    assert "agent.step_size" in plan(name).space
     assert f"sweep {Path(name).stem} " in call("list").out
 
 

@@ -67,12 +67,21 @@ def test_only_a_run_that_exits_0_moves_the_alias_and_only_once():
         rlpipe.train(second, [broken])
     assert champion(store) == 1
 
+    typo = tracked(*PUBLISH, "gate.baseline=models:/wlaker@champion")
+    for folder in ("run.dir=new", "run.dir=run"):
+        code, _, err = call("train", *typo, "seed=1", folder)
+        assert (code, "Did you mean models:/walker@champion?" in err) == (2, True)
+
     assert call("train", *second).code == 0
     assert result_in("run")["gate"]["baseline"]["found"] == "models:/walker/1"
-    assert call("train", *first).code == 0
+    assert "earlier, as version 1" in call("train", *first).out
     Path("first/policy.npz").unlink()
     assert (call("train", *first).code, result_in("first")["published"]["version"]) == (0, 1)
     assert champion(store) == result_in("run")["published"]["version"] == 2
+
+    gate = json.loads(call("eval", "models:/walker/1", "--trust-code", "gate.baseline=null").out)
+    assert gate["mean"] == result_in("first")["gate"]["mean"]
+    assert f"{gate['mean']:.1f}" in store.get_model_version("walker", "1").description
 
     Path("run/result.json").unlink()  # as if killed just after publishing
     RunFolder("run").write_manifest({"published": []})
