@@ -28,7 +28,11 @@ _MAX_JOBS = 10_000
 def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Sequence[str]) -> int:
     given = parse(overrides, multirun=True, loader=composer.loader)
     for_hydra = [override for override in given if override.is_hydra_override()]
-    master = composer.compose([o for o in given if not o.is_sweep_override()], RunMode.MULTIRUN)
+    fixed = [override for override in given if not override.is_sweep_override()]
+    if any(o.is_sweep_override() and composer.is_group(o.key_or_group) for o in given):
+        # Other keys may exist only in the swept files, and Hydra's own node needs none of them.
+        fixed = [o for o in fixed if o.is_hydra_override() or composer.is_group(o.key_or_group)]
+    master = composer.compose(fixed, RunMode.MULTIRUN)
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise ConfigError("hydra/sweeper: -m runs a plain grid.")
     in_file = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
@@ -37,7 +41,9 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Se
     swept = {o.get_key_element() for o in varied if o.is_sweep_override()}
     combinations = _combinations(varied)
 
-    root = _root(composer, [lines(for_hydra) + combination for combination in combinations], swept)
+    whole = [lines(for_hydra) + combination for combination in combinations]
+    _compose_each_choice(composer, whole)
+    root = _root(composer, whole, swept)
     names = [_subfolder([o for o in c if o.partition("=")[0] in swept]) for c in combinations]
     # Hydra composes each job anew, and would make a `multirun` folder of its own for it.
     in_root = f"hydra.sweep.dir={quoted(escape(str(root)))}"
@@ -88,6 +94,16 @@ def _combinations(overrides: list[Override]) -> list[list[str]]:
     deleted = [str(o.input_line) for o in overrides if o.is_delete()]
     grid = BasicSweeper.split_arguments([o for o in overrides if not o.is_delete()], None)[0]
     return [[*combination, *deleted] for combination in grid]
+
+
+def _compose_each_choice(composer: Composer, jobs: list[list[str]]) -> None:
+    """A launcher composes each job itself, and a failure there would end the whole grid."""
+
+    def chooses(line: str) -> bool:
+        return composer.is_group(line.lstrip("+~").partition("=")[0])
+
+    for overrides in {tuple(filter(chooses, job)): job for job in jobs}.values():
+        composer.job(overrides)
 
 
 def _root(composer: Composer, jobs: list[list[str]], swept: set[str]) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ class Composer:
             after = SearchPathQuery(provider="main")
             search_path.append("command-line", f"user://{self.config_dir}", after)
         self.loader = ConfigLoaderImpl(search_path)
+        self.is_group = cache(lambda key: bool(self.loader.get_group_options(key)))
 
     def compose(self, overrides: Sequence[Override], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The whole tree, with Hydra's own node."""
@@ -132,7 +134,7 @@ class Composer:
         is_known = is_under(key, *USER_MAPS, *GROUPS) or any(
             is_under(known, key) or is_under(key, known) for known in KEYS
         )
-        if not is_known and not self.loader.get_group_options(key):
+        if not is_known and not self.is_group(key):
             raise unknown_key(key)
 
     def _check_not_shadowed(self, name: str) -> None:

@@ -20,7 +20,8 @@ _GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
 
 def create(key: str, spec: dict[str, Any], *arguments: Any) -> Any:
     try:
-        factory = instantiate(escape(spec), _partial_=True, _convert_="all")
+        # Escaped twice, since Hydra resolves the whole spec and then each argument again.
+        factory = instantiate(escape(escape(spec)), _partial_=True, _convert_="all")
         return factory(*arguments)
     except ConfigError:
         raise

@@ -25,7 +25,7 @@ class Variants:
         self._base = tuple(base)
         self._composer = Composer(config_dir)
         self._composed = cache(self._composer.job)
-        self.is_group = cache(lambda key: bool(self._composer.loader.get_group_options(key)))
+        self.is_group = self._composer.is_group
 
     def settings(self, values: dict[str, Any]) -> Settings:
         """The base with `values` on top. A key may name a group, such as `agent` or `exp`."""

@@ -123,6 +123,8 @@ class _Invocation:
         if done := published_before(self._config, result):
             say(row("Published", f"earlier, as version {done.version}. The alias is left alone"))
             return result if result.published else self._record(replace(result, published=done))
+        if result.gate and result.gate.baseline and not result.gate.baseline.found:
+            refuse_untested_takeover(self._config, self._tracker.uri)
         done = publish(self._config, result, Snapshot.load(self._folder.policy), self._tracker.uri)
         address, store = f"models:/{done.model_name}@{done.alias}", self._tracker.public_uri
         say(row("Published", f"{address} is now version {done.version}, in {store}"))
@@ -170,8 +172,6 @@ class _Invocation:
             and config.publish.model_name
             and not published_before(config, stored)
         )
-        if may_promote and stored.status == "finished":
-            self._check_baseline()
         lacks_clip = config.eval.video and not self._folder.clip.exists()
         try:
             if stored.status == "finished":

@@ -44,7 +44,7 @@ def refuse_untested_takeover(config: Config, uri: str) -> None:
     name, alias = config.publish.model_name, config.publish.alias
     if name and (holder := find_policy(f"models:/{name}@{alias}", uri)):
         raise ConfigError(
-            f"gate.baseline: {config.gate.baseline} does not exist, so this run would take "
+            f"gate.baseline: {config.gate.baseline} was not found, so this run would take "
             f"the alias from {holder[1]} untested. Did you mean models:/{name}@{alias}?"
         )
 

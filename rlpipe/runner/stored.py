@@ -65,7 +65,8 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
     with policy_and_folder(run, _tracking_uri(parsed)) as (policy, folder):
         settings = stored_settings(folder.config, parsed)
         result = folder.read_result()
-        if folder.manifest.exists() and not (result and result.status == "finished"):
+        is_final = run.startswith("models:") or (result and result.status == "finished")
+        if folder.manifest.exists() and not is_final:
             log.warning("The run has not finished. This is its policy from step %d.", policy.step)
     config = settings.config
     own = config.eval.env

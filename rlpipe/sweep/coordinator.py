@@ -25,7 +25,7 @@ from rlpipe.sweep.pools import LocalPool, Pool
 from rlpipe.sweep.report import Report
 from rlpipe.sweep.study import open_database, open_journal, open_study
 from rlpipe.sweep.tuning import Hopeless, Tuning
-from rlpipe.tracking.addresses import directions, read_link
+from rlpipe.tracking.addresses import directions, is_same_database, read_link
 from rlpipe.tracking.console import say
 from rlpipe.tracking.provenance import provenance
 from rlpipe.tracking.summary import row
@@ -40,6 +40,11 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
     _check_same_study(plan, folder)
     with catching_signals() as interrupt, ExitStack() as cleanup:
         tracker = Tracker(folder, base.tracking.uri, interrupt) if base.tracking.enabled else None
+        if tracker and options.storage and is_same_database(options.storage, tracker.uri):
+            raise ConfigError(
+                "storage: Optuna and MLflow cannot share a database, since each would take the "
+                "other's schema version for its own. Give the study another."
+            )
         database = open_database(options.storage) if options.storage else None
         size = options.workers
         pool: Pool = DaskPool(options.cluster, size) if options.cluster else LocalPool(size)

@@ -49,15 +49,14 @@ def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
 
 
 def _importances(study: Study) -> Figure:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            shares = get_param_importances(study)
-    except ValueError:  # too few complete trials
-        shares = {}
+    scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
+    with warnings.catch_warnings(action="ignore"):
+        # With nothing to explain, Optuna would give every parameter an equal share.
+        shares = get_param_importances(study) if len(scores) > 1 else {}
     figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
     axes = figure.subplots()
     axes.barh([without_mathematics(key) for key in shares][::-1], list(shares.values())[::-1])
-    title = "Importance among complete trials (PED-ANOVA)" if shares else "Too few trials to tell"
+    title = "Importance among complete trials (PED-ANOVA)" if shares else "Too few different scores"
     axes.set(xlabel="share", title=title)
     return figure
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import unquote
 
 from rlpipe.core.errors import ConfigError, DamagedFile, install_extra, suggest
 from rlpipe.core.files import read_json
@@ -34,10 +35,10 @@ def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
             "Pass tracking.uri again, or set MLFLOW_TRACKING_URI."
         )
     if "://" not in uri and uri.endswith((".db", ".sqlite")):
-        uri = _SQLITE + uri  # MLflow would take it for a folder
-    if uri.startswith(_SQLITE):
-        path, mark, query = uri.removeprefix(_SQLITE).partition("?")
-        return f"{_SQLITE}{Path(path).expanduser().resolve()}{mark}{query}"
+        uri = sqlite_uri(Path(uri))  # MLflow would take it for a folder
+    if file := sqlite_file(uri):
+        _, mark, query = uri.partition("?")
+        return sqlite_uri(file.expanduser().resolve()) + mark + query
     _check_scheme(uri)
     return uri
 
@@ -65,7 +66,19 @@ def _check_scheme(uri: str) -> None:
 
 
 def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(_SQLITE).partition("?")[0]) if uri.startswith(_SQLITE) else None
+    path = uri.removeprefix(_SQLITE).partition("?")[0]
+    return Path(unquote(path)) if uri.startswith(_SQLITE) else None
+
+
+def sqlite_uri(file: Path) -> str:
+    """SQLAlchemy decodes the path. All else is left as it is, for people to read."""
+    return _SQLITE + str(file).replace("%", "%25").replace("?", "%3F")
+
+
+def is_same_database(url: str, resolved_uri: str) -> bool:
+    """Whatever the drivers, users and options."""
+    both = (resolve_uri(url) if sqlite_file(url) else url, resolved_uri)
+    return len({re.sub(r"\+\w+(?=://)|(?<=://)[^/]*@|\?.*", "", uri) for uri in both}) == 1
 
 
 def is_missing(uri: str) -> bool:

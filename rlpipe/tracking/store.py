@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub
-from rlpipe.tracking.addresses import is_missing, sqlite_file
+from rlpipe.tracking.addresses import is_missing, sqlite_file, sqlite_uri
 
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
 _RIVAL_SECONDS = 30.0  # how long another job's creating of the tables counts as progress
@@ -52,7 +52,7 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
                 for leftover in file.parent.glob(drafts):
                     leftover.unlink()
                 draft = file.with_name(f".{file.name}.draft{os.getpid()}")
-                _migrated(f"sqlite:///{draft}", on_wait).get_experiment("0")
+                _migrated(sqlite_uri(draft), on_wait).get_experiment("0")
                 draft.replace(file)
         with suppress(OSError, ValueError):  # waiting counts only while the rival gets on
             before = changed_at

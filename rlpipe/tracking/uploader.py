@@ -5,6 +5,7 @@ on it reports on stdout. When stdin closes, the parent has died, and it exits at
 """
 
 import gc
+import importlib
 import os
 import select
 import sys
@@ -62,6 +63,8 @@ class Uploader:
                 if last_round:
                     mirror.send_outcome()
                     return True
+                if not self._finishing.is_set():  # while there is time, and not at the end
+                    importlib.import_module("rlpipe.tracking.picture")
             except Exception as error:  # whatever failed, a new mirror picks up where MLflow is
                 mirror, self._starting = None, False
                 # Sending the same files again is no progress, or the wait would never end.

@@ -89,3 +89,15 @@ def test_a_secret_names_no_folder():
     code, out, _ = multirun("+run.tags.api_key=swordfish1,swordfish2")
     assert (code, len(jobs())) == (0, 2)
     assert "swordfish" not in out + str(files())
+
+
+def test_a_mistyped_choice_is_refused_before_any_job():
+    assert "Did you mean ppo?" in refusal("train", "-m", *tiny("agent=dqn,pop"))
+
+
+def test_swept_experiments_take_an_override_of_a_key_that_they_add():
+    swept = ("+exp=gridworld_dqn,conversation_dqn", "env.kwargs.size=3")
+    assert "needs a plus" in refusal("train", "-m", *swept)
+    short = ("train.steps=5", "gate.episodes=0", "eval.every=0", "tracking.enabled=false")
+    swept = ("+exp=gridworld_dqn,gridworld_curriculum", "env.kwargs.size=3")
+    assert call("train", "-m", *swept, *short).code == 0

@@ -160,3 +160,8 @@ def test_mlflow_and_the_dashboard_show_the_study(monkeypatch):
     request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/api/studies/0", "wsgi.errors": None}
     served = json.loads(b"".join(dashboard(request, lambda *response: None)))
     assert [trial["state"] for trial in served["trials"]] == ["Complete"] * 3
+
+
+def test_the_study_cannot_be_kept_in_mlflows_database():
+    file = sweep_file(["tracking.enabled=true"], storage="sqlite:///mlflow.db")
+    assert "cannot share a database" in refusal("sweep", file)

@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 from rlpipe import ConfigError
-from rlpipe.tracking.addresses import directions, resolve_uri
+from rlpipe.tracking.addresses import directions, is_same_database, resolve_uri, sqlite_file
 from support.commands import refusal
 
 SERVER, STORED = "http://me:password@127.0.0.1:9", "http://me:***@127.0.0.1:9"
@@ -52,3 +53,17 @@ def test_a_misspelt_uri_is_refused_before_training(uri, text):
     message = refusal("train", f"tracking.uri={uri}")
     assert text in message
     assert "password" not in message
+
+
+def test_sqlalchemy_opens_the_file_that_is_meant(monkeypatch):
+    folder = Path("feature%2Fx?").resolve()
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    uri = resolve_uri(None)
+    assert Path(sqlalchemy.make_url(uri).database) == sqlite_file(uri) == folder / "mlflow.db"
+    assert resolve_uri(uri) == uri
+
+
+def test_a_database_is_the_same_through_any_driver_and_user():
+    assert is_same_database("postgresql+psycopg://a:b@host/db", "postgresql://c@host/db?x=1")
+    assert not is_same_database("postgresql://a@host/study", "postgresql://a@host/db")
