@@ -1,6 +1,7 @@
 """Reads the command line. Only the chosen verb's imports happen."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -118,6 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = f" A config key has no dashes: {flag[2:]}=VALUE" if flag.startswith("--") else ""
         parser.error(f"{verb} does not take {flag}.{hint * (verb != 'list')}")
     options.command = ["rlpipe", *arguments]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an accent is no reason to crash under LC_ALL=C
+        sys.stdout.reconfigure(errors="backslashreplace")
     # BLAS would start a thread per core on import. `threads` raises the number again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with catching_signals():

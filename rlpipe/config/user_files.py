@@ -61,7 +61,10 @@ def read_yaml(path: Path) -> tuple[str, DictConfig]:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}: {error.problem}.") from None
+        problem = error.problem
+        if pasted := re.search(r"(^ *|[:-])\xa0", text, re.MULTILINE):  # it looks like a space
+            line, problem = text.count("\n", 0, pasted.end()) + 1, "retype its no-break space"
+        raise ConfigError(f"{path}, line {line}: {problem}.") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise ConfigError(f"{path}: {scrub(str(error).splitlines()[0])}.") from None
     if not isinstance(config, DictConfig):

@@ -101,6 +101,10 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
                 model is Parameter and isinstance(first["input"], dict) and location[1] in DEFAULTS
             ):
                 problem = f"write it on one line, as `{'.'.join(location[1:])}:`"
+        elif first["type"] == "missing":
+            problem = "it is missing"
+        elif first["type"] == "literal_error":
+            problem += f", and not {first['input']!a}"
         elif first["type"] == "model_type":
             problem = "must be a mapping, such as " + (
                 "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"

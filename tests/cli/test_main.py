@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 import rlpipe
-from support.commands import HEADER, call, experiment, finish, refusal, result_in, start
+from support.commands import HEADER, call, experiment, finish, refusal, result_in, spawn, start
 from support.training import env, tiny
 
 
@@ -84,3 +84,9 @@ def test_a_run_outlives_the_reader_of_its_output():
     os.close(ours)
     assert finish(process) == (0, None, "")
     assert result_in("run")["status"] == "finished"
+
+
+def test_an_accent_does_not_crash_a_terminal_that_lacks_it(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    code, out, _ = spawn("train", "run.name=café", "--cfg", "job", "-p", "run.name")
+    assert (code, out) == (0, "caf\\xe9\n")

@@ -55,3 +55,8 @@ def test_a_shadowed_file_is_refused(name):
 def test_a_misplaced_file_is_explained():
     assert "only .yaml" in refusal("train", *experiment(HEADER, "exp/mine.yml"))
     assert "above exp: conf" in refusal("train", "--config-dir", "conf/exp", "+exp=mine")
+
+
+def test_a_no_break_space_that_breaks_the_file_is_named():
+    pasted = experiment(HEADER + "train:\n  steps:\xa050\n  batch_size: 8\n")
+    assert "line 3: retype its no-break space" in refusal("train", *pasted)
