@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 import rlpipe
-from rlpipe.pipeline.loop import Loop
+from rlpipe.runner.supervisor import Supervisor
 
 CAPACITY, MEASURED = 1_000_000, 200_000
 
@@ -21,15 +21,15 @@ def clocks() -> np.ndarray:
 
 def main() -> None:
     saves: list[tuple[np.ndarray, np.ndarray]] = []
-    checkpoint = Loop.checkpoint
+    checkpoint = Supervisor.checkpoint
 
-    def timed(loop: Loop) -> None:
+    def timed(supervisor: Supervisor) -> None:
         began = clocks()
-        checkpoint(loop)
-        if loop.progress.steps >= CAPACITY:
+        checkpoint(supervisor)
+        if supervisor.progress.steps >= CAPACITY:
             saves.append((began, clocks()))
 
-    Loop.checkpoint = timed
+    Supervisor.checkpoint = timed
     with tempfile.TemporaryDirectory(dir=".") as folder:  # /tmp may not be a disk
         # The warm-up fills the buffer quickly, and with more episodes to save than learning would.
         overrides = [f"replay.capacity={CAPACITY}", f"train.warmup_steps={CAPACITY}"]

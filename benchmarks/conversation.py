@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import rlpipe
-from rlpipe.envs.conversation import ACTS, ANSWER, CLOSE, CONFIRM, Conversation
-from rlpipe.envs.goals import SLOTS
+from rlpipe.envs.builtin.conversation import ACTS, ANSWER, CLOSE, CONFIRM, Conversation
+from rlpipe.envs.builtin.goals import SLOTS
 
 FOLDS, FIRST_SEED = 5, 101
 Act = Callable[[np.ndarray], int]

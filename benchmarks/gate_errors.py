@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from rlpipe.pipeline.interval import lower_bound
+from rlpipe.evaluation.interval import lower_bound
 
 TRIALS = 10_000
 rng = np.random.default_rng(0)

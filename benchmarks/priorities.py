@@ -5,7 +5,7 @@ import timeit
 import numpy as np
 
 from rlpipe.core.schedules import Schedule
-from rlpipe.fused.prioritized import PrioritizedReplay
+from rlpipe.replay.prioritized import PrioritizedReplay
 
 
 def microseconds(capacity: int) -> float:
@@ -13,8 +13,7 @@ def microseconds(capacity: int) -> float:
     rng, beta = np.random.default_rng(0), Schedule("constant", 0.5, 0.5, 1)
     replay = PrioritizedReplay(capacity, 4, (), np.int64, rng, alpha=0.6, beta=beta, epsilon=1e-6)
     observation, errors = np.ones(4, np.float32), rng.random(64, np.float32)
-    for _ in range(capacity):
-        replay.add(observation, 0, 1.0, observation, 0.99)
+    replay.add_batch((observation, 0, np.ones(capacity), observation, 0.99))
 
     def sample_and_update() -> None:
         replay.sample(64)

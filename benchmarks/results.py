@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from rlpipe.pipeline.interval import estimate
+from rlpipe.evaluation.interval import estimate
 
 SEEDS = range(5001, 5011)  # no study or earlier choice has used them
 # The mean to reach, and RL Zoo's preset for the task.

@@ -10,15 +10,15 @@ from statistics import fmean, stdev
 
 from rlpipe.core.errors import Interrupted
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.pipeline.study_folder import StudyFolder
-from rlpipe.sweep import spec
-from rlpipe.sweep.confirmation import Confirmation
-from rlpipe.sweep.dispatch import Dispatcher
-from rlpipe.sweep.jobs import Job, Outcome, run_job
-from rlpipe.sweep.plan import Plan
-from rlpipe.sweep.report import Report
-from rlpipe.sweep.study import open_journal, open_study
-from rlpipe.sweep.tuning import Tuning
+from rlpipe.store.study_folder import StudyFolder
+from rlpipe.tuning import spec
+from rlpipe.tuning.confirmation import Confirmation
+from rlpipe.tuning.dispatch import Dispatcher
+from rlpipe.tuning.jobs import Job, Outcome, run_job
+from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.report import Report
+from rlpipe.tuning.search import Tuning
+from rlpipe.tuning.study import open_journal, open_study
 
 STUDY = str(Path(__file__).resolve().with_name("study.yaml"))
 TUNING_SECONDS = 60.0  # before confirmation. The method without it gets that time for more trials

@@ -1,4 +1,5 @@
-# Keys and their defaults are in rlpipe/config/schema.py. Groups hold only what differs from them.
+# Keys and their defaults are in rlpipe/config/schema.py, and in each algorithm's options.py.
+# Groups hold only what differs from them.
 defaults:
   - rlpipe_schema
   - replay: uniform

@@ -1,13 +1,14 @@
 """The functions that `import rlpipe` offers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.events import Callback
 from rlpipe.core.result import TrainResult
-from rlpipe.pipeline.policy import Policy
+from rlpipe.policies.loaded import LoadedPolicy
+from rlpipe.policies.loading import on_backend
+from rlpipe.policies.network import NetworkPolicy
 from rlpipe.runner.locate import require_policy
 
 
@@ -33,12 +34,15 @@ def train(
     return invocation.train(settings, ["rlpipe", "train", *flags, *overrides], callbacks)
 
 
-def load_policy(run: str | Path, *, backend: str | None = None, trust_code: bool = False) -> Policy:
+def load_policy(
+    run: str | Path, *, backend: str | None = None, trust_code: bool = False
+) -> LoadedPolicy:
     """The policy of a run folder, an MLflow run id, a `best-*.npz` file or `models:/NAME@ALIAS`.
 
     It acts on the backend that trained it, unless `backend` names another. One with a user's
     own network or actor imports that, and so needs `trust_code`.
     """
-    snapshot, _ = require_policy(run, None)
-    trusted = snapshot.foreign_code if trust_code else []
-    return Policy(replace(snapshot, backend=backend or snapshot.backend), trusted)
+    policy = on_backend(require_policy(run, None, trust_code)[0], backend)
+    if isinstance(policy, NetworkPolicy):
+        policy.actor  # noqa: B018  so that a refusal comes now, and not at the first action
+    return LoadedPolicy(policy)

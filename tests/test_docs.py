@@ -3,10 +3,11 @@ from pathlib import Path
 
 import yaml
 
-from rlpipe.config.schema import DEFAULTS, USER_MAPS
-from rlpipe.config.validate import GROUPS
+from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.config.agent_keys import own_keys
+from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
 from rlpipe.core.trees import flatten
-from rlpipe.sweep.spec import Spec
+from rlpipe.tuning.spec import Spec
 from support.commands import shown
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +23,8 @@ def defaults_in(page):
 
 def test_the_config_reference_has_every_key_with_its_default():
     composed = flatten(shown()) | {key: {} for key in USER_MAPS}
+    for name in ALGORITHMS:  # a key that DQN lacks has the default of the first agent with it
+        composed = flatten(own_keys(name), "agent.") | composed
     for group in GROUPS:
         del composed[f"{group}.name"]
     assert defaults_in("configuration.md") == composed

@@ -233,9 +233,12 @@ def test_repeating_its_command_ends_where_it_would_have(name):
     assert after["exact"]
     assert summary["totalSteps"] == expected["steps"]
     assert summary["totalUpdates"] == expected["updates"]
-    assert later == pytest.approx(expected["laterReturns"], rel=1e-5)
-    assert summary["averageLoss"] == pytest.approx(expected["averageLoss"], rel=1e-4)
-    assert after["gate"]["mean"] == pytest.approx(expected["gateMean"], rel=1e-5)
+    # A tick's transitions are now stored together, so its first updates draw from more of them.
+    # That moves DDPG's three environments by 0.05%. Dropping their noise moves them by much more.
+    rel = 1e-3 if name == "ddpg" else 1e-5
+    assert later == pytest.approx(expected["laterReturns"], rel=rel)
+    assert summary["averageLoss"] == pytest.approx(expected["averageLoss"], rel=10 * rel)
+    assert after["gate"]["mean"] == pytest.approx(expected["gateMean"], rel=rel)
 
 
 @pytest.mark.parametrize("name", ["conversation", "tracked"])

@@ -5,7 +5,5 @@ defaults:
 
 agent:
   name: async_n_step_q
-  num_workers: 4
-  target_sync_interval: 500
 train:
   warmup_steps: 0

@@ -5,5 +5,3 @@ defaults:
 
 agent:
   name: ddpg
-  target_sync_interval: 1
-  rho: 0.005

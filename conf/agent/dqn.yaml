@@ -5,5 +5,3 @@ defaults:
 
 agent:
   name: dqn
-  target_sync_interval: 250
-  rho: 1.0

@@ -5,10 +5,3 @@ defaults:
 
 agent:
   name: rainbow
-  target_sync_interval: 250
-  rho: 1.0
-  double: true
-  dueling: true
-  noisy: true
-  categorical: true
-  n_step: 3

@@ -5,5 +5,3 @@ defaults:
 
 agent:
   name: td3
-  target_sync_interval: 2
-  rho: 0.005

@@ -1,1 +1,1 @@
-"""Algorithms on the torch backend, and the parts that all backends share."""
+"""What surrounds a learner: normalising, exploring, storing, and deciding when to update."""

@@ -1,23 +1,16 @@
-"""What every agent does around its learner: it scales, warms up, explores and keeps its state."""
+"""What every agent does around its learner: it normalises, warms up, explores and keeps state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rlpipe.agents.exploration import Exploration
-from rlpipe.core.errors import Diverged
+from rlpipe.agents.protocols import Learner
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.protocols import (
-    Action,
-    Array,
-    Batch,
-    Learner,
-    State,
-    Stateful,
-    Transition,
-    numbered,
-)
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful, Transitions
 from rlpipe.core.schedules import Schedule
 from rlpipe.envs.normalize import Moments, RewardScale
 from rlpipe.envs.spaces import Actions
@@ -26,92 +19,109 @@ from rlpipe.replay.uniform import UniformReplay
 
 @dataclass(kw_only=True)
 class Agent(ABC):
-    """`env` is an environment's index. Lists have an item for each, or none."""
+    """In each tick it acts in all its environments, stores what happened, and learns.
+
+    Every environment's step has a number of its own. If `steps` were taken before a tick, then
+    environment n takes step `steps + n + 1`.
+    """
 
     learner: Learner
-    explorations: list[Exploration]
-    schedule: Schedule | None
+    exploration: Exploration
+    schedule: Schedule | None  # of the exploration rate
+    envs: int
     features: int
     actions: Actions
     rng: np.random.Generator
     warmup_steps: int
     reward_clip: tuple[float, float] | None
-    reward_scales: list[RewardScale]
+    reward_scale: RewardScale | None
     observation_moments: Moments | None
     replay: UniformReplay | None = None
 
     @abstractmethod
-    def learn(self, transition: Transition, env: int, step: int) -> list[float]:
-        """Takes in the run's `step`th transition. Returns the loss of each update it caused."""
+    def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
+        """Keeps a tick's transitions to learn from. `rewards` are theirs, clipped."""
 
     @abstractmethod
-    def _practise(self) -> None:
-        """Calls each of the learner's kernels, on any data."""
+    def learn(self, step: int) -> Sequence[Metrics]:
+        """Makes the updates that are due at this step, and returns what each measured."""
 
-    def act(self, observation: Array, env: int, steps: int, rate: float | None) -> Action:
-        """`steps` counts those before this one."""
+    @abstractmethod
+    def _update_on_any_data(self) -> None:
+        """Calls each of the learner's kernels once, so that they are compiled."""
+
+    def exploration_rates(self, steps: int, episodes: int) -> Sequence[Any]:
+        """Each environment's rate for the next tick. They are None without a schedule."""
+        if self.schedule is None:
+            return [None] * self.envs
+        return [self.schedule.at(step, episodes) for step in range(steps, steps + self.envs)]
+
+    def act(self, observations: Array, steps: int, rates: Sequence[Any]) -> Array:
+        """An action for each environment. They are random until the warm-up is over."""
         if self.observation_moments:
-            self.observation_moments.update(observation)
-            observation = self.observation_moments.standardize(observation)
-        if steps < self.warmup_steps:
-            return self.actions.random(self.rng)
-        return self._choose(observation, env, rate or 0)
+            self.observation_moments.update(observations)
+            observations = self.observation_moments.standardize(observations)
+        if steps >= self.warmup_steps:
+            return self._choose(observations, rates)
+        warming_up = min(self.warmup_steps - steps, self.envs)
+        random = np.array([self.actions.random(self.rng) for _ in range(warming_up)])
+        if warming_up == self.envs:
+            return random
+        return np.concatenate([random, self._choose(observations, rates)[warming_up:]])
 
-    def _choose(self, features: Array, env: int, rate: float) -> Action:
-        return self.explorations[env].choose(self.learner.actor, features, rate, self.rng)
+    def _choose(self, features: Array, rates: Sequence[Any]) -> Array:
+        return self.exploration.choose(self.learner.actor, features, rates, self.rng)
 
-    def rate_at(self, steps: int, episodes: int) -> float | None:
-        return self.schedule.at(steps, episodes) if self.schedule else None
+    def store(self, transitions: Transitions, steps: int) -> None:
+        """Takes in a tick's transitions, before `learn` is called for each of its steps."""
+        rewards = transitions.rewards
+        if self.reward_clip:
+            rewards = np.clip(rewards, *self.reward_clip).tolist()
+        if self.reward_scale:
+            self.reward_scale.update(rewards)
+        self._store(transitions, rewards, steps)
+        if True in transitions.terminated or True in transitions.truncated:
+            for env in range(self.envs):
+                if transitions.terminated[env] or transitions.truncated[env]:
+                    self.end_episode(env)
 
     def end_episode(self, env: int) -> None:
-        """Also for an episode that a resumed run had to abandon."""
-        self.explorations[env].end_episode()
-        if self.reward_scales:
-            self.reward_scales[env].end_episode()
+        """Forgets that environment's episode. A resumed run calls it for one that it abandons."""
+        self.exploration.end_episode(env)
+        if self.reward_scale:
+            self.reward_scale.end_episode(env)
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return self.learner.gauges()
 
     def report(self) -> State:
         return {}
 
-    def rehearse(self, interrupt: Interrupt) -> None:
-        """Acts and learns once, and leaves no trace but the kernels that this compiled."""
+    def compile_kernels(self, interrupt: Interrupt) -> None:
+        """Acts and learns once, so that the fused kernels compile, and then undoes that."""
         before = self.state_dict()
         try:
-            with interrupt.at_once():
-                self.learner.actor.act(np.zeros(self.features, np.float32), None)
-                self._practise()
+            with interrupt.abandonable():
+                self.learner.actor.act_batch(np.zeros((self.envs, self.features), np.float32), None)
+                self._update_on_any_data()
                 self.learner.sync_target()
         finally:
             self.load_state_dict(before)
 
-    def check_finite(self) -> None:
-        for weights in self.learner.weights().values():
-            if not all(np.isfinite(array).all() for array in weights.values()):
-                raise Diverged("non-finite weight")
+    def normalized(self, observations: Array) -> Array:
+        """The observations as the networks take them."""
+        moments = self.observation_moments
+        return moments.standardize(observations) if moments else observations
 
-    def _observe_reward(self, reward: float, env: int) -> float:
-        """Returns it clipped."""
-        if self.reward_clip:
-            reward = self._clipped(reward)
-        if self.reward_scales:
-            self.reward_scales[env].update(reward)
-        return reward
-
-    def _clipped(self, reward: float) -> float:
-        assert self.reward_clip
-        return min(max(reward, self.reward_clip[0]), self.reward_clip[1])
-
-    def _scaled(self, batch: Batch) -> Batch:
-        """Done at the last moment, so that old and new transitions share current statistics."""
+    def _normalized_batch(self, batch: Batch) -> Batch:
+        """Normalises just before an update, so that old and new transitions share statistics."""
         if self.observation_moments:
             batch = batch._replace(
-                observation=self.observation_moments.standardize(batch.observation),
-                next_observation=self.observation_moments.standardize(batch.next_observation),
+                observation=self.normalized(batch.observation),
+                next_observation=self.normalized(batch.next_observation),
             )
-        if self.reward_scales:
-            batch = batch._replace(reward=self.reward_scales[0].scale(batch.reward))
+        if self.reward_scale:
+            batch = batch._replace(reward=self.reward_scale.scale(batch.reward))
         return batch
 
     def _parts(self) -> dict[str, Stateful | None]:
@@ -119,8 +129,8 @@ class Agent(ABC):
             "learner": self.learner,
             "replay": self.replay,
             "observation_moments": self.observation_moments,
-            **numbered("exploration", self.explorations),
-            **numbered("reward_scale", self.reward_scales),
+            "exploration": self.exploration,
+            "reward_scale": self.reward_scale,
         }
 
     def state_dict(self) -> State:

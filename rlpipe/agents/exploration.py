@@ -1,24 +1,31 @@
-"""How an agent departs from its best action. `rate` is the schedule's current value."""
+"""How an agent departs from its best action. A rate is the schedule's value for one environment."""
 
-from typing import cast
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
 
-from rlpipe.core.protocols import Action, Actor, Array, State, ValueActor
+from rlpipe.agents.protocols import Actor
+from rlpipe.core.protocols import Array, State
 from rlpipe.envs.spaces import Actions
+
+Rates = Sequence[float]
+ALL = slice(None)
 
 
 class Exploration:
-    """Leaves it to the actor, which samples if it is stochastic."""
+    """Adds nothing: the actor chooses, and samples if it is stochastic."""
 
     def __init__(self, actions: Actions) -> None:
-        self.actions = actions
+        self._actions = actions
 
-    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
-        return actor.act(observation, rng)
+    def choose(
+        self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
+    ) -> Array:
+        """An action for each row of `features`. The rows belong to the environments `envs`."""
+        return actor.act_batch(features, rng)
 
-    def end_episode(self) -> None:
+    def end_episode(self, env: int) -> None:
         pass
 
     def state_dict(self) -> State:
@@ -29,59 +36,76 @@ class Exploration:
 
 
 class EpsilonGreedy(Exploration):
-    """The rate is the probability of a random action."""
+    """Takes a random action, with the rate as its probability."""
 
-    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
-        if rate and rng.random() < rate:
-            return self.actions.random(rng)
-        return actor.act(observation, rng)
+    def choose(
+        self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
+    ) -> Array:
+        random = {}
+        for row, rate in enumerate(rates):
+            if rate and rng.random() < rate:
+                random[row] = self._actions.random(rng)
+        if len(random) == len(rates):
+            return np.array(list(random.values()))
+        actions = actor.act_batch(features, rng)
+        for row, action in random.items():
+            actions[row] = action
+        return actions
 
 
 class Boltzmann(Exploration):
-    """The rate is a temperature: an action's probability follows exp(Q / rate)."""
+    """Takes an action with a probability that follows exp(Q / rate)."""
 
-    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
-        values = cast(ValueActor, actor).values(observation, rng)
+    def choose(
+        self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
+    ) -> Array:
+        values = actor.values_batch(features, rng)
         # Gumbel noise samples the softmax with no exponential, and is greedy at a rate of 0.
-        return int((values + rate * rng.gumbel(size=len(values))).argmax())
+        noisy = values + np.array(rates)[:, None] * rng.gumbel(size=values.shape)
+        actions: Array = noisy.argmax(axis=1)
+        return actions
 
 
 class Gaussian(Exploration):
-    """The rate is the noise's deviation, for actions scaled to [-1, 1]."""
+    """Adds noise to actions in [-1, 1], with the rate as its deviation."""
 
-    def choose(self, actor: Actor, observation: Array, rate: float, rng: Generator) -> Action:
-        noisy = actor.act(observation, rng) + self._noise(rate, rng)
-        clipped: Array = np.minimum(np.maximum(noisy, -1), 1)
+    def choose(
+        self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
+    ) -> Array:
+        actions = actor.act_batch(features, rng)
+        noise = np.array(rates, np.float32)[:, None] * rng.standard_normal(actions.shape, "f")
+        clipped: Array = np.minimum(np.maximum(actions + self._accumulate(noise, envs), -1), 1)
         return clipped
 
-    def _noise(self, rate: float, rng: Generator) -> Array:
-        return rate * rng.standard_normal(self.actions.size, np.float32)
+    def _accumulate(self, noise: Array, envs: slice) -> Array:
+        return noise
 
 
 class OrnsteinUhlenbeck(Gaussian):
-    """Gaussian steps that add up, while a share `theta` of their sum fades each step."""
+    """Adds up Gaussian noise over an episode, while a share `theta` of the sum fades each step."""
 
-    def __init__(self, actions: Actions, theta: float) -> None:
+    def __init__(self, actions: Actions, theta: float, envs: int) -> None:
         super().__init__(actions)
         self._theta = theta
-        self.end_episode()
+        self._sums = np.zeros((envs, actions.size), np.float32)
 
-    def _noise(self, rate: float, rng: Generator) -> Array:
-        self._sum: Array = (1 - self._theta) * self._sum + super()._noise(rate, rng)
-        return self._sum
+    def _accumulate(self, noise: Array, envs: slice) -> Array:
+        self._sums[envs] = (1 - self._theta) * self._sums[envs] + noise
+        return self._sums[envs]
 
-    def end_episode(self) -> None:
-        self._sum = np.zeros(self.actions.size, np.float32)
+    def end_episode(self, env: int) -> None:
+        self._sums[env] = 0
 
     def state_dict(self) -> State:
-        return {"sum": self._sum}
+        return {"each": [{"sum": own.copy()} for own in self._sums]}
 
     def load_state_dict(self, state: State) -> None:
-        self._sum = state["sum"]
+        self._sums = np.array([own["sum"] for own in state["each"]], np.float32)
 
 
-def built_in(name: str, actions: Actions, theta: float) -> Exploration:
+def built_in(name: str, actions: Actions, theta: float, envs: int) -> Exploration:
+    """The strategy that `exploration=NAME` chooses, for that many environments."""
     if name == "ornstein_uhlenbeck":
-        return OrnsteinUhlenbeck(actions, theta)
+        return OrnsteinUhlenbeck(actions, theta, envs)
     plain = {"epsilon_greedy": EpsilonGreedy, "boltzmann": Boltzmann, "gaussian": Gaussian}
     return plain.get(name, Exploration)(actions)

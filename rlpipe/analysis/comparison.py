@@ -16,8 +16,8 @@ from rlpipe.core.trees import is_under
 
 SIGNIFICANCE = 0.05
 _FEW_SEEDS = 5
-_OF_THE_TASK = ("env.kwargs", "env.wrappers", "env.step_limit", "eval.env", "eval.deterministic")
-_INCIDENTAL = (
+_TASK_KEYS = ("env.kwargs", "env.wrappers", "env.step_limit", "eval.env", "eval.deterministic")
+_IGNORED_KEYS = (
     *("seed", "env.id", "run", "tracking", "checkpoint", "publish", "eval.video", "threads"),
     *("train.log_frequency", "train.max_seconds", "env.subprocess", "env.worker_timeout"),
 )
@@ -25,9 +25,11 @@ _INCIDENTAL = (
 
 @dataclass(frozen=True)
 class Scored:
+    """A group's runs and their scores."""
+
     name: str
-    runs: list[Run]  # those that count
-    left_out: dict[str, str]  # why, by the run's name
+    runs: list[Run]  # those included in the statistics
+    left_out: dict[str, str]  # the reason for each excluded run, by its name
     scores: list[Array]  # for each environment
     ranked: list[Array]  # the same, but a diverged run is below all others
 
@@ -37,17 +39,17 @@ class Scored:
 
 class Comparison:
     def __init__(self, groups: Sequence[Group]) -> None:
-        sifted = [(name, *_sift(name, runs)) for name, runs in groups]
-        self.envs = _shared_envs({name: runs for name, runs, _ in sifted})
-        everyone = [run for _, runs, _ in sifted for run in runs]
+        usable = [(name, *_usable_runs(name, runs)) for name, runs in groups]
+        self.envs = _shared_envs({name: runs for name, runs, _ in usable})
+        everyone = [run for _, runs, _ in usable for run in runs]
         self._ranges = {env: _score_range(env, everyone) for env in self.envs}
-        self.groups = [self._scored(*group) for group in sifted]
+        self.groups = [self._scored(*group) for group in usable]
         pairs = list(combinations(self.groups, 2))
         self.pairs = [
             {"a": a.name, "b": b.name, **judge(a.ranked, b.ranked, len(pairs))} for a, b in pairs
         ]
         self.summaries = [_summary(group) for group in self.groups]
-        keys = {key for run in everyone for key in run.config if not is_under(key, *_INCIDENTAL)}
+        keys = {key for run in everyone for key in run.config if not is_under(key, *_IGNORED_KEYS)}
         self.differing_keys = [
             key for key in sorted(keys) if len({run.config.get(key) for run in everyone}) > 1
         ]
@@ -82,7 +84,7 @@ class Comparison:
 
     def _changes_the_task(self, key: str) -> bool:
         values = {(run.env, run.config.get(key)) for group in self.groups for run in group.runs}
-        return is_under(key, *_OF_THE_TASK) and len(values) > len(self.envs)
+        return is_under(key, *_TASK_KEYS) and len(values) > len(self.envs)
 
     def _is_mixed(self, group: Scored, key: str) -> bool:
         return len({(run.env, run.config.get(key)) for run in group.runs}) > len(self.envs)
@@ -93,10 +95,11 @@ class Comparison:
 
 
 def judge(a: statistics.Strata, b: statistics.Strata, pairs: int = 1) -> dict[str, Any]:
-    """Bonferroni's correction gives each of the `pairs` an equal share of the 5%."""
+    """Tests whether `a` is better or worse than `b`, at 5% with Bonferroni's correction."""
+    # Each of the `pairs` comparisons gets an equal share of the 5%.
     excess, p_value = statistics.rank_test(a, b)
     probability, verdict = statistics.probability_of_improvement(a, b), "inconclusive"
-    # With uneven strata the two can point different ways, which is no verdict.
+    # With uneven strata the rank test and the probability can disagree, which is inconclusive.
     if p_value * pairs <= SIGNIFICANCE and excess * (probability - 0.5) > 0:
         verdict = "better" if excess > 0 else "worse"
     return {
@@ -107,7 +110,8 @@ def judge(a: statistics.Strata, b: statistics.Strata, pairs: int = 1) -> dict[st
     }
 
 
-def _sift(group: str, runs: list[Run]) -> tuple[list[Run], dict[str, str]]:
+def _usable_runs(group: str, runs: list[Run]) -> tuple[list[Run], dict[str, str]]:
+    """The runs that can be scored, and the reason for leaving out each of the others."""
     counted: dict[object, Run] = {}
     left_out = {}
     for run in runs:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from rlpipe.config.overrides import respell_key
-from rlpipe.config.validate import GROUPS
+from rlpipe.config.schema import GROUPS
 from rlpipe.core.errors import ConfigError, DamagedFile, suggest
 from rlpipe.core.files import read_json
 from rlpipe.core.result import RESULT_VERSION
 from rlpipe.core.trees import flatten
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.pipeline.study_folder import StudyFolder
+from rlpipe.store.journal import read_series
+from rlpipe.store.run_folder import RunFolder
+from rlpipe.store.study_folder import StudyFolder
 from rlpipe.tracking.addresses import resolve_uri
-from rlpipe.tracking.journal import read_series
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Run:
     config: dict[str, str]  # as text, which is all that MLflow keeps
     status: str
     score: float | None
-    weights: str | None  # their hash
+    weights: str | None  # the hash of the weights
     series: Callable[[str], list[tuple[int, float]]]  # a metric, by step
 
     @property
@@ -54,7 +54,7 @@ def load(name: str, uri: str | None) -> Group:
 
 
 def split(groups: Sequence[Group], key: str) -> list[Group]:
-    """A group for each value that `key` has."""
+    """Splits each group by the value that its runs have for the config key `key`."""
     key = respell_key(key)
     stored = f"{key}.name" if key in GROUPS else key
     known = {known for group in groups for run in group.runs for known in run.config}
@@ -63,10 +63,11 @@ def split(groups: Sequence[Group], key: str) -> list[Group]:
     parts: dict[str, list[Run]] = {}
     for name, runs in groups:
         for run in sorted(runs, key=lambda run: not run.config):
-            if not run.config and parts:  # unreadable, so it is only there to be named
+            if not run.config and parts:  # unreadable: kept only to be listed as left out
                 next(reversed(parts.values())).append(run)
                 continue
-            label = f"{name}: " * (len(groups) > 1) + f"{key}={run.config.get(stored, 'unset')}"
+            prefix = f"{name}: " if len(groups) > 1 else ""
+            label = f"{prefix}{key}={run.config.get(stored, 'unset')}"
             parts.setdefault(label, []).append(run)
     return [Group(*part) for part in parts.items()]
 

@@ -1,4 +1,4 @@
-"""A comparison as one HTML page that needs no other file."""
+"""Renders a comparison as one self-contained HTML page."""
 
 import base64
 import io
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from rlpipe.analysis import statistics, tables
 from rlpipe.analysis.comparison import Comparison
-from rlpipe.core.text import without_mathematics
+from rlpipe.core.text import escape_mathtext
 
 _POINTS = 60
 _CURVE_RESAMPLES = 500
@@ -28,8 +28,8 @@ def render(comparison: Comparison) -> str:
         pairs=tables.pairs(comparison),
         differences=tables.differences(comparison),
         notes=comparison.notes(),
-        curves=_embedded(_curves(comparison)),
-        profiles=_embedded(_profiles(comparison)),
+        curves=_data_uri(_curves(comparison)),
+        profiles=_data_uri(_performance_profiles(comparison)),
     )
 
 
@@ -40,7 +40,7 @@ def _curves(comparison: Comparison) -> Figure:
     for index, env in enumerate(comparison.envs, 1):
         axes = figure.add_subplot(rows, columns, index)
         runs = [[run for run in group.runs if run.env == env] for group in comparison.groups]
-        for metric, label in _METRICS.items():  # the first that makes a line
+        for metric, label in _METRICS.items():  # use the first with enough points for a line
             curves = [[np.array(c) for run in own if (c := run.series(metric))] for own in runs]
             axes.set(ylabel=label)
             if all(any(len(curve) > 1 for curve in own) for own in curves):
@@ -55,14 +55,14 @@ def _curves(comparison: Comparison) -> Figure:
                     steps, statistics.iqm(values), f"C{colour}", marker="." if first == last else ""
                 )
                 axes.fill_between(steps, *band, color=f"C{colour}", alpha=0.18, linewidth=0)
-        axes.set(title=without_mathematics(env), xlabel="environment steps")
+        axes.set(title=escape_mathtext(env), xlabel="environment steps")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         _tidy(axes)
     _add_legend(figure, comparison)
     return figure
 
 
-def _profiles(comparison: Comparison) -> Figure:
+def _performance_profiles(comparison: Comparison) -> Figure:
     figure = Figure((9, 3.2), layout="constrained")
     axes = figure.subplots()
     everything = np.concatenate([own for group in comparison.groups for own in group.scores])
@@ -83,12 +83,12 @@ def _tidy(axes: Axes) -> None:
 
 
 def _add_legend(figure: Figure, comparison: Comparison) -> None:
-    names = [f" {without_mathematics(group.name[-60:])}" for group in comparison.groups]
+    names = [f" {escape_mathtext(group.name[-60:])}" for group in comparison.groups]
     lines = [figure.axes[0].plot([], f"C{colour}")[0] for colour in range(len(names))]
     figure.legend(lines, names, loc="outside lower center", ncols=min(len(names), 3), frameon=False)
 
 
-def _embedded(figure: Figure) -> str:
+def _data_uri(figure: Figure) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=160, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

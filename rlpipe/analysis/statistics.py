@@ -11,16 +11,16 @@ from scipy.stats import rankdata, trim_mean
 from rlpipe.core.protocols import Array
 
 Strata = Sequence[Array]
-_MOST_FOR_EXACT = 80  # runs. Beyond that, the rank sum is as good as normal
+_MAX_RUNS_FOR_EXACT = 80  # with more, the normal approximation is good enough
 
 
 def iqm(scores: Array) -> Array:
-    """The mean of the middle half, along the last axis."""
+    """The interquartile mean: the mean of the middle half, along the last axis."""
     return np.asarray(trim_mean(scores, 0.25, axis=-1))
 
 
 def iqm_interval(strata: Strata, resamples: int = 10_000) -> Array:
-    """The 95% percentile bootstrap, drawing within each stratum. Runs are the last axis."""
+    """The IQM's 95% interval, by stratified percentile bootstrap. Runs are the last axis."""
     rng, drawn = np.random.default_rng(0), []
     for scores in map(np.asarray, strata):
         runs = scores.shape[-1]
@@ -29,7 +29,7 @@ def iqm_interval(strata: Strata, resamples: int = 10_000) -> Array:
 
 
 def probability_of_improvement(a: Strata, b: Strata) -> float:
-    """That a run of `a` beats one of `b` in a random environment. A tie counts half."""
+    """The chance that a run of `a` beats one of `b` in a random environment. A tie counts half."""
     shares = []
     for ours, theirs in zip(a, b, strict=True):
         wins = rankdata([*ours, *theirs])[: len(ours)].sum() - len(ours) * (len(ours) + 1) / 2
@@ -38,17 +38,17 @@ def probability_of_improvement(a: Strata, b: Strata) -> float:
 
 
 def rank_test(a: Strata, b: Strata) -> tuple[float, float]:
-    """How far `a`'s ranks within strata sum above chance, and the two-sided p-value.
+    """A stratified rank-sum test: `a`'s rank sum minus its expectation, and the two-sided p-value.
 
-    With one stratum, this is Mann and Whitney's test. Ties share their ranks, and the p-value is
+    With one stratum, this is the Mann-Whitney test. Ties share their ranks, and the p-value is
     exact with them too.
     """
-    # Doubled, so that shared ranks are whole.
+    # Doubled, so that the shared ranks of ties are integers.
     ranks = [(2 * rankdata([*x, *y])).astype(int) for x, y in zip(a, b, strict=True)]
     strata = list(zip(ranks, map(len, a), strict=True))
     observed = sum(own[:count].sum() for own, count in strata)
     excess = observed - sum(count * (len(own) + 1) for own, count in strata)
-    if sum(map(len, ranks)) > _MOST_FOR_EXACT:
+    if sum(map(len, ranks)) > _MAX_RUNS_FOR_EXACT:
         variance = sum(own.var(ddof=1) * count * (1 - count / len(own)) for own, count in strata)
         tail = NormalDist().cdf((1 - abs(excess)) / math.sqrt(variance)) if variance else 1
     else:
@@ -60,13 +60,13 @@ def rank_test(a: Strata, b: Strata) -> tuple[float, float]:
 
 
 def smallest_p_value(a: Strata, b: Strata) -> float:
-    """Of `rank_test` with these many runs, if every run of one group beat all of the other's."""
+    """The lowest p-value that `rank_test` can give for groups of these sizes."""
     return 2 / math.prod(math.comb(len(x) + len(y), len(x)) for x, y in zip(a, b, strict=True))
 
 
 @cache
 def _chance_of_each_sum(ranks: tuple[int, ...], count: int) -> Array:
-    """Of `count` of the `ranks`, picked at random."""
+    """The distribution of the sum of `count` of the `ranks`, drawn without replacement."""
     ways = np.zeros((count + 1, sum(ranks) + 1))
     ways[0, 0] = 1
     for rank in ranks:

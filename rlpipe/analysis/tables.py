@@ -19,7 +19,7 @@ def groups(comparison: Comparison) -> Table:
 def pairs(comparison: Comparison) -> Table:
     rows = [["A", "B", "P(A beats B)", "p", "A is"]]
     for pair in comparison.pairs:
-        verdict = pair["verdict"] + ": too few seeds to tell" * pair["tooFewSeeds"]
+        verdict = pair["verdict"] + (": too few seeds to tell" if pair["tooFewSeeds"] else "")
         figures = f"{pair['probabilityOfImprovement']:.2f}", f"{pair['pValue']:.2g}"
         rows.append([pair["a"], pair["b"], *figures, verdict])
     return rows

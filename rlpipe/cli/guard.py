@@ -14,7 +14,7 @@ from rlpipe.core.secrets import scrub_message
 
 
 def guarded(verb: Callable[..., int], *arguments: Any) -> int:
-    """Turns what `verb` raises into a message and an exit code."""
+    """Calls `verb` and returns its exit code. An exception becomes a message and an exit code."""
     try:
         with _printing_warnings():
             return int(verb(*arguments))
@@ -47,7 +47,7 @@ def _printing_warnings() -> Iterator[None]:
 
 
 def _plain(message: str) -> str:
-    """Gymnasium colours its warnings, even where there is no terminal."""
+    """Strips credentials, and the colours that Gymnasium adds even without a terminal."""
     return scrub_message(re.sub(r"\x1b\[[\d;]*m", "", message))
 
 

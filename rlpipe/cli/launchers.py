@@ -1,4 +1,4 @@
-"""Hydra's launchers, made to pass signals on, to requeue, and to leave no process behind."""
+"""Runs Hydra's launchers so that they pass signals on, requeue, and leave no process behind."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +13,12 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from rlpipe.cli import tether
+from rlpipe.cli import parent_watch
+from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Interrupted
 from rlpipe.core.interrupts import Interrupt, catching_signals
 from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten
-from rlpipe.tracking.console import say
 
 Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
 _ON_THIS_MACHINE = ("JoblibLauncher", "LocalLauncher")
@@ -30,30 +30,31 @@ def launch(loader: ConfigLoader, master: DictConfig, job: Job, jobs: list[list[s
     if by_submitit := "submitit" in package:
         _refuse_credentials(master, jobs)
     with catching_signals() as interrupt, ExitStack() as stack:
-        leader = stack.enter_context(tether.leading()) if kind in _ON_THIS_MACHINE else None
+        is_local = kind in _ON_THIS_MACHINE
+        lock_file = stack.enter_context(parent_watch.parent_lock()) if is_local else None
         launcher: Any = Plugins.instance().instantiate_launcher(
             hydra_context=HydraContext(loader, Callbacks(master)),
-            task_function=partial(_task, job, leader, by_submitit),
+            task_function=partial(_task, job, lock_file, by_submitit),
             config=master,
         )
-        if kind == "JoblibLauncher":  # a worker that gets no job has to follow too
-            launcher.joblib.update(initializer=tether.follow, initargs=(leader,))
-        if kind == "BasicLauncher" or leader:
+        if kind == "JoblibLauncher":  # a worker that gets no job must watch the parent too
+            launcher.joblib.update(initializer=parent_watch.watch_parent, initargs=(lock_file,))
+        if kind == "BasicLauncher" or lock_file:
             interrupt.check()
         else:  # the jobs belong to a scheduler, so a signal ends only the wait for them
-            stack.enter_context(interrupt.at_once())
+            stack.enter_context(interrupt.abandonable())
         try:
             return [done.return_value for done in launcher.launch(jobs, initial_job_idx=0)]
         except Exception as error:
-            if interrupt.signalled:  # it can end a worker that has only just been started
+            if interrupt.signalled:  # a signal can kill a worker that is still starting
                 raise Interrupted("signal") from error
             raise
 
 
-def _task(job: Job, leader: str | None, by_submitit: bool, _: DictConfig) -> int:
+def _task(job: Job, lock_file: str | None, by_submitit: bool, _: DictConfig) -> int:
     with ExitStack() as stack:
-        if leader:
-            tether.follow(leader)
+        if lock_file:
+            parent_watch.watch_parent(lock_file)
         if by_submitit:
             stack.enter_context(_requeue_after_saving(stack.enter_context(catching_signals())))
         return job(HydraConfig.get().overrides.task)
@@ -61,7 +62,7 @@ def _task(job: Job, leader: str | None, by_submitit: bool, _: DictConfig) -> int
 
 @contextmanager
 def _requeue_after_saving(interrupt: Interrupt) -> Iterator[None]:
-    """Submitit's own handler would exit in the middle of a step, so it waits for the save."""
+    """Defers submitit's requeue handler until the run is saved, or it would exit mid-step."""
     requeue: Any = signal.signal(signal.SIGUSR2, interrupt)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Reads the command line. Only the chosen verb's imports happen."""
+"""Parses the command line, and imports only what the chosen verb needs."""
 
 import argparse
 import io
@@ -44,11 +44,8 @@ def _verb_parser(verb: str) -> _Parser:
     )
     add = parser.add_argument
     if verb in ("resume", "eval", "sync", "export"):
-        add(
-            "run",
-            metavar="RUN",
-            help="a run folder, or an MLflow run id" + ". More may follow" * (verb == "sync"),
-        )
+        more = ". More may follow" if verb == "sync" else ""
+        add("run", metavar="RUN", help=f"a run folder, or an MLflow run id{more}")
     if verb == "compare":
         add(
             "run",
@@ -117,9 +114,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if unknown:
         flag = unknown[0].partition("=")[0]
         hint = f" A config key has no dashes: {flag[2:]}=VALUE" if flag.startswith("--") else ""
-        parser.error(f"{verb} does not take {flag}.{hint * (verb != 'list')}")
+        parser.error(f"{verb} does not take {flag}.{hint if verb != 'list' else ''}")
     options.command = ["rlpipe", *arguments]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an accent is no reason to crash under LC_ALL=C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # non-ASCII text must not crash under LC_ALL=C
         sys.stdout.reconfigure(errors="backslashreplace")
     # BLAS would start a thread per core on import. `threads` raises the number again.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

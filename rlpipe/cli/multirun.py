@@ -1,4 +1,4 @@
-"""`train -m`: every combination of values, through Hydra's launcher."""
+"""`train -m`: trains every combination of the swept values, through Hydra's launcher."""
 
 import hashlib
 import re
@@ -16,11 +16,11 @@ from rlpipe.cli.launchers import Job, launch
 from rlpipe.config.compose import Composer
 from rlpipe.config.overrides import lines, parse, quoted
 from rlpipe.config.settings import escape
+from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit, Interrupted
 from rlpipe.core.secrets import scrub, scrub_message
-from rlpipe.pipeline.run_folder import RunFolder
 from rlpipe.runner.continuation import new_folder
-from rlpipe.tracking.console import say
+from rlpipe.store.run_folder import RunFolder
 
 _MAX_JOBS = 10_000
 
@@ -97,7 +97,7 @@ def _combinations(overrides: list[Override]) -> list[list[str]]:
 
 
 def _compose_each_choice(composer: Composer, jobs: list[list[str]]) -> None:
-    """A launcher composes each job itself, and a failure there would end the whole grid."""
+    """Composes each choice of config groups now, since a failure in a launcher ends the grid."""
 
     def chooses(line: str) -> bool:
         return composer.is_group(line.lstrip("+~").partition("=")[0])
@@ -107,7 +107,7 @@ def _compose_each_choice(composer: Composer, jobs: list[list[str]]) -> None:
 
 
 def _root(composer: Composer, jobs: list[list[str]], swept: set[str]) -> Path:
-    """The folder for all jobs, by the first valid one. With none, nothing is created."""
+    """The parent folder of all jobs, from the first valid job's config. Raises if none is valid."""
     if "run.dir" in swept:
         raise ConfigError("run.dir takes one folder. Each job gets a subfolder of it.")
     errors = []
@@ -125,7 +125,7 @@ def _root(composer: Composer, jobs: list[list[str]], swept: set[str]) -> Path:
 
 
 def _subfolder(choices: Sequence[str]) -> str:
-    """Named by the swept values, so adding or reordering values moves no job."""
+    """A job's folder name, made of its swept values, so that adding or reordering moves no job."""
     name = ",".join(sorted(choice.lstrip("+") for choice in choices)) or "job"
     safe = re.sub(r"[^\w=,.\-]", "_", scrub(name))[:120]
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

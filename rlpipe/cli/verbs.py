@@ -32,7 +32,7 @@ def run_train(options: Namespace) -> int:
 
 
 def _job(config_dir: Path | None, command: Sequence[str], overrides: Sequence[str]) -> int:
-    """One job of a multirun, perhaps in another process or on another machine."""
+    """Trains one job of a multirun, perhaps in another process or on another machine."""
 
     def train_unless_signalled() -> int:
         from rlpipe.config.compose import Composer
@@ -61,7 +61,7 @@ def run_eval(options: Namespace) -> int:
 
 
 def run_sweep(options: Namespace) -> int:
-    from rlpipe.sweep.coordinator import sweep
+    from rlpipe.tuning.coordinator import sweep
 
     own = [f"config_dir={options.config_dir}"] if options.config_dir else []
     return sweep(options.file, [*options.overrides, *own], options.command)
@@ -97,7 +97,7 @@ def run_compare(options: Namespace) -> int:
 
 
 def run_export(options: Namespace) -> int:
-    from rlpipe.runner.shipping import export
+    from rlpipe.runner.publishing import export
 
     uri = _only_the_uri(options.overrides, "export")
     print(export(options.run, options.out.expanduser(), uri, options.trust_code))
@@ -138,7 +138,7 @@ def run_ui(options: Namespace) -> int:
 
 def run_list(options: Namespace) -> int:
     from rlpipe.config.compose import Composer
-    from rlpipe.sweep import spec
+    from rlpipe.tuning import spec
 
     for override, summary in (*Composer(options.config_dir).catalogue(), *spec.catalogue()):
         print(f"{override:<28} {summary}".rstrip())

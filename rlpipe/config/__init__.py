@@ -1,1 +1,1 @@
-"""From Hydra overrides to validated settings, and from those to parts."""
+"""Composes a config from Hydra overrides, and validates it. It builds nothing."""

@@ -1,36 +1,44 @@
 """No option is silently ignored: it is refused if it cannot apply, and warned of if idle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from rlpipe.config.algorithms import ALGORITHMS
+from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
 from rlpipe.config.schema import DEFAULTS, Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
 
-_DEFAULT_VALUES = flatten(DEFAULTS)
-_SOME_AGENTS_KEYS = {key for algorithm in ALGORITHMS.values() for key in algorithm.own_keys}
+_USED_BY_SOME = {key for options in ALGORITHMS.values() for key in options.USES}
 
 
 def refuse_what_the_agent_lacks(config: Config) -> None:
-    """Apart from `validate`, so that an agent that does not fit the actions is reported first."""
-    agent, exploration = config.agent.name, config.exploration.name
-    lacking = {f"agent={agent}": sorted(_SOME_AGENTS_KEYS - {*ALGORITHMS[agent].own_keys})}
-    if exploration != "ornstein_uhlenbeck" or config.exploration.plug_in:
-        keys = ["exploration.theta" if config.exploration.is_on else "exploration"]
-        lacking[f"{agent} with exploration={exploration}"] = keys
-    if agent == "ppo" and config.exploration.plug_in:
-        lacking["ppo, which learns from its own actions,"] = ["exploration._target_"]
+    """Refuses keys that cannot apply to this agent, replay buffer or exploration.
+
+    It is apart from `validate`, so that an agent that does not fit the actions is reported first.
+    """
+    agent, exploration = config.agent, config.exploration
+    foreign = [
+        f"agent.{key}"
+        for key, value in agent.foreign_keys.items()
+        if key not in ONCE_SHARED or value != ONCE_SHARED[key]
+    ]
+    unused = foreign + _changed(config, *_USED_BY_SOME - {*agent.USES})
+    lacking = {f"agent={agent.name}": unused}
+    if exploration.name != "ornstein_uhlenbeck" or exploration.plug_in:
+        keys = _changed(config, "exploration.theta" if exploration.is_on else "exploration")
+        lacking[f"{agent.name} with exploration={exploration.name}"] = keys
     if config.replay.name == "uniform":
-        lacking["replay=uniform"] = [f"replay.{k}" for k in DEFAULTS["replay"] if k != "capacity"]
-    if config.agent.num_workers > 1:
-        lacking["an agent with several workers"] = ["env.normalize_observations"]
-    for owner, sections in lacking.items():
-        if keys := _changed(config, *sections):
+        prioritized = (f"replay.{key}" for key in DEFAULTS["replay"] if key != "capacity")
+        lacking["replay=uniform"] = _changed(config, *prioritized)
+    for owner, keys in lacking.items():
+        if keys:
             raise ConfigError(
-                f"{', '.join(keys)}: {owner} has no such option. Leave it at its default, "
+                f"{', '.join(keys)}: {owner} has no such option. Leave it out, "
                 "and use no +exp that sets it."
             )
+    agent.check(_values(config))
     refuse_extensions_that_do_not_fit(config)
     for name, section in config.extensions:
         if section.enabled is None and (keys := _changed(config, f"extensions.{name}")):
@@ -44,23 +52,26 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         raise ConfigError(
             "gate.episodes=0 would publish without asking gate.baseline or gate.min_return."
         )
-    if agent == "ppo" and config.train.batch_size > config.agent.rollout_steps:
-        raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
-    is_stochastic = ALGORITHMS[agent].is_stochastic or config.agent.noisy or config.agent.plug_in
-    if not (is_stochastic or config.exploration.is_on or config.eval.deterministic):
-        raise ConfigError(f"eval.deterministic: {agent} with exploration=none is always greedy.")
+    is_random = agent.samples_actions or agent.plug_in or exploration.is_on
+    if not (is_random or config.eval.deterministic):
+        raise ConfigError(
+            f"eval.deterministic: {agent.name} with exploration=none is always greedy."
+        )
 
 
 def idle_keys(config: Config) -> Iterator[str]:
-    """A warning for each."""
-    train, stop, rollout = config.train, config.early_stop, config.agent.rollout_steps
-    nothing_learned = f"train.steps={train.steps} ends within {{}}, so nothing is learned."
+    """A warning for each key that is set but has no effect, and if nothing would be learned."""
+    agent, train, stop = config.agent, config.train, config.early_stop
     if train.steps and train.steps <= train.warmup_steps:
-        yield nothing_learned.format(f"train.warmup_steps={train.warmup_steps}")
-    if config.agent.name == "ppo" and train.steps and train.steps < train.warmup_steps + rollout:
-        yield nothing_learned.format(f"the first agent.rollout_steps={rollout}")
+        yield (
+            f"train.steps={train.steps} ends within train.warmup_steps={train.warmup_steps}, "
+            "so nothing is learned."
+        )
+    yield from agent.warnings(_values(config))
+    if foreign := [f"agent.{key}" for key in agent.foreign_keys]:
+        yield f"{', '.join(foreign)}: no effect, since agent={agent.name} has no such option."
 
-    conditions = [
+    conditions: list[tuple[bool, str, Sequence[str]]] = [
         (
             config.exploration.schedule == "constant",
             "exploration.schedule is constant",
@@ -69,7 +80,15 @@ def idle_keys(config: Config) -> Iterator[str]:
         (
             not config.eval.enabled,
             "evaluation is off",
-            ("eval.unit", "checkpoint.keep_best", *["early_stop"] * stop.watches_evaluations),
+            (
+                "eval.unit",
+                "checkpoint.keep_best",
+            ),
+        ),
+        (
+            not config.eval.enabled and stop.watches_evaluations,
+            "evaluation is off",
+            ("early_stop",),
         ),
         (
             not config.eval.enabled and not config.gate.episodes,
@@ -87,18 +106,12 @@ def idle_keys(config: Config) -> Iterator[str]:
         (
             stop.reward_threshold is None,
             "early_stop.reward_threshold is not set",
-            ("early_stop.confirmations", *["early_stop.monitor"] * (stop.patience is None)),
+            ("early_stop.confirmations", *([] if stop.patience else ["early_stop.monitor"])),
         ),
         (stop.patience is None, "early_stop.patience is not set", ("early_stop.min_improvement",)),
+        *((True, why, [f"agent.{key}" for key in keys]) for keys, why in agent.idle_keys()),
         (
-            not config.agent.categorical,
-            "agent.categorical is off",
-            ("agent.atom_size", "agent.v_min", "agent.v_max"),
-        ),
-        (not config.agent.target_noise, "agent.target_noise is 0", ("agent.target_noise_clip",)),
-        (config.agent.gradient_limit is None, "there is no limit", ("agent.gradient_clip",)),
-        (
-            not config.env.subprocess and config.agent.num_workers == 1,
+            not config.env.subprocess and agent.workers == 1,
             "there are no worker processes",
             ("env.worker_timeout",),
         ),
@@ -111,9 +124,12 @@ def idle_keys(config: Config) -> Iterator[str]:
             yield f"{', '.join(keys)}: no effect, since {reason}."
 
 
+def _values(config: Config) -> dict[str, Any]:
+    return flatten(config.model_dump(mode="json"))
+
+
 def _changed(config: Config, *sections: str) -> list[str]:
-    return [
-        key
-        for key, value in flatten(config.model_dump(mode="json")).items()
-        if is_under(key, *sections) and value != _DEFAULT_VALUES.get(key)
-    ]
+    """The keys in these sections whose values are not their defaults."""
+    defaults = flatten({**DEFAULTS, "agent": own_keys(config.agent.name)})
+    values = _values(config)
+    return [key for key in values if is_under(key, *sections) and values[key] != defaults.get(key)]

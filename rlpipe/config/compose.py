@@ -19,19 +19,20 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from rlpipe.config.agent_keys import HYDRAS_AGENT_SECTION
 from rlpipe.config.coherence import refuse_what_the_agent_lacks
+from rlpipe.config.origin import PACKAGED, Origin, origin_of
 from rlpipe.config.overrides import lines, parse
-from rlpipe.config.schema import DEFAULTS, USER_MAPS
+from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
 from rlpipe.config.settings import Settings
 from rlpipe.config.user_files import UserFiles, first_comment
-from rlpipe.config.validate import GROUPS, KEYS, unknown_key
+from rlpipe.config.validate import KEYS, unknown_key
 from rlpipe.core.errors import ConfigError, install_extra, suggest
 from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten, is_under
 
-PACKAGED = Path(str(files("rlpipe.conf")))
 # Hydra copies every node many times, so the extensions' defaults are left to the schema.
-_BASE = {**DEFAULTS, "extensions": {}}
+_BASE = {**DEFAULTS, "agent": HYDRAS_AGENT_SECTION, "extensions": {}}
 _CHOOSING = "An experiment file chooses with `- override /GROUP: NAME` under `defaults:`."
 _HYDRAS_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.job.chdir")
 
@@ -56,7 +57,7 @@ class Composer:
         self.is_group = cache(lambda key: bool(self.loader.get_group_options(key)))
 
     def compose(self, overrides: Sequence[Override], mode: RunMode = RunMode.RUN) -> DictConfig:
-        """The whole tree, with Hydra's own node."""
+        """The composed tree, with Hydra's own node, and not yet validated."""
         for override in overrides:
             self._check_key(override)
         if len(chosen := lines([o for o in overrides if o.key_or_group == "exp"])) > 1:
@@ -74,13 +75,23 @@ class Composer:
         hydra = composed.hydra
         if hydra.runtime.choices["hydra/launcher"] != "basic" or hydra.sweeper.get("params"):
             raise ConfigError("Hydra's launchers and hydra.sweeper.params need -m.")
-        return Settings.of(_job_of(composed), _keys(parsed))
+        return self._settings(composed, parsed)
 
     def job_settings(self, overrides: Sequence[str]) -> Settings:
-        """For one job of a multirun, where launchers and sweeps are in order."""
-        return Settings.of(self.job(overrides), _keys(parse(overrides)))
+        """The settings of one job of a multirun, which unlike a lone run may name a launcher."""
+        return self._settings(self.compose(parsed := parse(overrides)), parsed)
+
+    def _settings(self, composed: DictConfig, overrides: Sequence[Override]) -> Settings:
+        origin = origin_of(self.loader, composed, overrides, _keys(overrides))
+        return Settings.of(_job_of(composed), _keys(overrides), origin)
+
+    def origin(self, overrides: Sequence[str], typed: Sequence[str]) -> Origin:
+        """What the user gave, if of the `overrides` only those in `typed` are theirs."""
+        parsed = parse(overrides)
+        return origin_of(self.loader, self.compose(parsed), parsed, _keys(parse(typed)))
 
     def job(self, overrides: Sequence[str]) -> DictConfig:
+        """The composed tree without Hydra's own node, and not yet validated."""
         return _job_of(self.compose(parse(overrides)))
 
     def show(self, overrides: Sequence[str], part: str, package: str | None) -> str:
@@ -108,7 +119,7 @@ class Composer:
                 yield f"{prefix}{group}={name}", comments[0] if comments else ""
 
     def _folders(self) -> Iterator[Path]:
-        """Of the search path: rlpipe's own, --config-dir, and those that packages add."""
+        """The folders that Hydra searches: rlpipe's own, --config-dir, and those of packages."""
         for source in self.loader.get_sources():
             if source.scheme() == "pkg" and source.available():
                 yield Path(str(files(source.path)))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from rlpipe.config.algorithms import ALGORITHMS
+from rlpipe.algorithms.options import OffPolicyOptions
+from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 
@@ -11,21 +12,23 @@ _NOT_IN_A_POPULATION = ("curriculum", "contrastive", "imagination", "plasticity"
 
 
 def refuse_extensions_that_do_not_fit(config: Config) -> None:
-    on, agent, algorithm = config.extensions.on, config.agent, ALGORITHMS[config.agent.name]
+    on, agent = config.extensions.on, config.agent
+    with_replay = {n: own for n, own in ALGORITHMS.items() if issubclass(own, OffPolicyOptions)}
+    with_values = [f"agent={name}" for name, own in with_replay.items() if own.HAS_Q_VALUES]
     for name in on:
         needs = {
-            "an agent with replay: dqn, rainbow, sac, td3 or ddpg": (
-                name != "curriculum" and algorithm.family != "off_policy"
+            f"an agent with replay: {', '.join(with_replay)}": (
+                name != "curriculum" and agent.name not in with_replay
             ),
-            "agent=dqn or agent=rainbow": name == "deliberation" and algorithm.module != "dqn",
+            " or ".join(with_values): name == "deliberation" and not agent.HAS_Q_VALUES,
             "one of rlpipe's own agents": (
                 name in ("deliberation", "contrastive") and bool(agent.plug_in)
             ),
             "replay=uniform, since it chooses the batches itself": (
                 name == "sorts" and bool(config.replay.name != "uniform" or config.replay.plug_in)
             ),
-            "its environments in this process: no env.subprocess, and agent.num_workers=1": (
-                name == "curriculum" and (config.env.subprocess or agent.num_workers > 1)
+            "its environments in this process, so no env.subprocess": (
+                name == "curriculum" and config.env.subprocess
             ),
             "to run without self_play": name in _NOT_IN_A_POPULATION and "self_play" in on,
             "to run without weights.persist": name == "self_play" and bool(config.weights.persist),
@@ -36,7 +39,7 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
 
 
 def idle_with_extensions(config: Config) -> Iterator[tuple[str, str]]:
-    """Keys that have no effect, and why."""
+    """Each key that the extensions' settings leave without effect, with the reason."""
     sections, on, train = config.extensions, config.extensions.on, config.train
     if "curriculum" in on and (stages := sections.curriculum.stages):
         for key, value in config.env.kwargs.items():

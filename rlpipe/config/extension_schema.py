@@ -1,10 +1,10 @@
-"""Each extension's keys. docs/extensions.md gives the meanings."""
+"""The config schema of each extension. docs/extensions.md explains the keys."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from rlpipe.config.fields import (
+from rlpipe.core.fields import (
     AnyCase,
     Fraction,
     Name,
@@ -19,6 +19,8 @@ AtLeastTwo = Annotated[PositiveCount, Field(ge=2)]
 
 
 class Switched(Section):
+    """An extension's section, with the `enabled` key that turns it on."""
+
     enabled: bool | None = None  # null is off too, but then no other key may be set
 
     @property
@@ -159,4 +161,5 @@ class Extensions(Section):
 
     @property
     def on(self) -> list[str]:
+        """The names of the enabled extensions."""
         return [name for name, section in self if section.enabled]

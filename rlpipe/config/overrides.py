@@ -1,4 +1,4 @@
-"""Overrides as people type them, turned into what Hydra expects."""
+"""Parses command-line overrides, after respelling and quoting them as Hydra expects."""
 
 import re
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def quoted(text: str) -> str:
 
 
 def respell_key(key: str) -> str:
-    """In snake_case, except for the part that is the user's own or Hydra's."""
+    """The key in snake_case, unless it is Hydra's or inside a mapping that the user defines."""
     if key.startswith("hydra") or is_under(key, *USER_MAPS):
         return key
     return snake_case(key)

@@ -1,13 +1,17 @@
-"""Every config key, with its type, range and default. docs/configuration.md gives the meanings."""
+"""The config's keys, with their types, ranges and defaults. docs/configuration.md has the meanings.
+
+The `agent.*` keys are in each algorithm's `options.py`.
+"""
 
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from rlpipe.config.algorithms import ALGORITHMS
+from rlpipe.algorithms.options import AgentOptions
+from rlpipe.config.agent_keys import agent_options
 from rlpipe.config.extension_schema import Extensions
-from rlpipe.config.fields import (
+from rlpipe.core.fields import (
     AnyCase,
     Count,
     Fraction,
@@ -20,14 +24,15 @@ from rlpipe.config.fields import (
     Section,
     Target,
     Unit,
-    with_target,
 )
-from rlpipe.pipeline.progress import Budget
+from rlpipe.core.limits import MAX_PROCESSES
+from rlpipe.core.progress import Budget
 
 DEFAULT_EPISODES = 1000
-MAX_ENVS, MAX_PROCESSES = 1024, 128
-USER_MAPS = ("env.kwargs", "eval.env.kwargs", "run.tags", "callbacks")
-TEXT_KEYS = (
+MAX_ENVS = 1024
+GROUPS = ("agent", "replay", "exploration")  # the sections that are chosen by name
+USER_MAPS = ("env.kwargs", "eval.env.kwargs", "run.tags", "callbacks")  # with any keys
+TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "run.dir",
     "run.name",
     "run.tags",
@@ -40,14 +45,6 @@ TEXT_KEYS = (
     "weights.persist",
     "weights.dir",
 )
-
-
-def _network(value: Any) -> Any:
-    if isinstance(value, dict):
-        return with_target(value)
-    if str(value).lower() not in ("auto", "mlp", "cnn"):
-        raise ValueError("must be auto, mlp, cnn, or have a _target_")
-    return value.lower()
 
 
 class Run(Section):
@@ -76,43 +73,6 @@ class Env(Section):
             raise ValueError(f"env.num_envs is at most {MAX_PROCESSES} with env.subprocess")
         if "max_episode_steps" in self.kwargs:
             raise ValueError("env.kwargs.max_episode_steps: use env.step_limit instead")
-        return self
-
-
-class Agent(Pluggable):
-    name: Annotated[Literal[*ALGORITHMS], AnyCase] = "dqn"  # type: ignore[valid-type]
-    step_size: Positive = 1e-3
-    discount: Fraction = 0.99
-    hidden: list[PositiveCount] = [64, 64]
-    network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
-    convolutions: list[tuple[PositiveCount, PositiveCount, PositiveCount]] | None = None
-    gradient_limit: Positive | None = 40.0
-    gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
-    target_sync_interval: PositiveCount = 1  # conf/agent has each agent's, and its rho
-    rho: Annotated[Positive, Field(le=1)] = 1.0
-    n_step: PositiveCount = 1
-    double: bool = False
-    dueling: bool = False
-    noisy: bool = False
-    categorical: bool = False
-    atom_size: Annotated[Count, Field(ge=2)] = 51
-    v_min: Number = 0.0
-    v_max: Number = 200.0
-    policy_delay: PositiveCount = 2
-    target_noise: NonNegative = 0.2
-    target_noise_clip: NonNegative = 0.5
-    rollout_steps: Annotated[Count, Field(ge=2)] = 2048
-    epochs: PositiveCount = 10
-    clip_range: Positive = 0.2
-    gae_lambda: Fraction = 0.95
-    entropy_weight: NonNegative = 0.0
-    num_workers: Annotated[PositiveCount, Field(le=MAX_PROCESSES)] = 1
-    update_interval: PositiveCount = 5
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.v_min >= self.v_max:
-            raise ValueError("agent.v_min must be below agent.v_max")
         return self
 
 
@@ -257,7 +217,9 @@ class Config(Section):
     threads: Annotated[PositiveCount, Field(le=1024)] = 1
     run: Run = Field(default_factory=Run)
     env: Env = Field(default_factory=Env)
-    agent: Agent = Field(default_factory=Agent)
+    agent: Annotated[SerializeAsAny[AgentOptions], BeforeValidator(agent_options)] = Field(
+        default_factory=lambda: agent_options({})
+    )
     replay: Replay = Field(default_factory=Replay)
     exploration: Exploration = Field(default_factory=Exploration)
     train: Train = Field(default_factory=Train)

@@ -3,17 +3,19 @@
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlpipe.config.agent_keys import fill_in_agent_defaults
+from rlpipe.config.origin import Origin
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import HIDDEN, is_secret, is_secret_name, remember, scrub
-from rlpipe.core.trees import flatten, is_under
+from rlpipe.core.trees import flatten, is_under, put
 
 _TELL_RUNS_APART = ("agent", "replay", "exploration", "env", "train", "extensions")
 _TRIVIAL = ("train.log_frequency", "train.max_seconds", "train.steps", "train.episodes")
@@ -26,9 +28,14 @@ class Settings:
     config: Config
     public: dict[str, Any]  # resolved, except for ${oc.env:...} and credentials
     typed: tuple[str, ...] = ()  # the keys that the command line set
+    origin: Origin | None = None  # None counts every value as the user's own
+    _source: Any = field(default=None, repr=False)  # as composed, with nothing resolved or hidden
 
     @classmethod
-    def of(cls, composed: DictConfig, typed: Sequence[str] = ()) -> "Settings":
+    def of(
+        cls, composed: DictConfig, typed: Sequence[str] = (), origin: Origin | None = None
+    ) -> "Settings":
+        fill_in_agent_defaults(composed)
         try:
             resolved: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
@@ -40,10 +47,17 @@ class Settings:
         mentioned = [name for name, section in config.extensions if section.enabled is not None]
         if isinstance(public["extensions"], dict):
             public["extensions"] = {name: public["extensions"][name] for name in mentioned}
-        return cls(config, public, tuple(typed))
+        return cls(config, public, tuple(typed), origin, raw)
+
+    def with_values(self, values: dict[str, Any]) -> "Settings":
+        """These settings with other values, by dotted key, and validated again."""
+        source = copy.deepcopy(self._source)
+        for key, value in values.items():
+            put(source, key, value)
+        return Settings.of(OmegaConf.create(source), self.typed, self.origin)
 
     def replace(self, values: dict[str, Any]) -> "Settings":
-        """With other plain values, for keys at the top or in a section. They are not checked."""
+        """A quick copy with other plain values, one section deep at most. They are not checked."""
         config, public = self.config, copy.deepcopy(self.public)
         for key, value in values.items():
             section, _, name = key.rpartition(".")
@@ -52,16 +66,17 @@ class Settings:
                 changed = owner.model_copy(update={name: value})
                 config = config.model_copy(update={section: changed}) if section else changed
                 (public[section] if section else public)[name] = escape(value)
-        return Settings(config, public, self.typed)
+        return replace(self, config=config, public=public)
 
     def run_name(self) -> str:
-        """What the command line changed about learning, or else the experiment; and the seed."""
+        """A name for MLflow: what was typed about learning, or the experiment, and the seed."""
         values, changes = flatten(self.public), []
         for key in self.typed:
             value = values.get(key, values.get(f"{key}.name"))
             if value is not None and is_under(key, *_TELL_RUNS_APART) and key not in _TRIVIAL:
                 changes.append(f"{key.rpartition('.')[2]}={value}".replace(" ", ""))
-        changes += self.config.extensions.on * ("extensions" in self.typed)
+        if "extensions" in self.typed:
+            changes += self.config.extensions.on
         label = "-".join(changes) or self.config.tracking.experiment or "rlpipe"
         return f"{label[:200]}-seed{self.config.seed}"
 
@@ -79,6 +94,8 @@ def escape(value: Any) -> Any:
 
 
 class _Redaction:
+    """Hides secrets, and leaves a value from ${oc.env:...} as that text."""
+
     def __init__(self, raw: Any) -> None:
         self._private_names = {_FROM_ENVIRONMENT}
         # A value that refers to a private one is private too, however long the chain.

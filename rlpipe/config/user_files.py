@@ -1,4 +1,4 @@
-"""Reads the folder given with --config-dir, as editors really save it."""
+"""Reads users' YAML files, as in --config-dir, allowing for the quirks of editors."""
 
 import re
 from pathlib import Path
@@ -41,7 +41,8 @@ class UserFiles(FileConfigSource):
 
 
 def _with_empty_sections(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """YAML reads a section whose keys are all commented out as null, which would erase it."""
+    """Replaces null sections with empty ones, so that they do not erase the defaults."""
+    # YAML reads a section whose keys are all commented out as null.
     return {
         key: _with_empty_sections(value or {}, defaults[key])
         if isinstance(defaults.get(key), dict) and isinstance(value, dict | None)
@@ -73,7 +74,7 @@ def read_yaml(path: Path) -> tuple[str, DictConfig]:
 
 
 def read_plain(path: Path) -> tuple[str, dict[str, Any]]:
-    """As plain data, with any ${...} left as text."""
+    """A YAML file's text, and its content as plain data with any ${...} left unresolved."""
     text, config = read_yaml(path)
     values: Any = OmegaConf.to_container(config)
     return text, values
@@ -88,7 +89,7 @@ def read_value(key: str, text: str) -> Any:
 
 
 def resolve(text: str) -> Any:
-    """With ${oc.env:...} filled in."""
+    """The value of `text`, with interpolations such as ${oc.env:NAME} filled in."""
     try:
         return OmegaConf.create({"value": text}).value
     except OmegaConfBaseException as error:

@@ -6,30 +6,28 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rlpipe.config.algorithms import ALGORITHMS
-from rlpipe.config.schema import DEFAULTS, USER_MAPS, Config
+from rlpipe.algorithms.options import AgentOptions
+from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.config.agent_keys import AGENT_KEYS
+from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS, Config
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.secrets import is_secret
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import flatten, is_under
 
-GROUPS = ("agent", "replay", "exploration")
-KEYS = (*flatten(DEFAULTS), *USER_MAPS)
+KEYS = (*flatten({**DEFAULTS, "agent": dict.fromkeys(AGENT_KEYS)}), *USER_MAPS)
 # What other libraries call a key, where spelling alone would lead to the wrong one.
 _KNOWN_AS = {
     "lr": "agent.step_size",
     "learning_rate": "agent.step_size",
     "gamma": "agent.discount",
-    "tau": "agent.rho",
     "net_arch": "agent.hidden",
     "max_grad_norm": "agent.gradient_limit",
     "buffer_size": "replay.capacity",
-    "n_steps": "agent.rollout_steps",
-    "n_epochs": "agent.epochs",
-    "ent_coef": "agent.entropy_weight",
     "n_envs": "env.num_envs",
     "total_timesteps": "train.steps",
     "learning_starts": "train.warmup_steps",
+    **{k: f"agent.{own}" for agent in ALGORITHMS.values() for k, own in agent.KNOWN_AS.items()},
 }
 _LISTS = {"env.reward_clip": "[-1,1]", "agent.convolutions": "[[filters,kernel,stride]]"}
 
@@ -50,7 +48,7 @@ def unknown_key(key: str) -> ConfigError:
 
 
 def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
-    """`shown` has the same keys as `values`, and is safe to quote in a message."""
+    """The config, or a `ConfigError`. `shown` is `values` without secrets, for quoting."""
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -58,13 +56,21 @@ def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
 
     _check_plug_ins(config)
     agent, exploration = config.agent.name, config.exploration.name
-    if exploration not in ALGORITHMS[agent].explorations:
-        choices = " or ".join(ALGORITHMS[agent].explorations)
+    if exploration not in config.agent.EXPLORATIONS:
+        choices = " or ".join(config.agent.EXPLORATIONS)
         raise ConfigError(
             f"exploration={exploration} does not fit {agent}. "
             f"Use {choices}, or leave the choice to agent={agent}."
         )
     return config
+
+
+def validate_agent(values: dict[str, Any]) -> AgentOptions:
+    """The `agent` section alone."""
+    try:
+        return Config.model_validate({"agent": values}).agent
+    except ValidationError as error:
+        raise _explain(error.errors()[0], flatten(values, "agent.")) from None
 
 
 def _check_plug_ins(config: Config) -> None:

@@ -11,21 +11,27 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.coherence import refuse_what_the_agent_lacks
 from rlpipe.config.compose import Composer
+from rlpipe.config.schema import GROUPS
 from rlpipe.config.settings import Settings, escape
-from rlpipe.config.validate import GROUPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import snake_case
+from rlpipe.core.trees import is_under, put
 
 # In a sweep's base these are about the study, and not about a run of its winner.
 _OF_THE_STUDY = (("run", "dir"), ("run", "name"), ("train", "max_seconds"))
 
 
 class Variants:
-    def __init__(self, base: Sequence[str], config_dir: str | Path | None) -> None:
+    def __init__(
+        self, base: Sequence[str], typed: Sequence[str], config_dir: str | Path | None
+    ) -> None:
+        """`typed` is those of the `base` overrides that are the user's own."""
         self._base = tuple(base)
         self._composer = Composer(config_dir)
         self._composed = cache(self._composer.job)
         self.is_group = self._composer.is_group
+        self.origin = self._composer.origin(base, typed)
+        self.stored_values: dict[str, Any] = {}  # what a continued study keeps of its first base
 
     def settings(self, values: dict[str, Any]) -> Settings:
         """The base with `values` on top. A key may name a group, such as `agent` or `exp`."""
@@ -35,6 +41,12 @@ class Variants:
         ]
         chosen = [f"{'' if key in GROUPS else '+'}{key}={value}" for key, value in groups.items()]
         composed: DictConfig = copy.deepcopy(self._composed((*kept, *chosen)))
+        if self.stored_values and "exp" not in groups:
+            tree: Any = OmegaConf.to_container(composed)
+            for key, value in self.stored_values.items():
+                if not is_under(key, *groups):
+                    put(tree, key, value)
+            composed = OmegaConf.create(tree)
         for key in [key for key in values if key not in groups]:
             try:
                 OmegaConf.update(composed, key, escape(values[key]), force_add=True)
@@ -45,15 +57,15 @@ class Variants:
         return settings
 
     def experiment_file(self, values: dict[str, Any], title: str) -> str:
-        """An experiment that needs no other file: its groups, and what differs from them."""
+        """An experiment file for these values: its groups, and what differs from them."""
         public = self.settings(values).public
         choices = {group: public[group]["name"] for group in GROUPS}
-        plain = Settings.of(self._composed(tuple(f"{k}={v}" for k, v in choices.items()))).public
+        plain = Settings.of(self._composer.job([f"{k}={v}" for k, v in choices.items()])).public
         own = _difference(public, plain)
         own.pop("seed", None)
         for section, key in _OF_THE_STUDY:
             own.get(section, {}).pop(key, None)
-        # Or the winners of all sweeps would share one, named after the file.
+        # Otherwise all sweeps' winners would share one MLflow experiment, named after the file.
         own.setdefault("tracking", {})["experiment"] = public["tracking"]["experiment"]
         defaults = [{f"override /{group}": choice} for group, choice in choices.items()]
         tree = {"defaults": defaults, **{key: value for key, value in own.items() if value != {}}}

@@ -49,7 +49,7 @@ def install_extra(name: str) -> str:
 
 
 def suggest(word: str, options: Iterable[str], always: bool = False) -> str:
-    """A sentence that names the option nearest to `word`, or all of them if none is near."""
+    """A "Did you mean" sentence for the option nearest to `word`, or a list if none is near."""
     by_folded = {option.lower(): option for option in options}
     nearest = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0 if always else 0.5)
     if nearest:

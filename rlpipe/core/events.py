@@ -1,8 +1,9 @@
 """What callbacks receive. Counts start at 1."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
 from rlpipe.core.result import TrainResult
@@ -31,6 +32,7 @@ class StepEvent(NamedTuple):
     loss: float | None
     did_train: bool
     exploration: float | None
+    info: Mapping[str, Any] = MappingProxyType({})
 
 
 class EpisodeEvent(NamedTuple):
@@ -100,8 +102,11 @@ class Hooks:
             for hook in HOOKS
         }
 
+    def has_listeners(self, hook: str) -> bool:
+        return bool(self._listeners[hook])
+
     def emit(self, hook: str, event: Any) -> bool:
-        """Whether any callback asked to stop. All of them hear the event either way."""
+        """Tells every listener, and returns whether any of them asked to stop."""
         stop = False
         for listener in self._listeners[hook]:
             if listener(event) is STOP:

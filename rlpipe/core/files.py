@@ -1,4 +1,4 @@
-"""Versioned files that are either whole or absent, and never hold code."""
+"""Reads and atomically writes versioned JSON and .npz files, which never hold pickles."""
 
 import io
 import json
@@ -16,8 +16,8 @@ from rlpipe.core.protocols import State
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Writes beside `path`, and takes its place only when all of it is on the disk."""
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Yields a temporary file that atomically replaces `path` once it is all on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -32,15 +32,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Or a power cut could undo the rename, and keep the deletions that relied on it."""
+    """Fsyncs a folder, or a power cut could undo a rename but keep deletions that relied on it."""
     descriptor = os.open(folder, os.O_RDONLY)
-    with suppress(OSError):  # some network file systems cannot
+    with suppress(OSError):  # some network file systems cannot fsync a folder
         os.fsync(descriptor)
     os.close(descriptor)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode())
 
 
@@ -58,10 +58,12 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
 
 
 def write_archive(path: Path, state: State, version: int) -> None:
-    """An .npz file whose `state.json` points to its arrays."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    """Writes `state` as an .npz file, whose `state.json` refers to its arrays by name."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
 
-        def store(array: np.ndarray) -> dict[str, str]:
+        def store(array: np.ndarray | np.generic) -> Any:
+            if isinstance(array, np.generic):
+                return array.item()
             name = f"{len(archive.filelist)}.npy"
             with archive.open(name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -79,7 +81,7 @@ def read_archive(path: Path, version: int) -> State:
                 # Nothing is written compressed, and each decompressor fails in its own way.
                 if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
                     raise ValueError(f"{name} is compressed")
-                return archive.read(name)  # whole, which is what verifies its checksum
+                return archive.read(name)  # reading all of it verifies its checksum
 
             def fetch(node: dict[str, Any]) -> Any:
                 if "$array" not in node:

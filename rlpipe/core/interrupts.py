@@ -15,17 +15,19 @@ SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
 class _Abandoned(BaseException):
-    """Not an `Exception`, which the code that it passes through might catch."""
+    """Raised by a signal in `at_once`. Not an `Exception`, which other code might catch."""
 
 
 class Interrupt:
+    """A signal handler that only records the signal, so that `check` can raise at a safe point."""
+
     def __init__(self) -> None:
         self.signalled = False
         self.received: set[int] = set()
-        self._at_once = False
+        self._is_abandonable = False
         self._deadline = math.inf
 
-    def limit(self, seconds: float | None) -> None:
+    def set_time_limit(self, seconds: float | None) -> None:
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
 
     def check(self) -> None:
@@ -35,15 +37,15 @@ class Interrupt:
             raise Interrupted("max_seconds")
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        """For long work that has no safe points, and can be dropped anywhere."""
+    def abandonable(self) -> Iterator[None]:
+        """Lets a signal interrupt the block anywhere. For long work that is safe to abandon."""
         try:
             try:
-                self._at_once = True
+                self._is_abandonable = True
                 self.check()
                 yield
             finally:
-                self._at_once = False
+                self._is_abandonable = False
         except _Abandoned:
             raise Interrupted("signal") from None
 
@@ -52,14 +54,17 @@ class Interrupt:
             os._exit(Exit.INTERRUPTED)  # as safe as SIGKILL, which every write survives
         self.received.add(number)
         self.signalled = True
-        if self._at_once:
-            self._at_once = False
+        if self._is_abandonable:
+            self._is_abandonable = False
             raise _Abandoned
 
 
 @contextmanager
 def catching_signals() -> Iterator[Interrupt]:
-    """Nested uses share one `Interrupt`, so a signal during start-up is not forgotten."""
+    """Handles `SIGNALS` with an `Interrupt`, and yields it.
+
+    Nested uses share one, so a signal during start-up is not forgotten.
+    """
     current = signal.getsignal(signal.SIGTERM)
     if threading.current_thread() is not threading.main_thread():
         yield Interrupt()  # only the main thread can handle signals
@@ -77,7 +82,7 @@ def catching_signals() -> Iterator[Interrupt]:
 
 @contextmanager
 def blocking_signals() -> Iterator[None]:
-    """For starting a child, which inherits the mask."""
+    """Blocks `SIGNALS`, so that a child started meanwhile inherits the mask."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     try:
         yield

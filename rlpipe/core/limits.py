@@ -7,9 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+MAX_PROCESSES = 128  # for environments or workers
+
 
 def memory_left(root: Path = Path("/")) -> int:
-    """Bytes. What other processes hold is left out, so that a refusal does not come and go."""
+    """The bytes that this process may still allocate, within physical memory and cgroup limits.
+
+    Other processes' memory is ignored, so that a config is not refused only some of the time.
+    """
     page = os.sysconf("SC_PAGE_SIZE")
     limit = page * os.sysconf("SC_PHYS_PAGES")
     for folder, version in _cgroups(root, "memory"):
@@ -22,7 +27,8 @@ def memory_left(root: Path = Path("/")) -> int:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """A container sees all of its host's cores, whatever its quota."""
+    """The cores that this process may use, within its CPU affinity and cgroup quota."""
+    # A container sees all of its host's cores, whatever its quota.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for folder, version in _cgroups(root, "cpu"):
         files = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
@@ -33,7 +39,8 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[tuple[Path, int]]:
-    """With their versions. Containers, systemd and Slurm often limit a group above our own."""
+    """The cgroup folders that limit this process, each with its cgroup version."""
+    # Parents count too: containers, systemd and Slurm often limit a group above our own.
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controllers, name = line.split(":", 2)
@@ -43,7 +50,8 @@ def _cgroups(root: Path, controller: str) -> Iterator[tuple[Path, int]]:
                 yield root / "sys/fs/cgroup" / controllers / folder, 1 if controllers else 2
 
 
-def in_words(size: float) -> str:
+def format_bytes(size: float) -> str:
+    """A number of bytes as text, such as "1.5 GB"."""
     for unit in ("kB", "MB", "GB", "TB"):
         size /= 1000
         if size < 1000 or unit == "TB":

@@ -1,42 +1,38 @@
-"""What the parts of a run expect of each other."""
+"""The kinds of data that every package passes around, and the smallest interfaces."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = dict[str, Array]
 State: TypeAlias = dict[str, Any]  # arrays and JSON data only
-Action: TypeAlias = int | Array  # an index from 0, several of them, or a flat vector in [-1, 1]
+Info: TypeAlias = dict[str, Any]  # as Gymnasium's `reset` and `step` return it
+Metrics: TypeAlias = dict[str, float]  # each is logged as `step/NAME`
 
 
-class Transition(NamedTuple):
-    observation: Array
-    action: Action
-    reward: float  # the environment's own
-    next_observation: Array
-    terminated: bool
-    truncated: bool
+class Transitions(NamedTuple):
+    """One step of each environment. Every field is indexed by environment."""
+
+    observations: Array  # flat float32, not normalised
+    actions: Array  # the agent's form: indices from 0, or flat vectors in [-1, 1]
+    env_actions: Sequence[Any]  # the same, as the environments were given them
+    rewards: Sequence[float]  # the environment's own
+    next_observations: Array  # at an episode's end, its last one
+    terminated: Sequence[bool]
+    truncated: Sequence[bool]
+    infos: Sequence[Info]
 
 
 class Batch(NamedTuple):
+    """Transitions as replay holds them. Every field is indexed by sample."""
+
     observation: Array
     action: Array
     reward: Array
     next_observation: Array
     discount: Array  # the weight of the next observation's value: 0 after termination
-
-
-class Minibatch(NamedTuple):
-    """Of a rollout. Everything is float32, and an action is always a row."""
-
-    observation: Array
-    action: Array
-    log_prob: Array  # under the policy that acted
-    advantage: Array
-    target: Array  # for the value
 
 
 class Stateful(Protocol):
@@ -46,60 +42,21 @@ class Stateful(Protocol):
 
 
 class Reporter(Protocol):
-    def gauges(self) -> dict[str, float]:
-        """For MLflow, as `step/NAME`."""
+    def gauges(self) -> Metrics:
+        """Current values that are worth plotting."""
 
     def report(self) -> State:
-        """Fields of the result, in snake_case."""
+        """Extra fields for the run's result, in snake_case."""
 
 
-def numbered(name: str, parts: Sequence[Stateful]) -> dict[str, Stateful]:
-    """Names for a part that each environment has. The first keeps the plain name."""
-    return {f"{name}{index or ''}": part for index, part in enumerate(parts)}
+class Ring(Protocol):
+    """A large buffer in which new rows overwrite the oldest, so that only new ones need saving."""
 
+    capacity: int
+    added: int  # rows so far, overwritten ones included
+    row_bytes: int
 
-class Actor(Protocol):
-    def act(self, observation: Array, rng: np.random.Generator | None) -> Action:
-        """Sample an action with `rng`, or take the best one without."""
+    def rows(self, start: int, stop: int) -> dict[str, Array]:
+        """The columns of these rows, which are numbered in their order of arrival."""
 
-
-class ValueActor(Actor, Protocol):
-    def values(self, observation: Array, rng: np.random.Generator | None) -> Array:
-        """Of each action."""
-
-
-class Learner(Stateful, Protocol):
-    @property
-    def actor(self) -> Actor:
-        """Acts with the current weights."""
-
-    def sync_target(self) -> None: ...
-
-    def scale_step_sizes(self, encoder: float, value: float) -> None:
-        """Sets factors for each network's last layer, `value`, and for the rest, `encoder`."""
-
-    def weights(self) -> dict[str, Weights]:
-        """A copy of every network's weights, by network. The one that acts is `actor`."""
-
-    def gauges(self) -> dict[str, float]:
-        """Current values worth plotting beside the loss."""
-
-
-class OffPolicyLearner(Learner, Protocol):
-    def update(self, batch: Batch, importance: Array | None = None) -> float:
-        """Take one gradient step, with each sample's loss so weighted, and return the loss."""
-
-    def errors(self) -> Array:
-        """How far off each sample of the last update was."""
-
-
-class QLearner(Learner, Protocol):
-    def update(self, batch: Batch, importance: Array | None, next_action: Array | None) -> float:
-        """The target values `next_action`, as in Sarsa, or without it the best action."""
-
-
-class OnPolicyLearner(Learner, Protocol):
-    def assess(self, observation: Array, action: Array) -> Array:
-        """For a batch: a row of the actions' log-probabilities, and a row of values."""
-
-    def update(self, batch: Minibatch) -> float: ...
+    def restore_rows(self, start: int, rows: dict[str, Array]) -> None: ...

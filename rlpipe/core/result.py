@@ -15,11 +15,11 @@ Verdict: TypeAlias = Literal["passed", "failed", "inconclusive", "none"]
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
-    """The bounds are on the policy's mean return less the baseline's."""
+    """The gate's comparison with a baseline. The bounds are on mean return minus the baseline's."""
 
     name: str
     margin: float
-    found: str | None = None  # what the name stood for. None is an alias not yet set
+    found: str | None = None  # what `name` resolved to. None for an alias not yet set
     verdict: Verdict = "none"
     mean: float | None = None
     difference: float | None = None
@@ -37,12 +37,14 @@ class Published:
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
+    """The final test of a policy on held-out episodes: its mean return, bounds and verdict."""
+
     verdict: Verdict
     mean: float
     lower: float
     upper: float
     episodes: int
-    cut_off: int
+    cut_off: int  # how many episodes the step limit ended
     min_return: float | None
     confidence: float
     baseline: Baseline | None = None
@@ -87,7 +89,7 @@ class TrainResult:
     weights_sha256: str
     policy_sha256: str | None
     policy_step: int | None
-    exact: bool
+    exact: bool  # False if resuming may have made it differ from an unbroken run
     synced: bool
     published: Published | None = None
     weights_loaded: bool | None = None
@@ -99,7 +101,7 @@ class TrainResult:
     cognitive_cycles_run: int = 0
     episode_rewards: list[float]
     episode_steps: list[int]
-    # These are attributes too, and at the top level in JSON.
+    # Extensions' fields. Each is also an attribute, and a top-level key in JSON.
     extensions: dict[str, Any] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> Any:

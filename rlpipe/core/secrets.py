@@ -5,7 +5,7 @@ import re
 HIDDEN = "***"
 _NAME = r"(?:passw(?:or)?d|pwd|secret|token|credentials?|(?:api|access|private|secret)[_-]?key)"
 _VARIABLE = r"\$\{oc\.env:\w+\}"
-# A password may hold a slash, but digits up to one are a port.
+# A password may contain a slash, but digits followed by a slash are a port.
 _URI_PASSWORD = re.compile(rf"(://(?:{_VARIABLE}|[^/\s:@])*+:)(?!{_VARIABLE}@|\d+/)\S+(?=@)")
 _URI_TOKEN = re.compile(r"(https?://)[^/\s:@]+(?=@)")
 _ASSIGNMENT = re.compile(rf"({_NAME}=)(?![\"']?\$\{{)[^&\s]+", re.IGNORECASE)
@@ -19,7 +19,7 @@ def is_secret_name(key: str) -> bool:
 
 
 def is_secret(key: str, value: object) -> bool:
-    """A short number under a name such as `pad_token` is no credential."""
+    """Whether a config value is a credential. A short number, as in `pad_token`, is not."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return False
     is_index = not isinstance(value, str) and len(str(value)) < _MIN_LENGTH
@@ -27,7 +27,7 @@ def is_secret(key: str, value: object) -> bool:
 
 
 def remember(secret: object) -> None:
-    """Has `scrub_message` hide this value for as long as the process lives."""
+    """Makes `scrub_message` hide this value for as long as the process lives."""
     if isinstance(secret, str) and len(secret) >= _MIN_LENGTH:
         _remembered.add(secret)
 
@@ -37,7 +37,7 @@ def remembered() -> frozenset[str]:
 
 
 def scrub_message(text: str) -> str:
-    """For text that others' code wrote, such as an exception, which may quote anything."""
+    """Like `scrub`, but also hides remembered secrets, which exceptions and the like may quote."""
     for secret in sorted(_remembered, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return scrub(text)

@@ -16,7 +16,7 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 class EpisodeSeeds:
     """A reset seed for each episode. Streams differ modulo 3, so no two share a seed.
 
-    Several environments deal a stream out among them: `env` is one of `envs`.
+    With `envs` parallel environments, the one with index `env` takes every `envs`-th seed.
     """
 
     def __init__(self, seed: int, stream: str, env: int = 0, envs: int = 1) -> None:

@@ -1,20 +1,20 @@
-"""Respells names, and keeps users' text from being read as anything else."""
+"""Converts names between cases, and escapes text for terminals, Matplotlib and Markdown."""
 
 import re
 
 
 def printable(text: str) -> str:
-    """For a terminal, which would obey control characters."""
+    """Escapes control characters, which a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def without_mathematics(text: str) -> str:
-    """For Matplotlib."""
+def escape_mathtext(text: str) -> str:
+    """Escapes text for Matplotlib, which would read `$...$` as a formula."""
     return printable(text).replace("$", r"\$")
 
 
 def as_code(text: str) -> str:
-    """For Markdown, where nothing inside a code span is markup."""
+    """Wraps text in a Markdown code span, so that none of it is read as markup."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {printable(text)} {fence}"
 

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+ABSENT: Any = object()  # the value of a key that is not there
+
 
 def flatten(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """Lists are leaves, and an empty dictionary leaves no key."""
+    """A nested dictionary as one with dotted keys. Lists are leaves; empty dictionaries vanish."""
     flat = {}
     for key, value in tree.items():
         if isinstance(value, dict):
@@ -15,4 +17,20 @@ def flatten(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_under(key: str, *sections: str) -> bool:
+    """Whether the dotted `key` is one of `sections`, or inside one."""
     return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def put(tree: dict[str, Any], key: str, value: Any) -> None:
+    """Sets a dotted key, or removes it if `value` is `ABSENT`."""
+    *sections, leaf = key.split(".")
+    for section in sections:
+        if not isinstance(tree.get(section), dict):
+            if value is ABSENT:
+                return
+            tree[section] = {}
+        tree = tree[section]
+    if value is ABSENT:
+        tree.pop(leaf, None)
+    else:
+        tree[leaf] = value

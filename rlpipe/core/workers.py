@@ -1,4 +1,4 @@
-"""An object in a child process, whose faults come back and which never outlives its parent."""
+"""Runs an object in a child process, which reports its errors and never outlives its parent."""
 
 import faulthandler
 import logging
@@ -21,7 +21,7 @@ import numpy as np
 from rlpipe.core.errors import ConfigError, Diverged, WorkerFailed
 from rlpipe.core.interrupts import SIGNALS
 
-_WHERE_ARE_YOU = signal.SIGUSR2
+_DUMP_STACK = signal.SIGUSR2
 _CLOSE_SECONDS = 10.0
 _SLICE_SECONDS = 0.25
 
@@ -29,10 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Calls the methods of what `make` returns. The first thing to `receive` is that it is made.
+    """Calls the methods of the object that `make` returns, in a child process.
 
-    It forks, so the child has the parent's registered environments and shared buffers. It does
-    so without `multiprocessing`, which forbids children to a sweep's or a launcher's workers.
+    The first `receive` waits for `make` to finish. It forks, so the child has the parent's
+    registered environments and shared buffers. It does so without `multiprocessing`, which forbids
+    children to a sweep's or a launcher's workers.
     """
 
     def __init__(self, name: str, make: Callable[[], Any], timeout: float) -> None:
@@ -49,14 +50,14 @@ class Worker:
         self._replies.register(self._pipe, select.POLLIN)
 
     def send(self, method: str, *arguments: Any) -> None:
-        with suppress(OSError):  # `receive` says what became of it
+        with suppress(OSError):  # `receive` reports a dead child
             self._pipe.send((method, arguments))
 
     def receive(self) -> Any:
         if not self._wait(self._timeout):
             raise WorkerFailed(
                 f"{self._name} gave no answer within env.worker_timeout={self._timeout:g} seconds."
-                f"\n{self._interrupted_stack()}".rstrip()
+                f"\n{self._dump_stack_and_kill()}".rstrip()
             )
         try:
             error, value = self._pipe.recv()
@@ -85,19 +86,19 @@ class Worker:
         self._stack.close()
 
     def _wait(self, seconds: float) -> bool:
-        """In slices, so that the time for which a job is suspended counts as one."""
+        """Whether the pipe is ready in time. Polls in slices, so a suspension costs only one."""
         slices = range(math.ceil(seconds / _SLICE_SECONDS))
         return any(self._replies.poll(_SLICE_SECONDS * 1000) for _ in slices)
 
-    def _interrupted_stack(self) -> str:
-        os.kill(self._pid, _WHERE_ARE_YOU)
+    def _dump_stack_and_kill(self) -> str:
+        os.kill(self._pid, _DUMP_STACK)
         time.sleep(0.5)
         self._reap()
         self._stack.seek(0)
         return self._stack.read().decode()
 
     def _reap(self) -> int:
-        os.kill(self._pid, signal.SIGKILL)  # nothing to one that is already exiting
+        os.kill(self._pid, signal.SIGKILL)  # harmless if it is already exiting
         self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
         return self._status
 
@@ -109,7 +110,7 @@ def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -
         signal.set_wakeup_fd(-1)
         for number in SIGNALS:  # a signal to the whole job is for the parent, which has to save
             signal.signal(number, lambda *_: None)
-        faulthandler.register(_WHERE_ARE_YOU, stack, all_threads=False)
+        faulthandler.register(_DUMP_STACK, stack, all_threads=False)
         threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
         served = make()
         pipe.send((None, None))
@@ -128,7 +129,7 @@ def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -
 
 
 def _die_with(parent: int) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, [_WHERE_ARE_YOU])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [_DUMP_STACK])
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

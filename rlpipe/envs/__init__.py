@@ -1,6 +1,7 @@
-"""Gymnasium environments, as the agents see them, and two of rlpipe's own."""
+"""Making and stepping Gymnasium environments, and turning their spaces into arrays."""
 
 from gymnasium import register
 
-register("rlpipe/GridWorld-v0", "rlpipe.envs.grid_world:GridWorld", max_episode_steps=100)
-register("rlpipe/Conversation-v0", "rlpipe.envs.conversation:Conversation", max_episode_steps=20)
+_OURS = "rlpipe.envs.builtin"
+register("rlpipe/GridWorld-v0", f"{_OURS}.grid_world:GridWorld", max_episode_steps=100)
+register("rlpipe/Conversation-v0", f"{_OURS}.conversation:Conversation", max_episode_steps=20)

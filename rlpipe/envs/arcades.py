@@ -1,4 +1,4 @@
-"""Games from optional packages, which an `env.id` may name without their module."""
+"""Registers Atari and MinAtar games, so that an `env.id` need not name their module."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def register(namespace: str) -> None:
 
 
 class ForgetLastAction(gym.Wrapper[Any, Any, Any, Any]):
-    """MinAtar's sticky action outlives a reset, so a seed alone would not repeat an episode."""
+    """Clears MinAtar's sticky action on reset, so that a seed alone repeats an episode."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.env.get_wrapper_attr("game").last_action = 0

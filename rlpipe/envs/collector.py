@@ -1,12 +1,15 @@
-"""Steps the training environment, and brings it back to the middle of an episode."""
+"""Steps the training environments as a batch, and brings them back to the middle of an episode."""
 
 import logging
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from rlpipe.core.errors import Diverged
-from rlpipe.core.protocols import Action, State, Transition
+from rlpipe.core.protocols import Array, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.make import Env
 from rlpipe.envs.remote import RemoteEnv
@@ -15,74 +18,96 @@ from rlpipe.envs.spaces import Observations, actions_for
 log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True)
+class Episode:
+    """An episode in progress. Its reset seed and its actions are enough to play it again."""
+
+    number: int  # among its environment's episodes, from 0
+    actions: list[Any] = field(default_factory=list)
+    total_reward: float = 0.0
+
+
 class Collector:
-    """Seeds every reset, so a seed and the actions since are all there is to an episode.
+    """Seeds every reset, so that a resumed run can replay the episodes in progress.
 
     Pickling would be simpler, but it loses MuJoCo's and Box2D's state without an error.
     """
 
-    def __init__(self, env: Env, seeds: EpisodeSeeds) -> None:
-        self.observations = Observations(env.observation_space)
-        self.actions = actions_for(env.action_space)
-        self.observation = np.empty(0, np.float32)
-        self.episode_actions: list[Action] = []
-        self.episode_return = 0.0
-        self.exact = True
-        self.is_remote = isinstance(env, RemoteEnv)
-        self._env = env
-        self._seeds = seeds
-        self._episodes_begun = 0
+    def __init__(self, envs: Sequence[Env], seeds: Sequence[EpisodeSeeds]) -> None:
+        self._envs, self._seeds = envs, seeds
+        self._encoder = Observations(envs[0].observation_space)
+        self._actions = actions_for(envs[0].action_space)
+        self._remote = [env for env in envs if isinstance(env, RemoteEnv)]
+        self.observations = np.zeros((len(envs), self._encoder.size), np.float32)
+        self.episodes = [Episode(-1) for _ in envs]
+        self.exact = True  # false for good, once an episode could not be replayed
 
-    def begin_episode(self) -> None:
-        observation, _ = self._env.reset(seed=self._seeds[self._episodes_begun])
-        self.observation = self.observations.encode(observation)
-        self.episode_actions = []
-        self.episode_return = 0.0
-        self._episodes_begun += 1
+    def begin_episodes(self, indices: Sequence[int]) -> None:
+        """Resets these environments, each with its next seed."""
+        self.observations = self.observations.copy()  # the last transitions still hold the old
+        for index in indices:
+            episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
+            observation, _ = self._envs[index].reset(seed=self._seeds[index][episode.number])
+            self.observations[index] = self._encoder.encode([observation])
 
-    def begin_step(self, action: Action) -> None:
-        assert isinstance(self._env, RemoteEnv)
-        self._env.begin_step(self.actions.decode(action))
-
-    def step(self, action: Action) -> Transition:
-        observation, raw, terminated, truncated, _ = self._env.step(self.actions.decode(action))
-        reward = float(raw)
-        if not math.isfinite(reward):
-            raise Diverged("non-finite reward")
-        before, self.observation = self.observation, self.observations.encode(observation)
-        self.episode_actions.append(action)
-        self.episode_return += reward
-        return Transition(before, action, reward, self.observation, terminated, truncated)
+    def step(self, actions: Array) -> Transitions:
+        """Takes one step in each environment. Those that end wait for `begin_episodes`."""
+        decoded = self._actions.decode(actions)
+        for index, remote in enumerate(self._remote):  # so that they all work at once
+            remote.begin_step(decoded[index])
+        seen, rewards, terminated, truncated, infos = [], [], [], [], []
+        for index, action in enumerate(actions.tolist()):
+            observation, raw, has_ended, is_cut, info = self._envs[index].step(decoded[index])
+            if not math.isfinite(reward := float(raw)):
+                raise Diverged("non-finite reward")
+            episode = self.episodes[index]
+            episode.actions.append(action)
+            episode.total_reward += reward
+            seen.append(observation)
+            rewards.append(reward)
+            terminated.append(bool(has_ended))
+            truncated.append(bool(is_cut))
+            infos.append(info)
+        before, after = self.observations, self._encoder.encode(seen)
+        self.observations = after
+        return Transitions(before, actions, decoded, rewards, after, terminated, truncated, infos)
 
     def state_dict(self) -> State:
-        return {
-            "episodes_begun": self._episodes_begun,
-            "actions": np.array(self.episode_actions, self.actions.dtype),
-            "observation": self.observation,
-            "episode_return": self.episode_return,
-            "exact": self.exact,
-        }
+        each = [
+            {
+                "episodes_begun": episode.number + 1,
+                "actions": np.array(episode.actions, self._actions.dtype),
+                "observation": observation,
+                "episode_return": episode.total_reward,
+            }
+            for episode, observation in zip(self.episodes, self.observations, strict=True)
+        ]
+        return {"each": each, "exact": self.exact}
 
     def load_state_dict(self, state: State) -> None:
         self.exact = state["exact"]
-        self._episodes_begun = state["episodes_begun"] - 1
-        self.begin_episode()
-        if not self._replay(state):
-            log.warning(
-                "The environment did not repeat the episode in progress, so a new one begins. "
-                "The run is marked as inexactly resumed."
-            )
-            self.exact = False
-            self.begin_episode()
+        self.observations = self.observations.copy()
+        for index, stored in enumerate(state["each"]):
+            alone = Collector([self._envs[index]], [self._seeds[index]])
+            if not alone._replay(stored):
+                log.warning(
+                    "The environment did not repeat the episode in progress, so a new one begins. "
+                    "The run is marked as inexactly resumed."
+                )
+                self.exact = False
+                alone.begin_episodes([0])
+            self.episodes[index], self.observations[index] = alone.episodes[0], alone.observations
 
-    def _replay(self, state: State) -> bool:
-        actions = state["actions"]
-        for action in actions if self.actions.shape else actions.tolist():
+    def _replay(self, stored: State) -> bool:
+        """Plays a lone environment's stored episode again, and says whether it went alike."""
+        self.episodes[0].number = stored["episodes_begun"] - 2
+        self.begin_episodes([0])
+        for action in stored["actions"]:
             try:
-                transition = self.step(action)
+                transitions = self.step(action[None])
             except Diverged:  # it did not the first time
                 return False
-            if transition.terminated or transition.truncated:
+            if transitions.terminated[0] or transitions.truncated[0]:
                 return False
-        same_observation = np.array_equal(self.observation, state["observation"])
-        return same_observation and bool(self.episode_return == state["episode_return"])
+        same_observation = np.array_equal(self.observations[0], stored["observation"])
+        return same_observation and bool(self.episodes[0].total_reward == stored["episode_return"])

@@ -1,4 +1,4 @@
-"""Which observations are images, and which way up."""
+"""Recognises image observations, finds their axes, and picks default convolutions."""
 
 import math
 
@@ -9,12 +9,12 @@ from rlpipe.envs.spaces import Space
 
 _SMALLEST_SIDE = 3
 _LARGE_SIDE = 36  # the least that the convolutions for large images take
-_FOR_LARGE = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
-_FOR_SMALL = [(16, 3, 1)]  # Young and Tian 2019
+_LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
+_SMALL_CONVOLUTIONS = [(16, 3, 1)]  # Young and Tian 2019
 
 
 def image_axes(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-    """Channels before, height, width, and channels after.
+    """An image's shape as (leading channels, height, width, trailing channels).
 
     The picture is the two neighbouring axes with the most pixels, and any other axis counts as
     channels. So frames may be stacked in front of channels that come last.
@@ -28,11 +28,12 @@ def shorter_side(shape: tuple[int, ...]) -> int:
 
 
 def is_image(space: Space) -> bool:
-    """Two axes could as well be a stack of vectors, so those have to be large."""
+    """Whether a space holds images. A 2-D one must be large, or it could be a stack of vectors."""
     if not (isinstance(space, spaces.Box) and space.dtype in (np.uint8, np.bool_)):
         return False
     return shorter_side(space.shape) >= (_SMALLEST_SIDE if len(space.shape) > 2 else _LARGE_SIDE)
 
 
-def usual_convolutions(shape: tuple[int, ...]) -> list[tuple[int, int, int]]:
-    return _FOR_LARGE if shorter_side(shape) >= _LARGE_SIDE else _FOR_SMALL
+def default_convolutions(shape: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    """The default layers for an image of this shape, each as (filters, kernel, stride)."""
+    return _LARGE_CONVOLUTIONS if shorter_side(shape) >= _LARGE_SIDE else _SMALL_CONVOLUTIONS

@@ -16,6 +16,7 @@ _EXTRAS = ("box2d", "mujoco")
 
 
 def own_step_limit(env_id: str) -> int | None:
+    """The step limit that the id is registered with. It also explains an id that is unknown."""
     module, _, name = env_id.rpartition(":")
     if module:
         try:
@@ -47,7 +48,7 @@ def own_step_limit(env_id: str) -> int | None:
 def make_env(
     env_id: str, kwargs: dict[str, Any], wrappers: Sequence[Callable[[Env], Env]], step_limit: int
 ) -> Env:
-    """A `step_limit` of 0 means none."""
+    """The environment inside its wrappers, cut off after `step_limit` steps, or never for 0."""
     try:
         env = gym.make(env_id, max_episode_steps=step_limit or -1, **kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:

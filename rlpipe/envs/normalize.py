@@ -1,5 +1,7 @@
 """Scales what the learner sees. Replay and reports keep the unscaled values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rlpipe.core.protocols import Array, State
@@ -16,11 +18,12 @@ class Moments:
         self.mean = np.zeros(size)
         self._squares = np.zeros(size)
 
-    def update(self, value: Array | float) -> None:
-        self._count += 1
-        change = value - self.mean
-        self.mean += change / self._count
-        self._squares += change * (value - self.mean)
+    def update(self, rows: Array) -> None:
+        """Takes in a batch of shape [sample, size]."""
+        self._count += len(rows)
+        change = rows - self.mean
+        self.mean += change.sum(axis=0) / self._count
+        self._squares += (change * (rows - self.mean)).sum(axis=0)
 
     @property
     def deviation(self) -> Array:
@@ -41,26 +44,27 @@ class Moments:
 class RewardScale:
     """Divides rewards by the deviation of the discounted return (Engstrom et al. 2020)."""
 
-    def __init__(self, discount: float, moments: Moments) -> None:
+    def __init__(self, discount: float, envs: int) -> None:
         self._discount = discount
-        self._return = 0.0
-        self._moments = moments  # shared by all environments
+        self._returns = np.zeros(envs)  # of each environment's episode so far
+        self._moments = Moments(1)
 
-    def update(self, reward: float) -> None:
-        self._return = self._discount * self._return + reward
-        self._moments.update(self._return)
+    def update(self, rewards: Sequence[float]) -> None:
+        """Takes in one reward from each environment."""
+        self._returns = self._discount * self._returns + rewards
+        self._moments.update(self._returns[:, None])
 
-    def end_episode(self) -> None:
-        self._return = 0.0
+    def end_episode(self, env: int) -> None:
+        self._returns[env] = 0.0
 
     def scale(self, rewards: Array) -> Array:
         return _clipped(rewards / self._moments.deviation)
 
     def state_dict(self) -> State:
-        return {"return": self._return, "moments": self._moments.state_dict()}
+        return {"returns": self._returns.tolist(), "moments": self._moments.state_dict()}
 
     def load_state_dict(self, state: State) -> None:
-        self._return = state["return"]
+        self._returns = np.array(state["returns"])
         self._moments.load_state_dict(state["moments"])
 
 

@@ -4,13 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from rlpipe.core.protocols import Info
 from rlpipe.core.workers import Worker
 from rlpipe.envs.make import Env
 
 
+def sendable(info: Info) -> Info:
+    """The entries of `info` that are plain data. Others may not pickle, so they stay behind."""
+    return {key: value for key, value in info.items() if _is_plain(value)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.dtype.hasobject
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
 class RemoteEnv(gym.Env[Any, Any]):
-    """`info` stays behind, since training does not use it and it may not pickle."""
+    """Passes `reset` and `step` on to a `Served` environment in a worker process."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
@@ -19,10 +34,11 @@ class RemoteEnv(gym.Env[Any, Any]):
         self.observation_space, self.action_space = worker.call("spaces")
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        return self._worker.call("reset", seed), {}
+        observation, info = self._worker.call("reset", seed)
+        return observation, info
 
     def begin_step(self, action: Any) -> None:
-        """The next `step` takes the outcome of this one."""
+        """Sends the action without waiting. The next call of `step` collects the outcome."""
         self._worker.send("step", action)
         self._is_stepping = True
 
@@ -30,12 +46,12 @@ class RemoteEnv(gym.Env[Any, Any]):
         if not self._is_stepping:
             self.begin_step(action)
         self._is_stepping = False
-        observation, reward, terminated, truncated = self._worker.receive()
-        return observation, reward, terminated, truncated, {}
+        observation, reward, terminated, truncated, info = self._worker.receive()
+        return observation, reward, terminated, truncated, info
 
 
 class Served:
-    """The worker's side."""
+    """The real environment, inside the worker process."""
 
     def __init__(self, make: Callable[[], Env]) -> None:
         self._env = make()
@@ -44,10 +60,12 @@ class Served:
         return self._env.observation_space, self._env.action_space
 
     def reset(self, seed: int) -> Any:
-        return self._env.reset(seed=seed)[0]
+        observation, info = self._env.reset(seed=seed)
+        return observation, sendable(info)
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        return self._env.step(action)[:4]
+        *outcome, info = self._env.step(action)
+        return *outcome, sendable(info)
 
     def close(self) -> None:
         self._env.close()

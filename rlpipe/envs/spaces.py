@@ -1,18 +1,18 @@
 """Maps an environment's spaces to the flat vectors and indices that agents work with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
 from rlpipe.core.errors import ConfigError, Diverged
-from rlpipe.core.protocols import Action, Array, State
+from rlpipe.core.protocols import Array, State
 
 Space: TypeAlias = spaces.Space[Any]
 
 
-def _check_finite(values: Array | int, name: str) -> None:
+def _check_finite(values: Array, name: str) -> None:
     if 0 in np.isfinite(values).tobytes():  # a third of the cost of .all() on small arrays
         raise Diverged(f"non-finite {name}")
 
@@ -28,18 +28,24 @@ class Observations:
         is_bytes = self._is_box and space.dtype in (np.uint8, np.bool_)
         self.stored_as: type = np.uint8 if is_bytes else np.float32
 
-    def encode(self, observation: Any) -> Array:
+    def encode(self, observations: Sequence[Any]) -> Array:
+        """A new array of shape [observation, feature]. An environment may reuse its own."""
         if not self._is_box:
-            observation = spaces.flatten(self.space, observation)
-        # Always a copy, since an environment may reuse its array.
-        features = np.array(observation, np.float32).ravel()
-        if len(features) != self.size:
-            raise ValueError(f"An observation of {len(features)} values is not in {self.space}.")
+            observations = [spaces.flatten(self.space, each) for each in observations]
+        features = np.array(observations, np.float32)
+        if features.ndim != 2:
+            features = features.reshape(len(features), -1)
+        if features.shape[1] != self.size:
+            raise ValueError(
+                f"An observation of {features.shape[1]} values is not in {self.space}."
+            )
         _check_finite(features, "observation")
         return features
 
 
 class DiscreteActions:
+    """An agent's action is an index from 0, whatever the space starts at."""
+
     def __init__(self, space: spaces.Discrete[Any]) -> None:
         self.description = describe(space)
         self.size = int(space.n)
@@ -48,14 +54,19 @@ class DiscreteActions:
         self.dtype: type = np.int64
         self._start = int(space.start)
 
-    def decode(self, action: Action) -> Any:
-        return self._start + action
+    def decode(self, actions: Array) -> list[Any]:
+        """The environments' actions, from a batch of the agent's."""
+        decoded: list[int] = (actions + self._start if self._start else actions).tolist()
+        return decoded
 
-    def random(self, rng: np.random.Generator) -> Action:
+    def random(self, rng: np.random.Generator) -> Any:
+        """One action in the agent's form, drawn uniformly."""
         return int(rng.random() * self.size)
 
 
 class MultiDiscreteActions:
+    """An agent's action is a flat row of indices from 0."""
+
     def __init__(self, space: spaces.MultiDiscrete) -> None:
         self.description = describe(space)
         self.choices: tuple[int, ...] = tuple(space.nvec.ravel().tolist())
@@ -64,11 +75,11 @@ class MultiDiscreteActions:
         self.dtype: type = np.int64
         self._space = space
 
-    def decode(self, action: Action) -> Any:
+    def decode(self, actions: Array) -> list[Any]:
         space = self._space
-        return (space.start + np.reshape(action, space.shape)).astype(space.dtype)
+        return list((space.start + actions.reshape(-1, *space.shape)).astype(space.dtype))
 
-    def random(self, rng: np.random.Generator) -> Action:
+    def random(self, rng: np.random.Generator) -> Any:
         return rng.integers(self.choices).squeeze()  # a lone choice is an index, as if Discrete
 
 
@@ -81,21 +92,24 @@ class BoxActions:
         self.choices: tuple[int, ...] = ()
         self.shape: tuple[int, ...] = (self.size,)
         self.dtype: type = np.float32
-        self._space = space
+        self._space, self._batch_shape = space, (-1, *space.shape)
         self._whole = not np.issubdtype(space.low.dtype, np.floating)
-        low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+        low, high = (bound.astype(np.float64).reshape(1, -1) for bound in (space.low, space.high))
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self._low, self._high = low, high
 
-    def decode(self, action: Action) -> Any:
-        _check_finite(action, "action")  # or the environment would take the blame for a weight
+    def decode(self, actions: Array) -> list[Any]:
+        _check_finite(actions, "action")  # or the environment would take the blame for a weight
         # PPO's actions can lie outside, and rounding can push any action there.
-        scaled = np.minimum(np.maximum(self._centre + self._radius * action, self._low), self._high)
+        scaled = np.minimum(
+            np.maximum(self._centre + self._radius * actions, self._low), self._high
+        )
         if self._whole:
             scaled = np.rint(scaled)
-        return scaled.astype(self._space.dtype).reshape(self._space.shape)
+        decoded = scaled.astype(self._space.dtype).reshape(self._batch_shape)
+        return [decoded[env, ...] for env in range(len(decoded))]
 
-    def random(self, rng: np.random.Generator) -> Action:
+    def random(self, rng: np.random.Generator) -> Any:
         return rng.uniform(-1, 1, self.size).astype(np.float32)
 
 
@@ -103,6 +117,7 @@ Actions: TypeAlias = DiscreteActions | MultiDiscreteActions | BoxActions
 
 
 def action_kind(space: Space) -> str | None:
+    """The name by which algorithms list this kind of action space, or None if none takes it."""
     if isinstance(space, spaces.Discrete):
         return "Discrete"
     if isinstance(space, spaces.MultiDiscrete):

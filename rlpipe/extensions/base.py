@@ -2,17 +2,31 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from rlpipe.agents.off_policy import OffPolicyAgent
-from rlpipe.core.protocols import Action, Actor, Array, Batch, State, Stateful, Transition
+from rlpipe.agents.protocols import Actor
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful, Transitions
+
+
+class Transition(NamedTuple):
+    """One step of one environment."""
+
+    observation: Array
+    action: Any
+    reward: float  # clipped, but not normalised
+    next_observation: Array
+    terminated: bool
+    truncated: bool
 
 
 class Saved:
-    """Its state is the attributes that `SAVED` names: plain data, generators or stateful parts."""
+    """Saves and restores the attributes that `SAVED` names: data, generators or stateful parts."""
 
     SAVED: ClassVar[tuple[str, ...]] = ()
 
@@ -37,126 +51,129 @@ def _state_of(part: Any) -> Any:
 
 @dataclass(kw_only=True)
 class Extension(Saved):
-    """Override the hooks you need. Observations and batches are unscaled unless it says so."""
+    """The hooks of an extension. Observations and batches are not normalised unless it says so."""
 
     host: "ExtendedAgent"
     rng: Generator
 
     def wrap(self, actor: Actor) -> Actor:
-        """What acts in training. The stored policy is always the plain actor."""
+        """The actor to train with. The stored policy is always the plain one."""
         return actor
 
-    def choose(self, features: Array) -> Action | None:
-        """An action in place of the exploration strategy's. `features` is scaled."""
+    def choose(self, features: Array) -> Any:
+        """An action to take in place of the exploration's, or None. `features` is normalised."""
         return None
 
     def updates(self, planned: int) -> int:
-        """How many the next round of updates has."""
+        """How many updates the next round should have."""
         return planned
 
     def sample(self, size: int) -> Batch | None:
-        """A batch in place of the replay buffer's."""
+        """A batch to learn from in place of the replay buffer's, or None."""
         return None
 
     def shape(self, batch: Batch) -> Batch:
+        """The batch as the learner should get it, for example with a bonus in its rewards."""
         return batch
 
     def after_update(self, batch: Batch) -> None:
-        """With the scaled batch of real transitions."""
+        """Hears of each update on real transitions, with its normalised batch."""
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
-        """The reward is clipped, and `updates` counts those that this step caused."""
+        """Hears of each step, after the `updates` that it caused."""
 
     def after_episode(self, total_reward: float) -> None:
         pass
 
-    def gauges(self) -> dict[str, float]:
-        """For MLflow, as `step/NAME`."""
+    def gauges(self) -> Metrics:
+        """Current values that are worth plotting."""
         return {}
 
     def report(self) -> State:
-        """Fields of the result."""
+        """Extra fields for the run's result."""
         return {}
 
 
 @dataclass(kw_only=True)
 class ExtendedAgent(OffPolicyAgent):
-    discount: float
-    observation: Array = field(init=False)  # that it is acting on
+    """An off-policy agent that calls its extensions' hooks, for one environment at a time."""
+
+    observation: Array = field(init=False)  # the one that it is acting on, not normalised
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.extensions: dict[str, Extension] = {}
         self.actor = self.learner.actor
         self.episodes = 0
-        self._planned = self.gradient_steps
-        self._returns = [0.0] * len(self.explorations)
+        self._planned_updates = self.gradient_steps
+        self._returns = [0.0] * self.envs
         self._factors: dict[str, dict[str, float]] = {}
-        self._extra_losses: list[float] = []
+        self._extra_updates: list[Metrics] = []
+        self._latest: list[tuple[Transition, float]] = []  # of this tick, with episodes' returns
 
     def attach(self, name: str, extension: Extension) -> None:
         self.extensions[name] = extension
         self.actor = extension.wrap(self.actor)
 
-    def act(self, observation: Array, env: int, steps: int, rate: float | None) -> Action:
-        self.observation = observation
-        return super().act(observation, env, steps, rate)
+    def act(self, observations: Array, steps: int, rates: Sequence[Any]) -> Array:
+        self._observations = observations
+        return super().act(observations, steps, rates)
 
-    def _choose(self, features: Array, env: int, rate: float) -> Action:
+    def _choose(self, features: Array, rates: Sequence[Any]) -> Array:
+        return np.array([self._choose_for(env, features, rates) for env in range(self.envs)])
+
+    def _choose_for(self, env: int, features: Array, rates: Sequence[Any]) -> Any:
+        self.observation, own = self._observations[env], slice(env, env + 1)
         for extension in self.extensions.values():
-            if (action := extension.choose(features)) is not None:
+            if (action := extension.choose(features[env])) is not None:
                 return action
-        return self.explorations[env].choose(self.actor, features, rate, self.rng)
+        return self.exploration.choose(self.actor, features[own], rates[own], self.rng, own)[0]
 
-    def learn(self, transition: Transition, env: int, step: int) -> list[float]:
-        extensions = self.extensions.values()
-        total = self._returns[env] = self._returns[env] + transition.reward
-        self.gradient_steps = self._planned
+    def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
+        super()._store(transitions, rewards, steps)
+        seen, actions, _, unclipped, following, terminated, truncated, _ = transitions
+        self._returns = np.add(self._returns, unclipped).tolist()
+        each = map(Transition, seen, actions, rewards, following, terminated, truncated)
+        self._latest = list(zip(each, self._returns, strict=True))
+
+    def learn(self, step: int) -> Sequence[Metrics]:
+        extensions, env = self.extensions.values(), (step - 1) % self.envs
+        transition, episode_return = self._latest[env]
+        self.gradient_steps = self._planned_updates
         for extension in extensions:
             self.gradient_steps = extension.updates(self.gradient_steps)
-        losses, self._extra_losses = super().learn(transition, env, step), []
-        if self.reward_clip:
-            transition = transition._replace(reward=self._clipped(transition.reward))
+        updates, self._extra_updates = super().learn(step), []
         for extension in extensions:
-            extension.after_step(transition, env, step, len(losses))
+            extension.after_step(transition, env, step, len(updates))
         if transition.terminated or transition.truncated:
             self.episodes += 1
             for extension in extensions:
-                extension.after_episode(total)
-        return losses + self._extra_losses
+                extension.after_episode(episode_return)
+        return [*updates, *self._extra_updates]
 
-    def _update(self) -> float:
-        samples = (extension.sample(self.batch_size) for extension in self.extensions.values())
-        batch = self._ready(
-            next(filter(None, samples), None) or self.replay.sample(self.batch_size)
-        )
-        loss = self._step_on(batch)
+    def _update(self) -> Metrics:
+        offered = (extension.sample(self.batch_size) for extension in self.extensions.values())
+        batch = next(filter(None, offered), None) or self.replay.sample(self.batch_size)
+        metrics = self._update_on(batch := self._shaped(batch))
         for extension in self.extensions.values():
             extension.after_update(batch)
-        return loss
+        return metrics
 
-    def update_on(self, batch: Batch) -> None:
-        """One more update, on transitions that are not from the replay buffer."""
-        self._extra_losses.append(self.learner.update(self._ready(batch), None))
+    def extra_update(self, batch: Batch) -> None:
+        """Makes one more update, on transitions that are not from the replay buffer."""
+        self._extra_updates.append(self.learner.update(self._shaped(batch), None))
 
-    def _ready(self, batch: Batch) -> Batch:
+    def _shaped(self, batch: Batch) -> Batch:
         for extension in self.extensions.values():
             batch = extension.shape(batch)
-        return self._scaled(batch)
-
-    def _practise(self) -> None:
-        self._step_on(self.replay.sample(self.batch_size))
-
-    def scaled(self, observations: Array) -> Array:
-        """As the actor takes them."""
-        moments = self.observation_moments
-        return moments.standardize(observations) if moments else observations
+        return self._normalized_batch(batch)
 
     def factor(self, module: str) -> float:
-        """On the step size of `value`, `encoder` or `model`."""
+        """What the step size of the `value`, `encoder` or `model` is multiplied by."""
         return math.prod(factors.get(module, 1.0) for factors in self._factors.values())
 
     def rescale(self, owner: str, factors: dict[str, float]) -> None:
-        """Each owner's factors replace its own, and multiply the others'."""
+        """Sets one extension's factors on the step sizes. Those of different ones multiply."""
         self._factors[owner] = factors
         self.learner.scale_step_sizes(self.factor("encoder"), self.factor("value"))
 
@@ -164,7 +181,7 @@ class ExtendedAgent(OffPolicyAgent):
         super().end_episode(env)
         self._returns[env] = 0.0
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         own = (extension.gauges() for extension in self.extensions.values())
         return super().gauges() | {k: v for g in own for k, v in g.items() if math.isfinite(v)}
 

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlpipe.core.protocols import Array, Batch, Transition
+from rlpipe.core.protocols import Array, Batch, Metrics
 from rlpipe.envs.normalize import Moments
-from rlpipe.extensions.base import Extension
-from rlpipe.fused.regression import Regressor
+from rlpipe.extensions.base import Extension, Transition
+from rlpipe.extensions.regressor import Regressor
 
 _SIZES = (64, 64, 32)
 _BATCH = 64
-_EVERY = 4  # steps, for each of the predictor's
-_MEMORY = 0.99  # of the usual error
-_LARGEST = 5.0
+_EVERY = 4  # environment steps for each update of the predictor
+_MEMORY = 0.99  # of the running mean of the predictor's error
+_LARGEST = 5.0  # novelty
 
 
 @dataclass(kw_only=True)
 class Curiosity(Extension):
-    """The bonus is worked out when a transition is sampled, so that it is never stale."""
+    """Adds a bonus for novelty when a transition is sampled, so that the bonus is never stale."""
 
     weight: float
     step_size: float
@@ -32,19 +32,19 @@ class Curiosity(Extension):
         self._usual = 0.0
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
-        self._moments.update(transition.next_observation)
+        self._moments.update(transition.next_observation[None])
         replay = self.host.replay
         if step % _EVERY == 0 and replay.added:
             slots = self.rng.integers(min(replay.added, replay.capacity), size=_BATCH)
-            self.study(replay.at(slots).next_observation)
+            self._fit_predictor(replay.at(slots).next_observation)
 
-    def study(self, observations: Array) -> None:
+    def _fit_predictor(self, observations: Array) -> None:
         seen = self._moments.standardize(observations)
         error = self._predictor.fit(seen, self._target.predict(seen))
         self._usual = _MEMORY * self._usual + (1 - _MEMORY) * error if self._usual else error
 
     def novelty(self, observations: Array) -> Array:
-        """0 at the usual error. It is negative below that, so that lingering never pays."""
+        """How far each error is above the usual one. It may be negative: lingering never pays."""
         seen = self._moments.standardize(observations)
         errors = np.square(self._predictor.predict(seen) - self._target.predict(seen)).mean(axis=1)
         relative: Array = np.minimum(np.sqrt(errors / (self._usual or np.inf)) - 1, _LARGEST)
@@ -54,5 +54,5 @@ class Curiosity(Extension):
         bonus = self.weight * self.novelty(batch.next_observation)
         return batch._replace(reward=batch.reward + bonus)
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {"curiosity_error": self._usual}

@@ -1,4 +1,4 @@
-"""Stages of `env.kwargs`. It moves up when a window of returns is good, and back on a collapse."""
+"""Trains through stages of `env.kwargs`: up when recent returns are good, back on a collapse."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlpipe.core.protocols import State
+from rlpipe.core.protocols import Metrics, State
 from rlpipe.envs.make import Env
 from rlpipe.extensions.base import Saved
 
@@ -64,7 +64,7 @@ class Curriculum(Saved):
         self._played = 0
         self.stage, self._reached, self._recent = stage, max(self._reached, stage), []
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {"curriculum_stage": self.stage}
 
     def report(self) -> State:
@@ -76,7 +76,7 @@ class Curriculum(Saved):
 
 
 class Staged(gym.Env[Any, Any]):
-    """Plays each episode in the stage that is current when it begins."""
+    """An environment that plays each episode in the stage that is current when it begins."""
 
     def __init__(self, stages: list[Env], curriculum: Curriculum, index: int) -> None:
         self.observation_space = stages[0].observation_space

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlpipe.agents.blueprint import last_layer
-from rlpipe.core.protocols import Array, State, Transition
-from rlpipe.extensions.base import Extension
+from rlpipe.core.protocols import Array, Metrics, State
+from rlpipe.extensions.base import Extension, Transition
 from rlpipe.extensions.world_model import WorldModel
 
 _COOLING = 0.9  # what is left, each period, of the heat that a recovery added
 
 
 def progress(moments: list[tuple[Array, Array]]) -> float:
-    """The logarithm of the share of the squared gradient that is no noise, from Adam's moments.
+    """How fast a module learns: the log of the share of its squared gradient that is not noise.
 
-    The squared gradient is what a step gains to first order (Graves et al. 2017). As a share,
-    it compares across modules of any size and loss.
+    `moments` are Adam's two for each weight. The squared gradient is what a step gains to first
+    order (Graves et al. 2017). As a share, it compares across modules of any size and loss.
     """
     signal = sum(float(np.square(first).sum()) for first, _ in moments)
     return math.log(signal / (sum(float(second.sum()) for _, second in moments) or 1) + 1e-6)
@@ -42,8 +41,9 @@ class ExpertGate(Extension):
         learners = [self.host.learner, *(self.model.members if self.model else ())]
         found: dict[str, list[tuple[Array, Array]]] = {"value": [], "encoder": [], "model": []}
         for index, learner in enumerate(learners):
-            for part in (part for part in learner.state_dict().values() if "weights" in part):
-                last = last_layer(part["weights"])
+            state = learner.state_dict()
+            for network, last in learner.last_layers().items():
+                part = state[network]
                 for name, first in part["first_moment"].items():
                     module = "model" if index else "value" if name in last else "encoder"
                     found[module].append((first, part["second_moment"][name]))
@@ -54,7 +54,7 @@ class ExpertGate(Extension):
             self.share(np.array([progress(own) for own in self._moments().values()]))
 
     def share(self, progresses: Array) -> None:
-        """If one module takes nearly all, the gate starts even again, and hotter."""
+        """Sets each module's step size by its progress. If one takes nearly all, it starts over."""
         odds, count = (
             np.exp((progresses - progresses.max()) / self.temperature / self._heat),
             len(progresses),
@@ -71,7 +71,7 @@ class ExpertGate(Extension):
     def _named(self, values: list[float]) -> dict[str, float]:
         return dict(zip(self._names, values, strict=True))
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {f"expert_{name}": weight for name, weight in self._named(self._weights).items()}
 
     def report(self) -> State:

@@ -1,11 +1,12 @@
 """Short rollouts in the world model, from real states, as more experience (Janner et al. 2019)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rlpipe.core.protocols import Action, Array, State, Transition
-from rlpipe.extensions.base import Extension
+from rlpipe.core.protocols import Array, Metrics, State
+from rlpipe.extensions.base import Extension, Transition
 from rlpipe.extensions.side_buffer import SideBuffer
 from rlpipe.extensions.world_model import WorldModel
 
@@ -35,21 +36,22 @@ class Imagination(Extension):
             self._steps = rollout_length(self._error, self.tolerance, self.max_steps)
             self._imagine()
         for _ in range(updates * self.updates_each if self._buffer.added else 0):
-            self.host.update_on(self._buffer.sample(self.host.batch_size))
+            self.host.extra_update(self._buffer.sample(self.host.batch_size))
 
     def _imagine(self) -> None:
         observation = self.model.seen.sample(_STARTS).observation.copy()
         for _ in range(self._steps):
-            action = np.array([self._act(features) for features in self.host.scaled(observation)])
+            action = np.array(
+                [self._act(features) for features in self.host.normalized(observation)]
+            )
             following, reward, termination = self.model.predict(observation, action, sampled=True)
             goes_on = termination < 0.5
             discount = goes_on * self.host.discount
-            for row in zip(observation, action, reward, following, discount, strict=True):
-                self._buffer.add(*row)
+            self._buffer.add_batch((observation, action, reward, following, discount))
             if not len(observation := following[goes_on]):
                 break
 
-    def _act(self, features: Array) -> Action:
+    def _act(self, features: Array) -> Any:
         if self.rng.random() < _RANDOM_ACTIONS:
             return self.host.actions.random(self.rng)
         return self.host.learner.actor.act(features, self.rng)
@@ -60,7 +62,7 @@ class Imagination(Extension):
         self._losses.append(total / count if count else None)
         self._model_was = now
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {"model_error": self._error, "imagination_steps": self._steps} if self._steps else {}
 
     def report(self) -> State:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean, pstdev
+from typing import Any
 
-from rlpipe.core.protocols import Action, Array, State, Transition
-from rlpipe.extensions.base import Extension
+from rlpipe.core.protocols import Array, Metrics, State
+from rlpipe.extensions.base import Extension, Transition
 
 MODES = ("explore", "exploit", "observe", "consolidate")
 
@@ -40,7 +41,7 @@ class MetaController(Extension):
         self._recent: list[tuple[int, float]] = []
         self._counts = dict.fromkeys(MODES, 0)
 
-    def choose(self, features: Array) -> Action | None:
+    def choose(self, features: Array) -> Any:
         if self._mode == "exploit":
             return self.host.actor.act(features, None)
         if self._mode == "explore" and self.rng.random() < self.random_actions:
@@ -59,7 +60,7 @@ class MetaController(Extension):
                 del self._recent[: -self.window]
             self._mode = MODES[pick(self._recent, len(MODES), self.optimism)]
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {f"cycles_{mode}": count for mode, count in self._counts.items()}
 
     def report(self) -> State:

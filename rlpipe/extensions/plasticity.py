@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from rlpipe.core.protocols import State, Transition
-from rlpipe.extensions.base import Extension
+from rlpipe.core.protocols import Metrics, State
+from rlpipe.extensions.base import Extension, Transition
 
 _MODULES = ("value", "encoder", "model")
 
 
 @dataclass(kw_only=True)
 class Plasticity(Extension):
-    """A phase ends after its `steps`, or after `patience` episodes without a better window."""
+    """Moves through the phases. One ends after its `steps`, or `patience` episodes with no gain."""
 
     phases: list[State]
     window: int
@@ -45,7 +45,7 @@ class Plasticity(Extension):
                 self._stale += 1
                 self._advance_if(self._stale, "patience", self.host.episodes)
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {"plasticity_phase": self._index}
 
     def report(self) -> State:

@@ -10,16 +10,18 @@ from typing import cast
 
 import numpy as np
 
-from rlpipe.core.protocols import Batch, State, Stateful, Transition
-from rlpipe.extensions.base import ExtendedAgent, Extension, Saved
+from rlpipe.core.policy import check_finite
+from rlpipe.core.protocols import Batch, Metrics, State, Stateful
+from rlpipe.core.trainer import Step
+from rlpipe.extensions.base import ExtendedAgent, Extension, Saved, Transition
 from rlpipe.extensions.side_buffer import SideBuffer, all_rows
-from rlpipe.pipeline.lockstep import Lockstep, Step
+from rlpipe.trainers.builtin.lockstep import Lockstep
 
 _CAPACITY = 5_000  # of demonstrations, so that old ones give way
 
 
 def routes(topology: str, fitnesses: list[float], top_k: int) -> list[tuple[int, int]]:
-    """Who sends to whom."""
+    """Pairs of members: one that sends its best episodes, and one that gets them."""
     members = range(len(fitnesses))
     if topology == "ring":
         return [(sender, (sender + 1) % len(members)) for sender in members]
@@ -38,19 +40,20 @@ class Peer(Extension):
     SAVED = ("rng", "_playing", "best", "_demonstrations", "consumed")
 
     def __post_init__(self) -> None:
-        self._playing: list[list[tuple[object, ...]]] = [[] for _ in self.host.explorations]
+        self._playing: list[list[tuple[object, ...]]] = [[] for _ in range(self.host.envs)]
         self.best: list[tuple[float, list[np.ndarray]]] = []
         self._demonstrations = SideBuffer(_CAPACITY, self.host, self.rng)
         self.consumed = 0
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
+        seen, action, reward, following, _, _ = transition
         discount = 0.0 if transition.terminated else self.host.discount
-        self._playing[env].append((*transition[:4], discount))
+        self._playing[env].append((seen, action.tolist(), reward, following, discount))
         if transition.terminated or transition.truncated:
             self._ended, self._playing[env] = self._playing[env], []
         for _ in range(updates if self._demonstrations.added else 0):
             if self.rng.random() < self.demonstration_rate:
-                self.host.update_on(self._demonstrations.sample(self.host.batch_size))
+                self.host.extra_update(self._demonstrations.sample(self.host.batch_size))
                 self.consumed += self.host.batch_size
 
     def after_episode(self, total_reward: float) -> None:
@@ -59,12 +62,11 @@ class Peer(Extension):
         self.best = ranked[: self.trajectories]
 
     def receive(self, episode: Batch) -> None:
-        for row in zip(*episode, strict=True):
-            self._demonstrations.add(*row)
+        self._demonstrations.add_batch(episode)
 
 
 class Population(Saved):
-    """In a tick, every member takes one. Its warm-up and schedules count its own steps."""
+    """Drives all members, each a tick at a time. A member's schedules count only its own steps."""
 
     SAVED = ("_steps", "_fitnesses", "_exchanged")
 
@@ -80,7 +82,7 @@ class Population(Saved):
 
     @property
     def agent(self) -> ExtendedAgent:
-        """The fittest in the latest round."""
+        """The member that was fittest in the latest round."""
         return self._agents[int(np.argmax(self._fitnesses[-1:] or 0))]
 
     @property
@@ -100,13 +102,13 @@ class Population(Saved):
     def tick(self, steps: int, episodes: int, until: object) -> Iterator[Step]:
         for agent, driver in zip(self._agents, self._drivers, strict=True):
             yield from driver.tick(self._steps, agent.episodes)
-        before, self._steps = self._steps, self._steps + len(agent.explorations)
+        before, self._steps = self._steps, self._steps + agent.envs
         if self._steps // self._round_steps > before // self._round_steps:
             self._end_round()
 
     def _end_round(self) -> None:
         for agent in self._agents:
-            agent.check_finite()
+            check_finite(agent.learner.weights())
         self._fitnesses.append([member.score() for member in self._peers])
         for sender, peer in routes(self._topology, self._fitnesses[-1], self._top_k):
             for _, columns in self._peers[sender].best:
@@ -115,21 +117,24 @@ class Population(Saved):
         for member in self._peers:
             member.best = []
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         if not self._fitnesses:
             return {}
         latest = self._fitnesses[-1]
         return {"fitness_best": max(latest), "fitness_mean": fmean(latest)}
 
     def report(self) -> State:
-        rounds = self._fitnesses
+        rounds, rates = (
+            self._fitnesses,
+            self.agent.exploration_rates(self._steps, self.agent.episodes),
+        )
         return {
             "self_play_agent_fitnesses": [
                 [own[n] for own in rounds] for n in range(len(self._agents))
             ],
             "self_play_best_fitness": max(map(max, rounds), default=None),
             "self_play_mean_fitness_per_round": list(map(fmean, rounds)),
-            "final_exploration_rate": self.agent.rate_at(self._steps, self.agent.episodes),
+            "final_exploration_rate": rates[0],
             "trajectories_exchanged": self._exchanged,
             "peer_demonstrations_consumed": sum(peer.consumed for peer in self._peers),
         }

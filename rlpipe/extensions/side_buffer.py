@@ -6,12 +6,12 @@ from numpy.random import Generator
 
 from rlpipe.core.protocols import State
 from rlpipe.extensions.base import ExtendedAgent
-from rlpipe.fused.replay import FusedReplay
+from rlpipe.replay.fused import FusedReplay
 from rlpipe.replay.uniform import UniformReplay
 
 
 class SideBuffer(FusedReplay):
-    """Its state holds its transitions, where the main buffer's go to segment files."""
+    """A buffer small enough that its `state_dict` holds its transitions too."""
 
     KEY = "an extension's capacity"
 

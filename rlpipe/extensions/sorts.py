@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlpipe.core.protocols import Array, Batch, State, Transition
+from rlpipe.core.protocols import Array, Batch, Metrics, State
 from rlpipe.envs.normalize import Moments
-from rlpipe.extensions.base import Extension
+from rlpipe.extensions.base import Extension, Transition
 
 _EVERY = 100  # steps between sortings of the new transitions
 
@@ -26,7 +26,7 @@ class Sorts(Extension):
         self._sorted = self._batches = 0
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
-        self._moments.update(transition.observation)
+        self._moments.update(transition.observation[None])
         replay = self.host.replay
         # Distances are in deviations, which the warm-up has had time to measure.
         if step % _EVERY == 0 and step >= self.host.warmup_steps:
@@ -40,7 +40,7 @@ class Sorts(Extension):
             self._index()
 
     def _sort(self, observation: Array, deviation: Array) -> int:
-        """A state further than `radius` from every centre founds a sort."""
+        """The observation's sort. One further than `radius` from every centre founds a new sort."""
         distances = np.square((self.centres - observation) / deviation).mean(axis=1)
         if len(distances) < self.max_sorts and (distances > self.radius**2).all():
             self.centres = np.vstack([self.centres, observation])
@@ -67,7 +67,7 @@ class Sorts(Extension):
         slots[:balanced] = self._order[self._starts[sorts] + within]
         return replay.at(slots)
 
-    def gauges(self) -> dict[str, float]:
+    def gauges(self) -> Metrics:
         return {"sorts": len(self.centres)}
 
     def report(self) -> State:

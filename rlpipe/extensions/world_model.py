@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rlpipe.core.errors import Diverged
-from rlpipe.core.protocols import Array, Batch, State, Transition
+from rlpipe.core.protocols import Array, Batch, State
 from rlpipe.envs.normalize import Moments
-from rlpipe.extensions.base import Extension
+from rlpipe.extensions.base import Extension, Transition
+from rlpipe.extensions.regressor import Regressor
 from rlpipe.extensions.side_buffer import SideBuffer
-from rlpipe.fused.regression import Regressor
 
 _CAPACITY = 50_000
 _BATCH = 64
@@ -53,9 +53,9 @@ class WorldModel(Extension):
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
         observation, action, reward, following, terminated, _ = transition
         buffer = self.seen if step % _HOLD_OUT else self._held_out
-        buffer.add(observation, action, reward, following, 1.0 - bool(terminated))
-        self._inputs.update(observation)
-        self._changes.update(np.append(following - observation, reward))
+        buffer.add_batch(([observation], [action], [reward], [following], [1.0 - terminated]))
+        self._inputs.update(observation[None])
+        self._changes.update(np.append(following - observation, reward)[None])
         if step % self.frequency == 0 and self.seen.added >= _BATCH:
             factor = self.host.factor("model")
             for member in self.members:
@@ -83,7 +83,7 @@ class WorldModel(Extension):
         return float(np.mean([np.square(m.predict(inputs) - targets) for m in self.members]))
 
     def predict(self, observation: Array, action: Array, sampled: bool) -> Prediction:
-        """By the ensemble's mean, or if `sampled`, by a random member for each row."""
+        """What follows each row: by the ensemble's mean, or if `sampled`, by a random member."""
         inputs = self._encoded(observation, action)
         each = np.array([member.predict(inputs) for member in self.members])
         if sampled:

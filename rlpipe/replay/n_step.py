@@ -1,46 +1,49 @@
 """Turns single steps into n-step transitions on their way into replay."""
 
 from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
-from rlpipe.core.protocols import Action, Array, State
+from rlpipe.core.protocols import State, Transitions
 from rlpipe.replay.uniform import UniformReplay
 
 
 class NStep:
-    """Rewards are summed before they are stored, so no sum crosses the write pointer."""
+    """Holds each environment's latest steps until their n rewards are known, and stores the sum."""
 
-    def __init__(self, replay: UniformReplay, steps: int, discount: float) -> None:
+    def __init__(self, replay: UniformReplay, steps: int, discount: float, envs: int) -> None:
         self._replay = replay
         self._steps = steps
         self._discount = discount
-        self._waiting: deque[tuple[Array, Action, float]] = deque()
+        self._waiting: list[deque[Any]] = [deque() for _ in range(envs)]
 
-    def add(
-        self,
-        observation: Array,
-        action: Action,
-        reward: float,
-        next_observation: Array,
-        terminated: bool,
-        truncated: bool,
-    ) -> None:
-        waiting = self._waiting
-        waiting.append((observation, action, reward))
-        while len(waiting) == self._steps or (waiting and (terminated or truncated)):
-            total, discount = 0.0, 1.0
-            for _, _, later_reward in waiting:
-                total += discount * later_reward
-                discount *= self._discount
-            first_observation, first_action, _ = waiting.popleft()
-            discount = 0.0 if terminated else discount  # a cut-off episode still has a future
-            self._replay.add(first_observation, first_action, total, next_observation, discount)
+    def add(self, transitions: Transitions, rewards: Sequence[float]) -> None:
+        """Takes one step of each environment, with the rewards to learn from."""
+        observations, actions, _, _, next_observations, terminated, truncated, _ = transitions
+        if self._steps == 1:  # nothing has to wait
+            discounts = [0.0 if is_last else self._discount for is_last in terminated]
+            self._replay.add_batch((observations, actions, rewards, next_observations, discounts))
+            return
+        ready = []
+        for env, waiting in enumerate(self._waiting):
+            waiting.append((observations[env], actions[env], rewards[env]))
+            while len(waiting) == self._steps or (waiting and (terminated[env] or truncated[env])):
+                total, discount = 0.0, 1.0
+                for _, _, reward in waiting:
+                    total += discount * reward
+                    discount *= self._discount
+                observation, action, _ = waiting.popleft()
+                discount = 0.0 if terminated[env] else discount  # a cut-off episode has a future
+                ready.append((observation, action, total, next_observations[env], discount))
+        if ready:
+            self._replay.add_batch(list(zip(*ready, strict=True)))
 
-    def end_episode(self) -> None:
-        """Drops the steps of an episode that was abandoned."""
-        self._waiting.clear()
+    def end_episode(self, env: int) -> None:
+        """Drops the steps that still wait, which happens only if the episode was abandoned."""
+        self._waiting[env].clear()
 
     def state_dict(self) -> State:
-        return {"waiting": list(self._waiting)}
+        return {"waiting": list(map(list, self._waiting))}
 
     def load_state_dict(self, state: State) -> None:
-        self._waiting = deque(map(tuple, state["waiting"]))
+        self._waiting = [deque(map(tuple, own)) for own in state["waiting"]]

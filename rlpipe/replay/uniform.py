@@ -1,21 +1,22 @@
 """A ring of transitions, sampled uniformly with replacement."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.limits import in_words, memory_left
-from rlpipe.core.protocols import Action, Array, Batch, State
+from rlpipe.core.limits import format_bytes, memory_left
+from rlpipe.core.protocols import Array, Batch, State
 
 
 class UniformReplay:
-    """A transition is one row of a table, so that sampling it touches little memory.
+    """A replay buffer. Each transition is one row of a table, so sampling touches little memory.
 
     `state_dict` leaves the transitions out: checkpoints store only the new `rows`.
     """
 
-    KEY = "replay.capacity"  # for messages
+    KEY = "replay.capacity"  # the config key to blame if it does not fit in memory
 
     def __init__(
         self,
@@ -39,27 +40,25 @@ class UniformReplay:
         self._columns = Batch(*(self._table[name] for name in Batch._fields))
 
     def at(self, slots: Array) -> Batch:
-        """The nth transition to arrive is in slot n modulo the capacity."""
+        """The transitions in these slots. The nth to arrive is in slot n modulo the capacity."""
         rows = self._table.take(slots)
         dtypes = {"action": self._action_dtype}
         return Batch(*[rows[name].astype(dtypes.get(name, np.float32)) for name in Batch._fields])
 
-    def add(
-        self,
-        observation: Array,
-        action: Action,
-        reward: float,
-        next_observation: Array,
-        discount: float,
-    ) -> None:
-        slot = self.added % self.capacity
-        columns = self._columns
-        columns.observation[slot] = observation
-        columns.action[slot] = action
-        columns.reward[slot] = reward
-        columns.next_observation[slot] = next_observation
-        columns.discount[slot] = discount
-        self.added += 1
+    def add_batch(self, columns: Sequence[Any]) -> None:
+        """Stores transitions, given as the columns of a `Batch`. Each is an array or a list."""
+        observation, action, reward, next_observation, discount = columns
+        start, count = self.added % self.capacity, len(reward)
+        slots: Any = slice(start, start + count)
+        if start + count > self.capacity:
+            slots = np.arange(start, start + count) % self.capacity
+        own = self._columns
+        own.observation[slots] = observation
+        own.action[slots] = action
+        own.reward[slots] = reward
+        own.next_observation[slots] = next_observation
+        own.discount[slots] = discount
+        self.added += count
 
     def sample(self, size: int) -> Batch:
         # Scaling uniform floats is several times faster than Generator.integers.
@@ -70,7 +69,7 @@ class UniformReplay:
         """Hears how far off the learner was on each sample of the last batch."""
 
     def rows(self, start: int, stop: int) -> dict[str, Array]:
-        """Transitions by their number in the order of arrival."""
+        """The columns of these transitions, which are numbered in their order of arrival."""
         slots = np.arange(start, stop) % self.capacity
         rows = {name: column[slots] for name, column in self._columns._asdict().items()}
         return rows | {"action": rows["action"].astype(self._action_dtype)}
@@ -89,15 +88,18 @@ class UniformReplay:
 
 
 def _allocate(key: str, capacity: int, dtype: np.dtype) -> Array:
-    """Pages are only claimed as they fill, so without a check the kill would come hours later."""
+    """An empty table, unless it is too large for the memory that is left.
+
+    Pages are only claimed as they fill, so without a check the run would be killed hours later.
+    """
     row, left = dtype.itemsize, memory_left()
-    limit = f"{in_words(left)} is left, which holds {left // row:,}"
+    limit = f"{format_bytes(left)} is left, which holds {left // row:,}"
     if capacity * row <= left:
         try:
             return np.zeros(capacity, dtype)
         except MemoryError:
             limit = "the system refuses that much (see ulimit -v)"
     raise ConfigError(
-        f"{key}={capacity} does not fit in memory: it needs {in_words(capacity * row)}, "
+        f"{key}={capacity} does not fit in memory: it needs {format_bytes(capacity * row)}, "
         f"at {row:,} bytes a transition, and {limit}. Lower it."
     )

@@ -1,1 +1,1 @@
-"""Whole operations on a run folder: train, gate again, load, sync."""
+"""Whole operations on a run: train, continue, gate again, publish, export, sync."""

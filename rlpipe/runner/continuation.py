@@ -1,19 +1,23 @@
-"""Decides whether a command may continue the run that its folder holds."""
+"""Decides whether a command may continue the run that its folder holds, and with what values."""
 
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.build_learner import choose_backend
-from rlpipe.config.schema import DEFAULTS, USER_MAPS
+from rlpipe.config import stored_values
+from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.origin import Origin
+from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.settings import Settings
+from rlpipe.config.user_files import read_plain
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
-from rlpipe.envs.spaces import Space
+from rlpipe.store.run_folder import RunFolder
 
 # What the learned weights, or the comparison of one evaluation with another, depend on.
-_FIXED = (
+FIXED = (
     *("seed", "backend", "device", "threads", "env", "agent", "replay", "exploration"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
     *("early_stop", "eval.episodes", "eval.deterministic", "eval.env"),
@@ -21,7 +25,9 @@ _FIXED = (
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
 _FREE = ("env.subprocess", "env.worker_timeout")
-_OPEN = (None, "auto")
+_RESOLVED = ("seed", "backend", "device")  # the manifest has what `null` or `auto` became
+# These are about one command, so leaving them out never brings back an earlier value.
+_NEVER_KEPT = ("run", "tracking", "publish", "callbacks", "gate.baseline", "train.max_seconds")
 
 
 def new_folder(label: str) -> Path:
@@ -29,37 +35,63 @@ def new_folder(label: str) -> Path:
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(3)}")
 
 
-def settle(
-    settings: Settings, manifest: dict[str, Any] | None, observations: Space
-) -> tuple[Settings, str]:
-    """Replaces `seed=null` and `auto`, as the stored run did if there is one. Also says why."""
-    config = settings.config
-    if manifest:
-        left_open = [key for key in ("seed", "backend", "device") if getattr(config, key) in _OPEN]
-        settings = settings.replace({key: manifest[key] for key in left_open})
-    backend, device, reason = choose_backend(settings.config, observations)
-    seed = settings.config.seed
-    seed = secrets.randbelow(2**31) if seed is None else seed
-    reason = manifest["backendReason"] if manifest else reason
-    return settings.replace({"seed": seed, "backend": backend, "device": device}), reason
+def with_stored_values(
+    settings: Settings, manifest: dict[str, Any], folder: RunFolder
+) -> tuple[Settings, list[str]]:
+    """Takes from the stored run its defaults, and what `seed=null` and `auto` became.
+
+    It also returns the warnings to give if the run does go on.
+    """
+    warnings: list[str] = []
+    if settings.origin and folder.config.exists():
+        with suppress(ConfigError):  # `check_continues` then names what differs
+            settings, warnings = _with_earlier_defaults(settings, settings.origin, manifest, folder)
+    left_open = [key for key in _RESOLVED if getattr(settings.config, key) in (None, "auto")]
+    return settings.replace({key: manifest[key] for key in left_open}), warnings
+
+
+def _with_earlier_defaults(
+    settings: Settings, origin: Origin, manifest: dict[str, Any], folder: RunFolder
+) -> tuple[Settings, list[str]]:
+    trees = settings.public, read_plain(folder.config)[1]
+    now, stored = (stored_values.with_todays_keys(flatten(tree)) for tree in trees)
+    is_whole = "callbacks" in trees[1]  # the file's last key
+    if not (is_whole and stored_values.is_same_choice(origin, now, stored, manifest)):
+        return settings, []
+    given = {*origin.given, *stored_values.given_before(manifest, FIXED), *_RESOLVED, *_NEVER_KEPT}
+    if not (kept := stored_values.values_to_keep(now, stored, given)):
+        return settings, []
+    earlier = settings.with_values(kept)
+    if not {*foreign_code(earlier.config)} <= {*foreign_code(settings.config)}:
+        return settings, []  # a folder's own config never makes `train` import anything
+    return earlier, stored_values.describe_kept(kept, now)
+
+
+def with_seed(settings: Settings) -> tuple[Settings, int]:
+    """Draws a seed in place of `seed=null`."""
+    seed = secrets.randbelow(2**31) if settings.config.seed is None else settings.config.seed
+    return settings.replace({"seed": seed}), seed
 
 
 def fixed_values(settings: Settings) -> dict[str, Any]:
-    """Real numbers even where they came from ${oc.env:...}, but never text that did."""
+    """The values that a run cannot change, in a form that is safe to store.
+
+    A number from ${oc.env:...} is given as the number. Text, which may be a secret, is not.
+    """
     public = flatten(settings.public)
     off = [f"extensions.{name}" for name, own in settings.config.extensions if not own.enabled]
     return {
         key: public.get(key) if is_under(key, *USER_MAPS) or _has_text(value) else value
         for key, value in flatten(settings.config.model_dump(mode="json")).items()
-        if is_under(key, *_FIXED, *_FIXED_WITH_EARLY_STOP) and not is_under(key, *_FREE, *off)
+        if is_under(key, *FIXED, *_FIXED_WITH_EARLY_STOP) and not is_under(key, *_FREE, *off)
     }
 
 
 def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) -> None:
-    config, defaults = settings.config, flatten(DEFAULTS)
-    # A key that is newer than the run had its default then.
-    stored, given = defaults | manifest["fixed"], defaults | fixed_values(settings)
-    fixed = _FIXED + _FIXED_WITH_EARLY_STOP * config.early_stop.watches_evaluations
+    """Refuses values that would change what the stored run learns, and a smaller budget."""
+    config = settings.config
+    stored, given = map(stored_values.with_todays_keys, (manifest["fixed"], fixed_values(settings)))
+    fixed = FIXED + (_FIXED_WITH_EARLY_STOP if config.early_stop.watches_evaluations else ())
     changed = [key for key in stored | given if is_under(key, *fixed)]
     changes = [
         f"{key} ({_show(stored.get(key))}, now {_show(given.get(key))})"

@@ -2,32 +2,42 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from rlpipe.config import build, targets
-from rlpipe.config.coherence import idle_keys, refuse_what_the_agent_lacks
+from rlpipe.config.coherence import idle_keys
+from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
+from rlpipe.config.stored_values import record_origin
+from rlpipe.console.output import say
+from rlpipe.console.summary import closing_summary, row
 from rlpipe.core.errors import DamagedFile, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
 from rlpipe.core.interrupts import Interrupt, catching_signals
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub_message
-from rlpipe.pipeline.policy import Snapshot
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.core.trainer import Trainer
+from rlpipe.envs.make import Env
+from rlpipe.envs.optional_hooks import training_monitor
 from rlpipe.runner import continuation
-from rlpipe.runner.shipping import publish, published_before, refuse_untested_takeover
+from rlpipe.runner.assembly import environments, targets
+from rlpipe.runner.assembly.trainer import builtin_trainer
+from rlpipe.runner.publishing import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import Training
-from rlpipe.tracking.addresses import directions, read_link
-from rlpipe.tracking.console import say
-from rlpipe.tracking.provenance import provenance, source_digest
-from rlpipe.tracking.summary import closing_summary, row
+from rlpipe.store.provenance import provenance, source_digest
+from rlpipe.store.run_folder import RunFolder
+from rlpipe.tracking.addresses import how_to_open, read_link
 from rlpipe.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
+
+
+# Given the config, the seed, a training environment, and a stack that closes when the run ends.
+TrainerFactory = Callable[[Config, int, Env, ExitStack], Trainer]
 
 
 def train(
@@ -35,22 +45,25 @@ def train(
     command: Sequence[str],
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
+    make_trainer: TrainerFactory = builtin_trainer,
 ) -> TrainResult:
-    """`quiet` leaves out the warnings about idle keys, and the closing summary."""
+    """Starts or continues a run. `quiet` leaves out idle keys' warnings and the closing summary."""
     with catching_signals() as interrupt, ExitStack() as cleanup:
-        return _Invocation(settings, callbacks, interrupt, cleanup).run(command, quiet)
+        invocation = _Invocation(settings, make_trainer, callbacks, interrupt, cleanup)
+        return invocation.run(command, quiet)
 
 
 def check(settings: Settings) -> None:
     """Refuses what `train` would, by building the parts. Nothing is written."""
     with ExitStack() as cleanup:
-        _Invocation(settings, (), Interrupt(), cleanup)
+        _Invocation(settings, builtin_trainer, (), Interrupt(), cleanup)
 
 
 class _Invocation:
     def __init__(
         self,
         settings: Settings,
+        make_trainer: TrainerFactory,
         callbacks: Sequence[Callback],
         interrupt: Interrupt,
         cleanup: ExitStack,
@@ -60,22 +73,25 @@ class _Invocation:
         label = config.run.name or self._experiment
         self._folder = folder = RunFolder(config.run.dir or continuation.new_folder(label))
         folder.check_usable()
-        manifest = folder.read_manifest()
-        if targets.foreign_code(config):
+        self._warnings: list[str] = []
+        if manifest := folder.read_manifest():
+            settings, self._warnings = continuation.with_stored_values(settings, manifest, folder)
+        settings, seed = continuation.with_seed(settings)
+        config = settings.config
+        if foreign_code(config):
             targets.search_working_folder()
-        env = cleanup.enter_context(build.training_env(config))
+        env = cleanup.enter_context(environments.training_env(config))
         source = self._env_source = source_digest(env) if ":" in config.env.id else None
-        refuse_what_the_agent_lacks(config)
-        self._settings, self._reason = continuation.settle(
-            settings, manifest, env.observation_space
-        )
+        trainer = make_trainer(config, seed, env, cleanup)
+        self._algorithm = trainer.info.algorithm
+        self._settings = settings.replace(trainer.info.chosen_values)
         self._config = config = self._settings.config
         self._tracker = None
         if config.tracking.enabled:
             self._tracker = Tracker(folder, config.tracking.uri, interrupt)
         uri = self._tracker.uri if self._tracker else config.tracking.uri
         self._training = Training(
-            config, self._reason, env, folder, uri, callbacks, interrupt, cleanup
+            config, trainer, training_monitor(env), folder, uri, callbacks, interrupt, cleanup
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
@@ -98,7 +114,7 @@ class _Invocation:
                 tracking.callback(self._tracker.close)
             if manifest := folder.read_manifest():
                 continuation.check_continues(self._settings, manifest, folder.path)
-            for warning in () if quiet else idle_keys(self._config):
+            for warning in () if quiet else (*self._warnings, *idle_keys(self._config)):
                 log.warning("%s", warning)
             stored = folder.read_result()
             if stored and self._is_over(stored):
@@ -117,7 +133,7 @@ class _Invocation:
             return self._publish(result)
 
     def _publish(self, result: TrainResult) -> TrainResult:
-        """Last of all, since until then the run may yet fail."""
+        """Publishes the policy if asked to. It comes last, since until then the run may fail."""
         if not (self._tracker and result.exit_code == 0 and self._config.publish.model_name):
             return result
         if done := published_before(self._config, result):
@@ -125,7 +141,7 @@ class _Invocation:
             return result if result.published else self._record(replace(result, published=done))
         if result.gate and result.gate.baseline and not result.gate.baseline.found:
             refuse_untested_takeover(self._config, self._tracker.uri)
-        done = publish(self._config, result, Snapshot.load(self._folder.policy), self._tracker.uri)
+        done = publish(self._config, result, self._training.stored_policy(), self._tracker.uri)
         address, store = f"models:/{done.model_name}@{done.alias}", self._tracker.public_uri
         say(row("Published", f"{address} is now version {done.version}, in {store}"))
         return self._record(replace(result, published=done))
@@ -140,7 +156,7 @@ class _Invocation:
 
     def _has_policy(self) -> bool:
         try:
-            Snapshot.load(self._folder.policy)
+            self._training.stored_policy()
         except DamagedFile as damage:
             log.warning("%s. The last checkpoint gives it again.", damage)
             return False
@@ -175,7 +191,7 @@ class _Invocation:
         lacks_clip = config.eval.video and not self._folder.clip.exists()
         try:
             if stored.status == "finished":
-                policy = Snapshot.load(self._folder.policy)
+                policy = self._training.stored_policy()
                 if may_promote or not gating.is_as_asked(stored.gate):
                     result = replace(stored, gate=gating.run(policy))
                 if lacks_clip:
@@ -184,20 +200,25 @@ class _Invocation:
         except Interrupted as interruption:
             return replace(stored, status="interrupted", stop_reason=str(interruption))
         self._store_config(command)
-        is_recorded = result == stored and (self._tracker is None or self._tracker.has(stored))
+        is_recorded = result == stored and (
+            self._tracker is None or self._tracker.is_synced(stored)
+        )
         return result if is_recorded else self._record(result)
 
     def _store_config(self, command: Sequence[str]) -> None:
         config, settings = self._config, self._settings
-        named = (self._folder.read_manifest() or {}).get("tracking", {}).get("name")
+        manifest = self._folder.read_manifest() or {}
+        named = manifest.get("tracking", {}).get("name")
         name = config.run.name or named or settings.run_name()
         fields: dict[str, Any] = {
             "seed": config.seed,
             "backend": config.backend,
             "device": config.device,
-            "backendReason": self._reason,
+            "algorithm": self._algorithm,
+            "backendReason": self._training.backend_reason,
             "budget": vars(config.train.budget),
             "tracking": {"experiment": self._experiment, "name": name},
+            **record_origin(settings.origin, manifest),
         }
         if self._tracker:
             fields["trackingUri"] = self._tracker.public_uri
@@ -217,9 +238,9 @@ class _Invocation:
     def _report(self, result: TrainResult) -> None:
         link = read_link(self._folder) if self._tracker else None
         resume = f"python -m rlpipe resume {shlex.quote(str(self._folder.path))}"
-        if targets.foreign_code(self._config):
+        if foreign_code(self._config):
             resume += " --trust-code"
-        say(closing_summary(result, directions(link) if link else None, resume))
+        say(closing_summary(result, how_to_open(link) if link else None, resume))
 
 
 def _describe(error: Exception) -> str:

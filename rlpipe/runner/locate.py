@@ -2,14 +2,17 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.policy import Policy, TrustAll
+from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
-from rlpipe.pipeline.policy import Snapshot
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.policies.loading import restore_policy
+from rlpipe.store.policy_file import read_policy
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import resolve_uri
 
 
@@ -36,44 +39,58 @@ def readable_folder(run: str | Path, uri: str | None) -> Iterator[RunFolder]:
         yield folder
 
 
-def find_policy(address: str | Path, uri: str | None) -> tuple[Snapshot, str] | None:
-    """With an address that will keep meaning it. None is an alias that is not set yet."""
+def find_policy(
+    address: str | Path, uri: str | None, trusted: Container[str]
+) -> tuple[Policy, str] | None:
+    """The policy, and an address that will keep meaning it. None for an alias not yet set."""
+    found = find_stored_policy(address, uri)
+    return found and (restore_policy(found[0], trusted), found[1])
+
+
+def find_stored_policy(address: str | Path, uri: str | None) -> tuple[State, str] | None:
+    """`find_policy`, with the policy left as plain data."""
     if str(address).startswith("models:"):
         from rlpipe.tracking import registry
 
         return registry.fetch(resolve_uri(uri), str(address))
     if (file := Path(address).expanduser()).is_file():
-        return Snapshot.load(file), str(address)
+        return read_policy(file), str(address)
     with readable_folder(address, uri) as folder:
-        return stored_policy(folder), str(address)
+        return _policy_in(folder), str(address)
 
 
-def require_policy(address: str | Path, uri: str | None) -> tuple[Snapshot, str]:
-    if found := find_policy(address, uri):
+def require_policy(address: str | Path, uri: str | None, trust_code: bool) -> tuple[Policy, str]:
+    if found := find_policy(address, uri, _trusted(trust_code)):
         return found
     raise ConfigError(f"{address} is not in {scrub(resolve_uri(uri))}.")
 
 
 @contextmanager
-def policy_and_folder(run: str, uri: str | None) -> Iterator[tuple[Snapshot, RunFolder]]:
-    """A published model has its own policy, since its run may have been extended since."""
+def policy_and_folder(
+    run: str, uri: str | None, trust_code: bool
+) -> Iterator[tuple[Policy, RunFolder]]:
+    """A run's policy and folder. For `models:/`, the policy is the one that was published."""
     published = None
     if run.startswith("models:"):
         from rlpipe.tracking import registry
 
-        published, versioned = require_policy(run, uri)
+        published, versioned = require_policy(run, uri, trust_code)
         run = registry.run_of(resolve_uri(uri), versioned)
     with readable_folder(run, uri) as folder:
-        yield published or stored_policy(folder), folder
+        yield published or restore_policy(_policy_in(folder), _trusted(trust_code)), folder
 
 
-def stored_policy(folder: RunFolder) -> Snapshot:
+def _trusted(trust_code: bool) -> Container[str]:
+    return TrustAll() if trust_code else ()
+
+
+def _policy_in(folder: RunFolder) -> State:
     if not folder.policy.exists():
         raise ConfigError(
             f"The run has no {folder.policy.name}: it has not ended, or it diverged before its "
             "first evaluation. An unfinished run gets one from `rlpipe resume`."
         )
-    return Snapshot.load(folder.policy)
+    return read_policy(folder.policy)
 
 
 def _on_disk(run: str | Path, uri: str | None) -> RunFolder | None:

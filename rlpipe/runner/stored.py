@@ -3,9 +3,8 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from rlpipe.config import build, targets
+from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.overrides import Override, lines, parse, quoted
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import escape
@@ -15,12 +14,14 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.result import Gate, TrainResult
 from rlpipe.core.trees import is_under
-from rlpipe.pipeline.backends import thread_limit
-from rlpipe.pipeline.evaluation import Player
-from rlpipe.pipeline.study_folder import run_or_study
+from rlpipe.evaluation.player import Player
+from rlpipe.policies.loading import on_backend
+from rlpipe.runner.assembly import environments, targets
+from rlpipe.runner.assembly.backend import thread_limit
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.invocation import train
 from rlpipe.runner.locate import local_folder, policy_and_folder
+from rlpipe.store.study_folder import run_or_study
 from rlpipe.tracking.addresses import resolve_uri, sqlite_file
 from rlpipe.tracking.tracker import Tracker
 
@@ -50,19 +51,21 @@ def resume(
             here.append(f"tracking.uri={quoted(escape(used))}")
             settings = stored_settings(folder.config, [*parsed, *parse(here)])
     require_credentials(settings, "env", "eval", "callbacks", "agent", "replay", "extensions")
-    _check_trust(targets.foreign_code(settings.config), parsed, trust_code)
+    _check_trust(foreign_code(settings.config), parsed, trust_code)
     return train(settings, command)
 
 
 def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
-    """Leaves the run as it is."""
+    """Gates a stored policy with other values, and leaves its run as it is."""
     parsed = parse(overrides)
     _allow_only(parsed, _GATE_KEYS, "eval")
     # The policy plays in `eval.env`, whose stored values would otherwise win over these.
     for override in parsed:
         if is_under(override.key_or_group, *_PLAYED_IN):
             override.key_or_group = f"eval.{override.key_or_group}"
-    with policy_and_folder(run, _tracking_uri(parsed)) as (policy, folder):
+    if trust_code:
+        targets.search_working_folder()
+    with policy_and_folder(run, _tracking_uri(parsed), trust_code) as (policy, folder):
         settings = stored_settings(folder.config, parsed)
         result = folder.read_result()
         is_final = run.startswith("models:") or (result and result.status == "finished")
@@ -71,27 +74,27 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
     config = settings.config
     own = config.eval.env
     inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]
-    require_credentials(settings, "eval", *inherited, *["env.wrappers"] * (own.wrappers is None))
-    if code := targets.foreign_code(config, training=False):
+    inherited += ["env.wrappers"] if own.wrappers is None else []
+    require_credentials(settings, "eval", *inherited)
+    if code := foreign_code(config, training=False):
         _check_trust(code, parsed, trust_code)
         targets.search_working_folder()
     if not config.gate.episodes and any(o.key_or_group == "gate.episodes" for o in parsed):
         raise ConfigError("gate.episodes must be at least 2 here.")
     if config.seed is None:
         raise ConfigError("seed: give a number, so that the verdict can be repeated.")
-    if config.backend != "auto":
-        policy = replace(policy, backend=config.backend)
+    policy = on_backend(policy, None if config.backend == "auto" else config.backend)
 
     with (
         catching_signals() as interrupt,
-        build.evaluation_env(config, policy) as env,
-        thread_limit(policy.backend, config.threads),
+        environments.evaluation_env(config, policy) as env,
+        thread_limit(config.backend, config.threads),
     ):
         trusted = policy.foreign_code if trust_code else []
-        player = Player(env, config.seed, config.eval.deterministic, interrupt, trusted)
+        player = Player(env, config.seed, config.eval.deterministic, interrupt)
         episodes = config.gate.episodes or DEFAULTS["gate"]["episodes"]
         options = config.gate.model_copy(update={"episodes": episodes})
-        gate = Gating(options, player, config.tracking.uri).run(policy)
+        gate = Gating(options, player, config.tracking.uri, trusted).run(policy)
     assert gate
     return gate
 

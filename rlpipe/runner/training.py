@@ -2,38 +2,42 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
-from rlpipe.config import build
-from rlpipe.config.build_driver import build_driver
 from rlpipe.config.schema import Config
+from rlpipe.console.training_log import TrainingLog
 from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.policy import Policy, sha256
+from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress
 from rlpipe.core.result import Gate, Status, Summary, TrainResult
-from rlpipe.core.seeds import EpisodeSeeds, generator
-from rlpipe.envs.make import Env
-from rlpipe.pipeline import early_stop
-from rlpipe.pipeline.checkpoints import Checkpoints
-from rlpipe.pipeline.evaluation import Evaluations, Player
-from rlpipe.pipeline.loop import Loop
-from rlpipe.pipeline.policy import Policy, Snapshot, sha256
-from rlpipe.pipeline.progress import RECENT_EPISODES, Cadence, Progress
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.pipeline.warm_start import WarmStart
+from rlpipe.core.seeds import EpisodeSeeds
+from rlpipe.core.trainer import Trainer
+from rlpipe.envs.optional_hooks import TrainingMonitor
+from rlpipe.evaluation import early_stop
+from rlpipe.evaluation.evaluations import Evaluations
+from rlpipe.evaluation.player import Player
+from rlpipe.policies.loading import restore_policy
+from rlpipe.runner.assembly import environments, targets
 from rlpipe.runner.gating import Gating
-from rlpipe.tracking.console import Console
-from rlpipe.tracking.journal import Journal
+from rlpipe.runner.supervisor import Supervisor
+from rlpipe.shipping.warm_start import WarmStart
+from rlpipe.store.checkpoints import Checkpoints
+from rlpipe.store.journal import Journal
+from rlpipe.store.policy_file import read_policy, write_policy
+from rlpipe.store.run_folder import RunFolder
 
 
 class Training:
-    """Building one checks the rest of the config, and writes nothing. `cleanup` closes it."""
+    """Takes any trainer through the stages. Making one checks the config, and writes nothing."""
 
     def __init__(
         self,
         config: Config,
-        backend_reason: str,
-        env: Env,
+        trainer: Trainer,
+        env_monitor: TrainingMonitor | None,
         folder: RunFolder,
         tracking_uri: str | None,
         callbacks: Sequence[Callback],
@@ -41,116 +45,117 @@ class Training:
         cleanup: ExitStack,
     ) -> None:
         assert config.seed is not None
-        self._config, self._seed, self._backend_reason = config, config.seed, backend_reason
-        self._folder = folder
-        driver, snapshot, replay, parts, self._reporters = build_driver(
-            config, config.seed, env, cleanup
-        )
-        evaluation_env = cleanup.enter_context(build.evaluation_env(config, snapshot(0)))
-        self._trusted = snapshot(0).foreign_code  # the config named it
-        player = Player(
-            evaluation_env, config.seed, config.eval.deterministic, interrupt, self._trusted
-        )
-        self.gating = Gating(config.gate, player, tracking_uri)
+        self._config, self._seed = config, config.seed
+        self._trainer, self._folder = trainer, folder
+        untrained = trainer.policy(0)
+        self._restore_policy = partial(restore_policy, trusted=untrained.foreign_code)
+        evaluation_env = cleanup.enter_context(environments.evaluation_env(config, untrained))
+        player = Player(evaluation_env, config.seed, config.eval.deterministic, interrupt)
+        self.gating = Gating(config.gate, player, tracking_uri, untrained.foreign_code)
         self._filming_env, self._warm_start = None, None
         if config.eval.video:
-            self._filming_env = cleanup.enter_context(build.filming_env(config, snapshot(0)))
+            self._filming_env = cleanup.enter_context(environments.filming_env(config, untrained))
         if config.weights.persist:
             path = Path(config.weights.dir, config.weights.persist).expanduser()
-            self._warm_start = WarmStart(path, folder, driver.agent, snapshot(0))
+            self._warm_start = WarmStart(path, folder, trainer)
 
-        progress = Progress()
-        self._journal = Journal(folder.journal, config.tracking.step_interval, self._gauges)
-        title = f"{config.agent.name} on {config.env.id}"
-        self._console = Console(title, progress, config.train.budget, config.train.log_frequency)
-        own = [self._journal, self._console] if config.train.log_frequency else [self._journal]
-        self.user_callbacks = [*build.callbacks(config), *callbacks]
-        self._loop = loop = Loop(
-            driver=driver,
-            snapshot=snapshot,
+        train, progress = config.train, Progress()
+        self._journal = Journal(folder.journal, config.tracking.step_interval, trainer.gauges)
+        title = f"{trainer.info.algorithm} on {config.env.id}"
+        self._log = TrainingLog(title, progress, train.budget, train.log_frequency)
+        own = [self._journal, self._log] if train.log_frequency else [self._journal]
+        self.user_callbacks = [*targets.callbacks(config), *callbacks]
+        episodes, keep = config.eval.episodes, config.checkpoint.keep_best
+        self._supervisor = supervisor = Supervisor(
+            trainer=trainer,
+            budget=train.budget,
+            max_seconds=train.max_seconds,
+            progress=progress,
+            journal=self._journal,
+            env_monitor=env_monitor,
             evaluations=Evaluations(
-                player, config.eval.episodes, folder.checkpoints, config.checkpoint.keep_best
+                player, episodes, folder.checkpoints, keep, self._restore_policy
             ),
-            evaluation_cadence=Cadence(config.eval.every * config.eval.enabled, config.eval.unit),
+            evaluation_cadence=Cadence(config.eval.every if episodes else 0, config.eval.unit),
             early_stop=early_stop.EarlyStop(**config.early_stop.model_dump()),
-            checkpoints=Checkpoints(folder, replay),
+            checkpoints=Checkpoints(folder, trainer.replay),
             checkpoint_cadence=Cadence(config.checkpoint.every, config.checkpoint.unit),
             hooks=Hooks([*own, *self.user_callbacks]),
             interrupt=interrupt,
-            progress=progress,
         )
-        loop.checkpoints.parts = {
+        supervisor.checkpoints.parts = {
             "journal": self._journal,  # first: it may refuse a checkpoint, before any part changes
-            "loop": loop,
+            "loop": supervisor,
             "progress": progress,
-            **parts,
+            **({"env_monitor": env_monitor} if env_monitor else {}),
+            "trainer": trainer,
             "player": player,
-            "evaluations": loop.evaluations,
-            "early_stop": loop.early_stop,
+            "evaluations": supervisor.evaluations,
+            "early_stop": supervisor.early_stop,
         }
         self._restored = False
+        # A resumed run's backend counts as asked for, so the first reason is the one to keep.
+        manifest = folder.read_manifest()
+        self.backend_reason = manifest["backendReason"] if manifest else trainer.info.backend_reason
 
-    def _gauges(self) -> dict[str, float]:
-        reporters = [self._loop.driver.agent, *self._reporters]
-        return {name: value for part in reporters for name, value in part.gauges().items()}
+    def stored_policy(self) -> Policy:
+        """The one in the run's `policy.npz`."""
+        return self._restore_policy(read_policy(self._folder.policy))
 
     def restore(self) -> None:
         """Goes back to the newest whole checkpoint, if there is one."""
-        self._restored = self._loop.checkpoints.restore()
+        self._restored = self._supervisor.checkpoints.restore()
 
     def open_journal(self) -> None:
         self._journal.open()
 
     def run(self) -> TrainResult:
-        """Train, choose the policy, gate it."""
+        """Trains, chooses the run's policy, and gates it."""
         try:
             return self._stages()
         except Diverged as divergence:
-            error = f"{divergence} at step {self._loop.progress.steps}"
-            return self._result("diverged", "non_finite", self._loop.evaluations.best, error=error)
+            error = f"{divergence} at step {self._supervisor.steps}"
+            best = self._supervisor.evaluations.best
+            return self._result("diverged", "non_finite", best, error=error)
         finally:
-            self._loop.interrupt.limit(None)  # the jobs of a multirun share the interrupt
-            self._console.close()
+            self._supervisor.interrupt.set_time_limit(
+                None
+            )  # the jobs of a multirun share the interrupt
+            self._log.close()
             self._journal.close()
 
     def _stages(self) -> TrainResult:
-        loop, progress, config = self._loop, self._loop.progress, self._config
+        supervisor, progress = self._supervisor, self._supervisor.progress
         if not self._restored:
             progress.start_clock()
             if self._warm_start:
                 self._warm_start.load()
-        loop.driver.begin(self._restored)
-        start = (self._folder.path, progress.steps, len(progress.returns), self._seed)
-        loop.emit("on_training_start", TrainingStartEvent(*start, config.backend))
+        start = self._folder.path, supervisor.steps, supervisor.episodes, self._seed
+        supervisor.emit("on_training_start", TrainingStartEvent(*start, self._trainer.info.backend))
         try:
-            if config.backend == "fused":
-                # Compiling takes long, and in the middle of a step it could not be dropped.
-                loop.driver.agent.rehearse(loop.interrupt)
-            loop.interrupt.limit(config.train.max_seconds)
-            reason = loop.run(config.train.budget)
-            loop.checkpoint()
-            self._console.close()
-            policy = loop.choose_policy()
+            reason = supervisor.train()
+            supervisor.checkpoint()
+            self._log.close()
+            policy = supervisor.choose_policy()
             gate = self.gating.run(policy)
             self.film(policy)
         except Interrupted as interruption:
-            loop.checkpoint()
-            so_far = loop.evaluations.best or loop.snapshot(progress.steps)
+            supervisor.checkpoint()
+            so_far = supervisor.evaluations.best or self._trainer.policy(progress.steps)
             return self._result("interrupted", str(interruption), so_far)
         self._journal.end_window(progress.steps)
         if self._warm_start:
             self._warm_start.store(policy)
         return self._result("finished", reason, policy, gate)
 
-    def film(self, policy: Snapshot) -> None:
-        """The gate's first episode, if a clip is asked for."""
+    def film(self, policy: Policy) -> None:
+        """Records the gate's first episode, if a clip is asked for."""
         if self._filming_env:
-            from rlpipe.pipeline.video import record
+            from rlpipe.shipping.clip import record
 
-            seed, actor = EpisodeSeeds(self._seed, "gate")[0], Policy(policy, self._trusted)
-            actor.seed(generator(seed, "actions"))
-            greedy, interrupt = self._config.eval.deterministic, self._loop.interrupt
-            record(self._folder.clip, self._filming_env, actor, seed, greedy, interrupt)
+            seed, greedy = EpisodeSeeds(self._seed, "gate")[0], self._config.eval.deterministic
+            interrupt = self._supervisor.interrupt
+            record(self._folder.clip, self._filming_env, policy, seed, greedy, interrupt)
 
     def failure(self, error: str) -> TrainResult:
         """The outcome of a crash. The parts may be mid-step, so nothing is saved."""
@@ -160,24 +165,24 @@ class Training:
         self,
         status: Status,
         reason: str,
-        policy: Snapshot | None,
+        policy: Policy | None,
         gate: Gate | None = None,
         error: str | None = None,
     ) -> TrainResult:
-        progress, agent = self._loop.progress, self._loop.driver.agent
+        progress, trainer = self._supervisor.progress, self._trainer
         steps, episodes = progress.steps, len(progress.returns)
         if policy:
-            policy.save(self._folder.policy)
+            write_policy(self._folder.policy, policy)
         else:
-            with suppress(ConfigError):  # an earlier invocation's is still the one that loads
-                policy = Snapshot.load(self._folder.policy)
-        reports = {k: v for part in (agent, *self._reporters) for k, v in part.report().items()}
-        rate = reports.pop("final_exploration_rate", agent.rate_at(steps, episodes))
+            with suppress(ConfigError):  # an earlier command's policy is still the one that loads
+                policy = self.stored_policy()
+        monitor = self._supervisor.env_monitor
+        reports = trainer.report() | (monitor.report() if monitor else {})
         return TrainResult(
             run_dir=self._folder.path,
             seed=self._seed,
-            backend=self._config.backend,
-            backend_reason=self._backend_reason,
+            backend=trainer.info.backend,
+            backend_reason=self.backend_reason,
             status=status,
             stop_reason=reason,
             error=error,
@@ -193,17 +198,17 @@ class Training:
                 total_time=progress.elapsed,
                 early_stop_triggered=reason in early_stop.REASONS,
             ),
-            weights_sha256=sha256(agent.learner.weights()),
+            weights_sha256=sha256(trainer.weights()),
             policy_sha256=policy.sha256 if policy else None,
             policy_step=policy.step if policy else None,
-            exact=self._loop.driver.exact,
+            exact=reports.pop("exact", True),
             synced=not self._config.tracking.enabled,
             weights_loaded=bool(self._warm_start.loaded) if self._warm_start else None,
             weights_persisted=status == "finished" if self._warm_start else None,
             episodes_completed=episodes,
             total_transitions=steps,
             avg_reward_last10=progress.mean_return(10),
-            final_exploration_rate=rate,
+            final_exploration_rate=reports.pop("final_exploration_rate", None),
             cognitive_cycles_run=reports.pop("cognitive_cycles_run", 0),
             extensions=reports,
             episode_rewards=list(progress.returns),

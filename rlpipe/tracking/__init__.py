@@ -1,7 +1,7 @@
-"""The console, the journal, and the journal's copy in MLflow."""
+"""Copies run and study folders to MLflow, and reads from it. No other package imports MLflow."""
 
 import os
 
-# Here, because nothing else may import mlflow, and it reads these while it is imported.
+# MLflow reads these on import. They are set here because only this package imports it.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")

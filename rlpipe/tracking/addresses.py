@@ -1,4 +1,4 @@
-"""Where a run is tracked, and how a person gets there."""
+"""Resolves and checks tracking URIs, and tells the user how to open a run in MLflow's UI."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from rlpipe.core.errors import ConfigError, DamagedFile, install_extra, suggest
 from rlpipe.core.files import read_json
 from rlpipe.core.secrets import HIDDEN, scrub
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 
 LINK_VERSION = 1
 UI_PORT = 5000
@@ -22,12 +22,12 @@ _SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "file", "
 
 
 def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
-    """A run stays with the store it began in, if that still exists, unless told otherwise."""
+    """The tracking URI: `configured`, else the run's earlier store if it exists, else a default."""
     default = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
     if used_before:
         file = sqlite_file(used_before)
         if used_before == scrub(default) or (file and not file.parent.exists()):
-            used_before = None  # the default has its credentials, or the run has been moved
+            used_before = None  # the default is the same with credentials, or the run was moved
     uri = configured or used_before or default
     if HIDDEN in uri:
         raise ConfigError(
@@ -44,7 +44,7 @@ def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
 
 
 def _check_scheme(uri: str) -> None:
-    """A mistake here would otherwise show only as an outage, when the run has ended."""
+    """Refuses a malformed URI, which would otherwise look like an outage when the run ends."""
     shown = f"tracking.uri: {scrub(uri)}"
     if re.fullmatch(r"[\w.\-]+:\d+/?", uri):
         raise ConfigError(f"{shown} needs http:// or https:// in front.")
@@ -71,18 +71,18 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def sqlite_uri(file: Path) -> str:
-    """SQLAlchemy decodes the path. All else is left as it is, for people to read."""
+    """The URI of a SQLite file. To stay readable, it escapes only what SQLAlchemy would misread."""
     return _SQLITE + str(file).replace("%", "%25").replace("?", "%3F")
 
 
 def is_same_database(url: str, resolved_uri: str) -> bool:
-    """Whatever the drivers, users and options."""
+    """Whether two URLs name the same database, ignoring drivers, users and options."""
     both = (resolve_uri(url) if sqlite_file(url) else url, resolved_uri)
     return len({re.sub(r"\+\w+(?=://)|(?<=://)[^/]*@|\?.*", "", uri) for uri in both}) == 1
 
 
 def is_missing(uri: str) -> bool:
-    """Merely asking such a store would create it."""
+    """Whether `uri` is a SQLite file that does not exist. Querying it would create it."""
     file = sqlite_file(uri)
     return bool(file and not file.exists())
 
@@ -99,12 +99,13 @@ def read_link(folder: RunFolder) -> dict[str, str] | None:
         return None  # the next sync finds the run by its key, and writes this again
 
 
-def directions(link: dict[str, str]) -> str:
+def how_to_open(link: dict[str, str]) -> str:
+    """How to open the run in MLflow's UI: its URL, after a `ui` command unless on a server."""
     uri = link["uri"]
     page = f"/#/experiments/{link['experimentId']}/runs/{link['runId']}{TRAINING_VIEW}"
     if is_server(uri):
         return re.sub(r"//[^/]*@", "//", uri).rstrip("/") + page
     store = " " + shlex.quote(f"tracking.uri={uri}")
-    with suppress(ConfigError):  # about a default that this run does not use
-        store *= uri != scrub(resolve_uri(None))
+    with suppress(ConfigError):  # a bad default URI is no concern of this run
+        store = "" if uri == scrub(resolve_uri(None)) else store
     return f"python -m rlpipe ui{store}, then http://127.0.0.1:{UI_PORT}{page}"

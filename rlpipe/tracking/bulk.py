@@ -17,9 +17,9 @@ _ROW = f"({', '.join(_COLUMNS)}) VALUES (?, ?, ?, ?, 0, ?)"
 
 
 def insert_points(file: Path, run_id: str, points: Sequence[Metric]) -> bool:
-    """Each key's points must be in order, and later than those stored.
+    """Inserts metric points. Each key's points must be in order, and later than those stored.
 
-    False, with nothing written, if the tables or the values are not as this code knows them.
+    Returns False, with nothing written, if a value is not finite or the tables have other columns.
     """
     if not all(math.isfinite(point.value) for point in points):
         return False
@@ -28,7 +28,7 @@ def insert_points(file: Path, run_id: str, points: Sequence[Metric]) -> bool:
         for table in ("metrics", "latest_metrics"):
             if {row[1] for row in database.execute(f"PRAGMA table_info({table})")} != {*_COLUMNS}:
                 return False
-        with database:  # one transaction, since a new mirror goes on from the latest points
+        with database:  # one transaction, since a new `Mirror` resumes from latest_metrics
             database.executemany(f"INSERT OR IGNORE INTO metrics {_ROW}", rows)
             latest = {row[0]: row for row in rows}.values()
             database.executemany(f"INSERT OR REPLACE INTO latest_metrics {_ROW}", latest)

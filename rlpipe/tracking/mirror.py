@@ -1,4 +1,4 @@
-"""Makes an MLflow run a copy of a run folder."""
+"""Copies a run folder to an MLflow run."""
 
 import json
 import time
@@ -14,14 +14,14 @@ from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from rlpipe.console.summary import headline, outcome_rows
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.journal import read_records, read_series
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking import records, views
 from rlpipe.tracking.addresses import sqlite_file
 from rlpipe.tracking.bulk import insert_points
-from rlpipe.tracking.journal import read_records, read_series
-from rlpipe.tracking.summary import headline, outcome_rows
 
 _BATCH = 1000
 _STATUSES = {
@@ -33,10 +33,10 @@ _STATUSES = {
 
 
 class Mirror:
-    """Asks MLflow how far each metric has got, and sends only later points.
+    """Sends a run's params, metrics, files and outcome to MLflow.
 
-    So no crash or lost reply can send a point twice, and a resumed run that repeats some steps
-    adds nothing until it has passed them.
+    It asks MLflow for each metric's last step, and sends only later points. So no crash or lost
+    reply sends a point twice, and a resumed run adds nothing while it repeats steps.
     """
 
     def __init__(
@@ -51,28 +51,29 @@ class Mirror:
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
         self._uploaded: dict[Path, int] = {}
-        self._describe(manifest)
+        self._send_params_and_tags(manifest)
 
-    def _describe(self, manifest: dict[str, Any]) -> None:
+    def _send_params_and_tags(self, manifest: dict[str, Any]) -> None:
         config = yaml.safe_load(self._folder.config.read_bytes())
         params = records.params(flatten(config))
         known = self._run.data.params
         provenance = flatten(manifest["provenance"], "rlpipe.")
-        self._title = f"{config['agent']['name']} on {config['env']['id']}, seed {manifest['seed']}"
+        algorithm = manifest.get("algorithm", config["agent"]["name"])
+        self._title = f"{algorithm} on {config['env']['id']}, seed {manifest['seed']}"
         self._command = provenance["rlpipe.command"]
         tags = {
             **config["run"]["tags"],
             **provenance,
             "mlflow.source.name": "rlpipe",
             "mlflow.source.git.commit": provenance.get("rlpipe.git.commit"),
-            "rlpipe.agent": config["agent"]["name"],
+            "rlpipe.agent": algorithm,
             "rlpipe.env": config["env"]["id"],
             "rlpipe.seed": manifest["seed"],
             "rlpipe.backend": manifest["backend"],
             "rlpipe.backend_reason": manifest["backendReason"],
             records.FOLDER_TAG: self._folder.path,
         }
-        # A param cannot change, so a larger budget or a new gate becomes a tag.
+        # MLflow params are immutable, so a changed value (a larger budget, say) becomes a tag.
         for key, value in ((param.key, param.value) for param in params):
             tag = f"rlpipe.now.{key}"
             if known.get(key, value) != value or tag in self._run.data.tags:
@@ -128,11 +129,11 @@ class Mirror:
             return
         if self._folder.journal.exists():
             self._artifacts.log_artifact(str(self._folder.journal))
-        is_over = result.status != "interrupted"  # if it is not, there are only seconds left
+        is_over = result.status != "interrupted"  # an interrupted run has only seconds to exit
         if is_over:
-            self._send_picture(result)
+            self._send_learning_curve(result)
         gate, published = result.gate, result.published
-        figures = _figures(result) if is_over else {}
+        figures = _final_metrics(result) if is_over else {}
         now, step = int(time.time() * 1000), result.total_transitions
         points = [Metric(key, value, now, step) for key, value in figures.items()]
         sent = {(metric.key, metric.step, metric.value) for metric in self._latest.values()}
@@ -154,18 +155,18 @@ class Mirror:
         self._client.log_text(self.run_id, json.dumps(synced, indent=2) + "\n", "result.json")
         self._client.set_terminated(self.run_id, _STATUSES[result.status])
 
-    def _send_picture(self, result: TrainResult) -> None:
-        from rlpipe.tracking import picture  # Matplotlib, which an interrupted run cannot wait for
+    def _send_learning_curve(self, result: TrainResult) -> None:
+        from rlpipe.tracking import learning_curve  # imports Matplotlib, which is slow
 
         folder = self._folder
         series = (read_series(folder.journal, key) for key in ("episode/return", "eval/return"))
-        picture.draw(folder.curve, self._title, result, *series)
+        learning_curve.draw(folder.curve, self._title, result, *series)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()
 
 
-def _figures(result: TrainResult) -> dict[str, float]:
-    """One number each, for sorting runs."""
+def _final_metrics(result: TrainResult) -> dict[str, float]:
+    """The metrics that have one value per run, by which MLflow's table can sort runs."""
     figures: dict[str, float | None] = {
         "final/return": result.summary.final_average_reward,
         "final/steps": result.total_transitions,

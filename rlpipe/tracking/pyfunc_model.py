@@ -1,4 +1,7 @@
-"""Copied into each published model, so it imports nothing from rlpipe."""
+"""The MLflow pyfunc wrapper of an ONNX policy.
+
+It is copied into each published model, so it imports nothing from rlpipe.
+"""
 
 from typing import Any
 

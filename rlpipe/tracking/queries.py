@@ -1,4 +1,4 @@
-"""Asks MLflow about experiments. A store that is missing or silent is the user's to put right."""
+"""Reads an experiment's runs from MLflow. A missing or silent store raises `ConfigError`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from rlpipe.core.secrets import scrub
 from rlpipe.tracking import store
 from rlpipe.tracking.addresses import is_missing
 
-_NOW = "rlpipe.now."
+_CHANGED_PARAM = "rlpipe.now."
 Series = Callable[[str], list[tuple[int, float]]]
 
 
@@ -21,7 +21,7 @@ def experiment_runs(uri: str, name: str) -> list[tuple[Any, ...]]:
     unknown = f"{name} is neither a folder nor an experiment in {scrub(uri)}."
     if is_missing(uri):
         raise ConfigError(unknown)
-    with store.asking(uri, f"the experiment {name}") as client:
+    with store.lookup_client(uri, f"the experiment {name}") as client:
         experiment = client.get_experiment_by_name(name)
         if experiment is None or experiment.lifecycle_stage != "active":
             names = [known.name for known in client.search_experiments()]
@@ -32,7 +32,11 @@ def experiment_runs(uri: str, name: str) -> list[tuple[Any, ...]]:
 
 def _fields(client: MlflowClient, run: Run) -> tuple[Any, ...]:
     tags, info = run.data.tags, run.info
-    changed = {key.removeprefix(_NOW): tags[key] for key in tags if key.startswith(_NOW)}
+    changed = {
+        key.removeprefix(_CHANGED_PARAM): tags[key]
+        for key in tags
+        if key.startswith(_CHANGED_PARAM)
+    }
     has_ended = info.status in ("FINISHED", "FAILED")
     status = tags.get("rlpipe.status", "unfinished") if has_ended else "unfinished"
     config = run.data.params | changed

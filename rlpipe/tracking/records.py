@@ -1,4 +1,4 @@
-"""A folder's experiment and run in MLflow, with params, tags and text as MLflow accepts them."""
+"""Finds or creates a folder's MLflow experiment and run, and formats its params and tags."""
 
 import re
 import zlib
@@ -12,7 +12,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.files import write_json
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import as_code
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking import views
 from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
 
@@ -23,13 +23,14 @@ _PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
+    """The id of the experiment `name`, which is created if it does not exist."""
     if client.get_experiment_by_name(name) is None:
         file = sqlite_file(client.tracking_uri)
         # A server places artifacts itself. MLflow's default would follow the working folder.
         artifacts = (file.parent / "mlruns").as_uri() if file else None
         try:
             kind = "mlflow.experimentKind", "custom_model_development"
-            client.create_experiment(name, artifacts, dict([kind, views.of_runs()]))
+            client.create_experiment(name, artifacts, dict([kind, views.runs_view_tag()]))
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
@@ -45,9 +46,9 @@ def experiment_id(client: MlflowClient, name: str) -> str:
 
 
 def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, Any]]:
-    """The folder's run in this store, set running, and the folder's manifest.
+    """Finds or creates the folder's MLflow run, marks it running, and returns it and the manifest.
 
-    The run is found by a tag that it is created with, so no kill leaves one that nobody owns.
+    The run is found by a tag that it is created with, so a kill cannot leave an orphan.
     """
     manifest = folder.read_manifest()
     assert manifest
@@ -75,7 +76,7 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
 
 
 def params(values: dict[str, Any]) -> list[Param]:
-    """As MLflow accepts them: one that it refuses would lose the whole batch."""
+    """`values` as params within MLflow's limits, since one refused param loses the whole batch."""
     return [Param(_key(key), str(value)[:_PARAM_LIMIT]) for key, value in values.items()]
 
 
@@ -96,6 +97,6 @@ def describe(client: MlflowClient, run_id: str, rows: dict[str, str], table: str
 
 
 def _key(key: str) -> str:
-    """A key that has to change gets a checksum, so that two never become one."""
+    """A key that MLflow accepts. An altered key gets a checksum, so that two cannot collide."""
     safe = re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$|^$", "_", key[:250])
     return safe if safe == key else f"{safe[:240]}-{zlib.crc32(key.encode()):08x}"

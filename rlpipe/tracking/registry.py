@@ -14,9 +14,11 @@ from mlflow.models import ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.policy import Policy
+from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
-from rlpipe.pipeline.export import EXPORT_VERSION, Exported
-from rlpipe.pipeline.policy import Snapshot
+from rlpipe.shipping.exported import EXPORT_VERSION, Exported
+from rlpipe.store.policy_file import read_policy, write_policy
 from rlpipe.tracking import store
 from rlpipe.tracking.addresses import is_missing
 
@@ -26,7 +28,7 @@ _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime")
 
 
 def publish(
-    uri: str, run_id: str, name: str, alias: str, policy: Snapshot, onnx: Exported, note: str | None
+    uri: str, run_id: str, name: str, alias: str, policy: Policy, onnx: Exported, note: str | None
 ) -> int:
     """Registers the policy, moves the alias, and returns the version. It is safe to repeat."""
     client = store.open_store(uri)
@@ -50,13 +52,14 @@ def publish(
     return int(model.version)
 
 
-def _upload(client: MlflowClient, run_id: str, policy: Snapshot, onnx: Exported) -> str:
-    """Under the policy's hash, so that extending the run cannot change an earlier version."""
+def _upload(client: MlflowClient, run_id: str, policy: Policy, onnx: Exported) -> str:
+    """Uploads the policy as an MLflow model, and returns its artifact URI."""
+    # The folder is named by the policy's hash, so extending the run cannot alter an older version.
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         files = {"onnx": Path(scratch, "policy.onnx"), "policy": Path(scratch, _POLICY_FILE)}
         files["onnx"].write_bytes(onnx.model)
-        policy.save(files["policy"])
+        write_policy(files["policy"], policy)
         inputs = TensorSpec(np.dtype("float32"), (-1, *onnx.observation_shape))
         outputs = TensorSpec(onnx.action_dtype, (-1, *onnx.action_shape))
         mlflow.pyfunc.save_model(
@@ -73,14 +76,14 @@ def _upload(client: MlflowClient, run_id: str, policy: Snapshot, onnx: Exported)
     return f"{client.get_run(run_id).info.artifact_uri}/{folder}"
 
 
-def fetch(uri: str, address: str) -> tuple[Snapshot, str] | None:
+def fetch(uri: str, address: str) -> tuple[State, str] | None:
     """The policy at `address` and its versioned address, or None for an alias not yet set."""
     match = re.fullmatch(r"models:/([^/@]+)(?:@([\w\-]+)|/(\d+))", address)
     if not match:
         raise ConfigError(f"{address}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
     name, alias, number = match.groups()
     if not is_missing(uri):
-        with store.asking(uri, address) as client:
+        with store.lookup_client(uri, address) as client:
             try:
                 number = number or client.get_registered_model(name).aliases.get(alias)
                 source = number and client.get_model_version_download_uri(name, str(number))
@@ -98,11 +101,11 @@ def fetch(uri: str, address: str) -> tuple[Snapshot, str] | None:
 def run_of(uri: str, versioned: str) -> str:
     """The id of the run that published `models:/NAME/VERSION`."""
     _, name, number = versioned.split("/")
-    with store.asking(uri, versioned) as client:
+    with store.lookup_client(uri, versioned) as client:
         return str(client.get_model_version(name, number).run_id)
 
 
-def _download(uri: str, source: str, address: str) -> Snapshot:
+def _download(uri: str, source: str, address: str) -> State:
     with tempfile.TemporaryDirectory() as scratch:
         file = f"{source}/artifacts/{_POLICY_FILE}"
         try:
@@ -111,4 +114,4 @@ def _download(uri: str, source: str, address: str) -> Snapshot:
             raise ConfigError(
                 f"{address} has no {_POLICY_FILE}: it is not rlpipe's, or its files are gone."
             ) from error
-        return Snapshot.load(Path(path))
+        return read_policy(Path(path))

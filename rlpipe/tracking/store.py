@@ -19,9 +19,9 @@ from rlpipe.core.secrets import scrub
 from rlpipe.tracking.addresses import is_missing, sqlite_file, sqlite_uri
 
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
-_RIVAL_SECONDS = 30.0  # how long another job's creating of the tables counts as progress
+_LOCK_WAIT_SECONDS = 30.0  # how long waiting for another job's migration counts as progress
 _DEFAULTS = {
-    "MLFLOW_ALLOW_FILE_STORE": "true",  # only ever by the user's own URI
+    "MLFLOW_ALLOW_FILE_STORE": "true",  # used only if the user's URI names one
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow's own retries would block for minutes. The uploader does the retrying.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
@@ -32,6 +32,7 @@ _DEFAULTS = {
 
 
 def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowClient:
+    """A client for `uri`, creating the store if needed. `on_wait` is called as that progresses."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     if uri.startswith("postgresql"):
@@ -43,7 +44,8 @@ def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowCl
 
 
 def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
-    """MLflow's migrations survive neither a rival nor a kill, so they run aside, under a lock."""
+    """Creates the database in a draft file, under a lock, and then renames it into place."""
+    # MLflow's migrations survive neither a concurrent process nor a kill.
     file.parent.mkdir(parents=True, exist_ok=True)
     drafts, changed_at = f".{file.name}.draft*", 0
     while not file.exists():
@@ -52,9 +54,9 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
                 for leftover in file.parent.glob(drafts):
                     leftover.unlink()
                 draft = file.with_name(f".{file.name}.draft{os.getpid()}")
-                _migrated(sqlite_uri(draft), on_wait).get_experiment("0")
+                _connect_and_migrate(sqlite_uri(draft), on_wait).get_experiment("0")
                 draft.replace(file)
-        with suppress(OSError, ValueError):  # waiting counts only while the rival gets on
+        with suppress(OSError, ValueError):  # report progress only while a draft is changing
             before = changed_at
             changed_at = max(path.stat().st_mtime_ns for path in file.parent.glob(drafts))
             if changed_at != before:
@@ -63,10 +65,11 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
 
 
 def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
-    """Its migrations are transactions, which survive a kill. Rivals need a lock."""
+    """Opens a PostgreSQL store, under an advisory lock if its tables have yet to be created."""
+    # Migrations are transactions here, so they survive a kill, but not a concurrent process.
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     lock = sqlalchemy.func.pg_try_advisory_xact_lock(zlib.crc32(b"rlpipe"))
-    stuck_at = time.monotonic() + _RIVAL_SECONDS
+    stuck_at = time.monotonic() + _LOCK_WAIT_SECONDS
     with engine.begin() as connection:
         while not sqlalchemy.inspect(connection).has_table("alembic_version"):
             if connection.scalar(sqlalchemy.select(lock)):
@@ -74,11 +77,12 @@ def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
             if time.monotonic() < stuck_at:
                 on_wait()
             time.sleep(1)
-        return _migrated(uri, on_wait)
+        return _connect_and_migrate(uri, on_wait)
 
 
-def _migrated(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
-    """On a busy machine, creating the tables can outlast the patience for a silent store."""
+def _connect_and_migrate(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
+    """Opens a client, which creates the tables. Calls `on_progress` after each SQL statement."""
+    # On a busy machine, creating them can take longer than the timeout for a silent store.
 
     def on_statement(*_: object) -> None:
         on_progress()
@@ -92,10 +96,10 @@ def _migrated(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
 
 
 @contextmanager
-def asking(uri: str, subject: str) -> Iterator[MlflowClient]:
-    """For a lookup that a command cannot go on without."""
+def lookup_client(uri: str, subject: str) -> Iterator[MlflowClient]:
+    """Yields a client for a lookup that the command needs. A store failure raises `ConfigError`."""
     try:
-        with catching_signals() as interrupt, interrupt.at_once():
+        with catching_signals() as interrupt, interrupt.abandonable():
             yield open_store(uri)
     except FAILURES as error:
         raise ConfigError(
@@ -113,7 +117,7 @@ def search(client: MlflowClient, experiment: str, query: str) -> Iterator[Run]:
 
 def fetch_run(uri: str, run_id: str) -> tuple[MlflowClient, Run]:
     if not is_missing(uri):
-        with asking(uri, f"run {run_id}") as client:
+        with lookup_client(uri, f"run {run_id}") as client:
             try:
                 return client, client.get_run(run_id)
             except MlflowException as error:
@@ -123,7 +127,7 @@ def fetch_run(uri: str, run_id: str) -> tuple[MlflowClient, Run]:
 
 
 def download(uri: str, run_id: str, names: list[str], folder: Path) -> None:
-    """Those of the named artifacts that the run has."""
+    """Downloads to `folder` those of the named artifacts that the run has."""
     client, _ = fetch_run(uri, run_id)
     for artifact in client.list_artifacts(run_id):
         if artifact.path in names:

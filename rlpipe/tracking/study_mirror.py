@@ -1,4 +1,4 @@
-"""Makes MLflow show a sweep: a run for the study, with a child for each trial."""
+"""Copies a sweep to MLflow: a parent run for the study, with a child run for each trial."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,8 +10,8 @@ from mlflow.exceptions import MlflowException
 
 from rlpipe.core.files import read_json
 from rlpipe.core.trees import flatten
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.pipeline.study_folder import SWEEP_VERSION, StudyFolder
+from rlpipe.store.run_folder import RunFolder
+from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tracking import records, store, views
 
 _PARENT_TAG, _NUMBER_TAG = "mlflow.parentRunId", "rlpipe.trial"
@@ -20,7 +20,10 @@ _STUDY_STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
 
 
 class StudyMirror:
-    """A trial's points carry its own end time, so MLflow drops any that are sent again."""
+    """Sends a sweep's trials, files and outcome to MLflow.
+
+    A trial's points are stamped with its end time, so MLflow drops any that are sent again.
+    """
 
     def __init__(
         self, folder: StudyFolder, client: MlflowClient, on_progress: Callable[[], None]
@@ -38,7 +41,9 @@ class StudyMirror:
         definition, experiment = manifest["definition"], self._parent.info.experiment_id
         params = [key.removeprefix("params.") for key in definition if key.startswith("params.")]
         lowest_first = definition["objective"] == "steps_to_threshold"
-        view = views.of_trials(self.run_id, manifest["tracking"]["name"], params, lowest_first)
+        view = views.trials_view_tag(
+            self.run_id, manifest["tracking"]["name"], params, lowest_first
+        )
         with suppress(MlflowException):  # a very large space does not fit a tag
             client.set_experiment_tag(experiment, *view)
         rows = {"Sweep of": ", ".join(params), "Command": manifest["provenance"]["command"]}
@@ -125,7 +130,7 @@ class StudyMirror:
             "rlpipe.best.trial": best.get("number"),
             "rlpipe.best.clearly_better": best.get("clearlyBetter"),
         }
-        for key, value in tags.items():  # an earlier winner's verdict must not pass for this one's
+        for key, value in tags.items():  # remove tags left by an earlier winner
             if value is None and key in self._parent.data.tags:
                 self._client.delete_tag(self.run_id, key)
         self._client.log_batch(self.run_id, points, tags=records.tags(tags))

@@ -1,4 +1,4 @@
-"""Starts and ends the uploader, from the training process."""
+"""Starts and stops the uploader process, from the training process."""
 
 import logging
 import math
@@ -14,11 +14,11 @@ from dataclasses import replace
 from rlpipe.core.interrupts import Interrupt, blocking_signals
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
 
-_PATIENCE_SECONDS = 20.0  # without progress
-_HURRIED_SECONDS = 7.0  # in all, once interrupted: `docker stop` allows 10
+_PATIENCE_SECONDS = 20.0  # how long to wait for an uploader that makes no progress
+_HURRIED_SECONDS = 7.0  # the total wait once interrupted: `docker stop` allows 10
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Tracker:
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._child is None:
-            with blocking_signals():  # a signal to the whole job must leave it to finish
+            with blocking_signals():  # the uploader must survive a signal to the whole job
                 self._child = subprocess.Popen(
                     [sys.executable, "-P", "-m", "rlpipe.tracking.uploader", self._folder.path],
                     # Arguments are visible to every user, and the URI may hold a password.
@@ -46,8 +46,8 @@ class Tracker:
                 )
         return self._child
 
-    def has(self, result: TrainResult) -> bool:
-        """Whether the store and experiment now asked for are known to hold `result`."""
+    def is_synced(self, result: TrainResult) -> bool:
+        """Whether `result` is known to be synced to the configured store and experiment."""
         link, manifest = read_link(self._folder), self._folder.read_manifest()
         if not (result.synced and link and manifest):
             return False
@@ -55,7 +55,7 @@ class Tracker:
         return (link["uri"], link["experiment"], link["key"]) == wanted
 
     def sync(self, result: TrainResult, patient: bool = False) -> TrainResult:
-        """Writes `result`, waits for MLflow to have it, and writes whether it does."""
+        """Writes `result`, waits for the upload, and writes it again with `synced` filled in."""
         self._folder.write_result(replace(result, run_id=self._run_id(), synced=False))
         synced = self.finish(hurry=result.stop_reason == "max_seconds" and not patient)
         result = replace(result, run_id=self._run_id(), synced=synced)
@@ -64,18 +64,20 @@ class Tracker:
 
     def _run_id(self) -> str | None:
         link, manifest = read_link(self._folder), self._folder.read_manifest()
-        is_own = link and manifest and link["key"] == manifest["key"]  # not the original's
+        is_own = (
+            link and manifest and link["key"] == manifest["key"]
+        )  # a copy has the original's link
         return link["runId"] if link and is_own else None
 
     def finish(self, hurry: bool = False) -> bool:
         """Sends whatever is left, and says whether MLflow now has all of the run."""
         if self._child and self._child.poll() is not None:
-            self.close()  # something killed it, and a new one goes on from where MLflow is
+            self.close()  # it was killed. A new uploader sends what MLflow still lacks
         try:
-            problem = self._drain(self.start(), hurry)
+            problem = self._wait_for_upload(self.start(), hurry)
         finally:
             self.close()
-        self._mention_replacement()
+        self._warn_if_run_replaced()
         if problem:
             log.warning(
                 "The run is not fully synced to MLflow: %s. Its folder has everything. "
@@ -85,7 +87,7 @@ class Tracker:
             )
         return not problem
 
-    def _mention_replacement(self) -> None:
+    def _warn_if_run_replaced(self) -> None:
         before, now = self._link_before, read_link(self._folder)
         if before and now and [key for key in now if now[key] != before.get(key)] == ["runId"]:
             log.warning(
@@ -95,7 +97,8 @@ class Tracker:
             )
         self._link_before = now
 
-    def _drain(self, child: subprocess.Popen[bytes], hurry: bool) -> str | None:
+    def _wait_for_upload(self, child: subprocess.Popen[bytes], hurry: bool) -> str | None:
+        """Tells the uploader to finish, and waits. Returns what went wrong, or None."""
         assert child.stdin
         assert child.stdout
         with suppress(BrokenPipeError):

@@ -1,4 +1,4 @@
-"""MLflow's UI, on loopback."""
+"""Serves MLflow's UI on 127.0.0.1."""
 
 import os
 import shutil
@@ -33,6 +33,6 @@ def serve(uri: str, port: int) -> NoReturn:
         raise ConfigError(f"Port {port} is not free. Choose another with --port.") from None
     print(f"Starting MLflow at http://127.0.0.1:{port}/#/experiments{TRAINING_VIEW}", flush=True)
     command = f"-m mlflow server --host 127.0.0.1 --port {port} --workers 1".split()
-    command.append("--uvicorn-opts=--no-access-log")  # it would bury the link
+    command.append("--uvicorn-opts=--no-access-log")  # the log would bury the printed URL
     environment = {**server_environment(), "MLFLOW_BACKEND_STORE_URI": uri}
     os.execve(sys.executable, [sys.executable, *command], environment)

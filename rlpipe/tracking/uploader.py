@@ -14,8 +14,8 @@ import time
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.pipeline.study_folder import StudyFolder, run_or_study
+from rlpipe.store.run_folder import RunFolder
+from rlpipe.store.study_folder import StudyFolder, run_or_study
 
 _METRICS_SECONDS = 5.0
 _FILES_SECONDS = 30.0
@@ -29,12 +29,12 @@ class Uploader:
         self._finishing = threading.Event()
         self._progressed_at = time.monotonic()
         self._starting = True
-        self._repeating = False
+        self._resending_files = False
 
     def run(self) -> bool:
-        """Whether MLflow has everything."""
+        """Uploads until told to finish, and returns whether MLflow has everything."""
         threading.Thread(target=self._listen, daemon=True).start()
-        gc.disable()  # collections would walk all that MLflow imports, again and again
+        gc.disable()  # the collector would rescan MLflow's objects many times during the import
         from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
         from rlpipe.tracking.store import open_store
         from rlpipe.tracking.study_mirror import StudyMirror
@@ -63,12 +63,12 @@ class Uploader:
                 if last_round:
                     mirror.send_outcome()
                     return True
-                if not self._finishing.is_set():  # while there is time, and not at the end
-                    importlib.import_module("rlpipe.tracking.picture")
-            except Exception as error:  # whatever failed, a new mirror picks up where MLflow is
+                if not self._finishing.is_set():  # do this slow import now, not at the end
+                    importlib.import_module("rlpipe.tracking.learning_curve")
+            except Exception as error:  # a new mirror will send what MLflow still lacks
                 mirror, self._starting = None, False
                 # Sending the same files again is no progress, or the wait would never end.
-                self._repeating |= only_files_left
+                self._resending_files |= only_files_left
                 if last_round:
                     print("error", " ".join(scrub(str(error)).split())[:300], flush=True)
                     waited = time.monotonic() - self._progressed_at
@@ -78,14 +78,14 @@ class Uploader:
             self._finishing.wait(_METRICS_SECONDS)
 
     def _progress(self) -> None:
-        if self._repeating:
+        if self._resending_files:
             return
         self._progressed_at = time.monotonic()
         if self._finishing.is_set():  # before that, nobody reads the pipe
             os.write(sys.stdout.fileno(), b"progress\n")
 
     def _listen(self) -> None:
-        parent = os.getppid()  # a fork of the parent would hold stdin open
+        parent = os.getppid()  # polled too, since a fork of the parent would hold stdin open
         while os.getppid() == parent:
             worked = time.process_time()
             if select.select([sys.stdin], [], [], 0.5)[0]:
@@ -94,7 +94,7 @@ class Uploader:
                 self._progressed_at = time.monotonic()
                 self._finishing.set()
             elif self._starting and time.process_time() > worked + 0.005:
-                # Imports and migrations are slow on a crowded machine, but they are no hang.
+                # Using CPU counts as progress: imports and migrations are slow on a busy machine.
                 self._progress()
         os._exit(1)
 

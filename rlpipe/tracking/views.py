@@ -15,15 +15,16 @@ def link(experiment_id: str, key: str) -> str:
     return f"#/experiments/{experiment_id}/runs{TRAINING_VIEW}&viewStateShareKey={key}"
 
 
-def of_runs() -> tuple[str, str]:
-    """As an experiment's tag."""
+def runs_view_tag() -> tuple[str, str]:
+    """The saved view of training runs, as the key and value of an experiment tag."""
     columns = ["tags.`rlpipe.verdict`", *(f"metrics.`{key}`" for key in _RUN_METRICS)]
     return _tag(RUNS, "Results", columns, {})
 
 
-def of_trials(
+def trials_view_tag(
     study_id: str, name: str, params: Sequence[str], lowest_first: bool
 ) -> tuple[str, str]:
+    """The saved view of one sweep's trials, as the key and value of an experiment tag."""
     columns = ["metrics.`trial/value`", "tags.`rlpipe.state`", *(f"params.`{p}`" for p in params)]
     facets = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{study_id}'",

@@ -4,20 +4,19 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from rlpipe.agents.blueprint import Head
 from rlpipe.agents.exploration import built_in
 from rlpipe.envs.spaces import actions_for
-from rlpipe.pipeline.backends import make_actor
+from support import algorithms
 from support.training import Recorder, train
 
 
 def draws(backend, name, agent, bias, space, rate):
     """From an actor whose outputs are `bias`."""
     weights = {"0.weight": np.zeros((len(bias), 1), np.float32), "0.bias": np.float32(bias)}
-    actor, rng = make_actor(backend, agent, weights, Head()), np.random.default_rng(0)
-    strategy = built_in(name, actions_for(space), theta=0.2)
+    actor, rng = algorithms.actor(backend, agent, weights), np.random.default_rng(0)
+    strategy = built_in(name, actions_for(space), theta=0.2, envs=1)
     return np.array(
-        [strategy.choose(actor, np.ones(1, np.float32), rate, rng) for _ in range(5000)]
+        [strategy.choose(actor, np.ones((1, 1), np.float32), [rate], rng)[0] for _ in range(5000)]
     )
 
 

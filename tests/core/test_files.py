@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rlpipe.core.errors import ConfigError, DamagedFile
-from rlpipe.core.files import read_archive, read_json, replacing, write_archive, write_json
+from rlpipe.core.files import atomic_write, read_archive, read_json, write_archive, write_json
 
 PATH = Path("file")
 
@@ -19,7 +19,7 @@ def test_an_archive_keeps_types_and_large_integers():
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else():
     def write_half():
-        with replacing(PATH) as file:
+        with atomic_write(PATH) as file:
             file.write(b"new")
             raise OSError("disk full")
 

@@ -3,7 +3,7 @@ from statistics import fmean
 
 import pytest
 
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 from support.training import env, train
 
 

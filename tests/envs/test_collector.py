@@ -1,4 +1,5 @@
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from rlpipe.core.seeds import EpisodeSeeds
@@ -28,12 +29,12 @@ def test_what_is_stored_at_an_episodes_end(terminate_at, last_discount):
     ids=["same", "other observation", "other reward", "ends sooner", "non-finite"],
 )
 def test_an_episode_goes_on_only_if_its_replay_agrees(before, after, exact):
-    first, second = (Collector(made, EpisodeSeeds(0, "train")) for made in (before, after))
-    first.begin_episode()
-    first.step(0)
-    first.step(1)
+    first, second = (Collector([made], [EpisodeSeeds(0, "train")]) for made in (before, after))
+    first.begin_episodes([0])
+    first.step(np.array([0]))
+    first.step(np.array([1]))
     second.load_state_dict(first.state_dict())
-    assert (second.exact, second.episode_actions) == (exact, [0, 1] if exact else [])
+    assert (second.exact, second.episodes[0].actions) == (exact, [0, 1] if exact else [])
 
 
 def test_training_evaluation_and_the_gate_reset_with_their_own_seeds(monkeypatch):

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from rlpipe.envs import transcripts
-from rlpipe.envs.conversation import ANSWER, CLOSE, CONFIRM, Conversation
-from rlpipe.envs.goals import Goal
+from rlpipe.envs.builtin import transcripts
+from rlpipe.envs.builtin.conversation import ANSWER, CLOSE, CONFIRM, Conversation
+from rlpipe.envs.builtin.goals import Goal
 from support.commands import refusal
 from support.training import outcome, signal_at, tiny, train
 

@@ -4,8 +4,8 @@ import torch
 from gymnasium import spaces
 
 import rlpipe
-from rlpipe.agents.encoders import Convolutions
 from rlpipe.envs.images import image_axes, is_image
+from rlpipe.networks.encoders import Convolutions
 from support.commands import refusal
 from support.training import EVERY_AGENT, env, outcome, signal_at, stored_transitions, tiny, train
 

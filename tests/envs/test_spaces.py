@@ -16,7 +16,7 @@ def test_a_rebuilt_space_encodes_in_gymnasiums_layout(name):
     space.seed(0)
     for observation in (space.sample() for _ in range(5)):
         expected = spaces.flatten(space, observation).astype(np.float32)
-        encoded = Observations(rebuild(describe(space))).encode(observation)
+        encoded = Observations(rebuild(describe(space))).encode([observation])[0]
         np.testing.assert_array_equal(encoded, expected, strict=True)
 
 
@@ -40,13 +40,13 @@ def test_blackjack_trains():
 
 def test_box_actions_are_one_affine_map():
     decode = actions_for(ACTIONS["box"]).decode
-    corners = [decode(np.float32(action)).tolist() for action in ([-1, 1], [1, -1], [0, 0.5])]
+    corners = np.array(decode(np.float32([[-1, 1], [1, -1], [0, 0.5]]))).tolist()
     assert corners == [[0, 10], [1, -3], [0.5, 6.75]]
 
 
 def test_random_actions_cover_an_offset_space():
     actions, rng = actions_for(ACTIONS["discrete"]), np.random.default_rng(0)
-    assert {actions.decode(actions.random(rng)) for _ in range(50)} == {-1, 0, 1}
+    assert set(actions.decode(np.array([actions.random(rng) for _ in range(50)]))) == {-1, 0, 1}
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from rlpipe.config import build
-from rlpipe.config.build_driver import build_driver
 from rlpipe.config.compose import Composer
-from rlpipe.core.protocols import Transition
+from rlpipe.core.protocols import Transitions
 from rlpipe.extensions import contrastive, expert_gate, imagination, meta_controller, self_play
 from rlpipe.extensions.curriculum import Curriculum
-from rlpipe.runner.continuation import settle
+from rlpipe.runner.assembly.environments import training_env
+from rlpipe.runner.assembly.trainer import builtin_trainer
 from support.training import Recorder, env, last_checkpoint, tiny, train
 
 
@@ -24,9 +23,8 @@ def agent_with():
 
         def make(names, *overrides, steps=0):
             settings = Composer().settings(tiny(f"+extensions=[{names}]", *overrides))
-            made = build.training_env(settings.config)
-            config = settle(settings, None, made.observation_space)[0].config
-            driver = build_driver(config, 0, made, cleanup).driver
+            config = settings.config
+            driver = builtin_trainer(config, 0, training_env(config), cleanup).driver
             driver.begin(False)
             for step in range(steps):
                 list(driver.tick(step, 0, None))
@@ -117,8 +115,9 @@ def test_three_blobs_give_three_sorts_and_equal_shares(agent_with):
     agent = agent_with("sorts", "extensions.sorts.share=1", "train.warmup_steps=600")
     rng, centres = np.random.default_rng(0), np.float32([[0, 0], [9, 0], [0, 9]])
     for step, blob in enumerate(rng.choice(3, 600, p=[0.8, 0.15, 0.05]), 1):
-        seen = centres[blob] + rng.normal(0, 0.3, 2).astype("f")
-        agent.learn(Transition(seen, 0, float(blob), seen, False, False), 0, step)
+        seen = centres[blob] + rng.normal(0, 0.3, (1, 2)).astype("f")
+        agent.store(Transitions(seen, [0], [0], [blob], seen, [False], [False], [{}]), step - 1)
+        agent.learn(step)
     sorts = agent.extensions["sorts"]
     assert sorted(sorts.centres.round().tolist()) == sorted(centres.tolist())
     assert np.bincount(sorts.sample(30).reward.astype(int)).tolist() == [10, 10, 10]

@@ -6,8 +6,8 @@ import pytest
 
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.core.result import TrainResult
-from rlpipe.pipeline.run_folder import RunFolder
-from rlpipe.tracking.journal import read_series
+from rlpipe.store.journal import read_series
+from rlpipe.store.run_folder import RunFolder
 from support.commands import call, refusal, result_in, shown
 from support.sweeps import report, sweep_file
 from support.training import EVERY_AGENT, outcome, signal_at, tiny, train

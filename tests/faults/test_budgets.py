@@ -92,7 +92,7 @@ def test_disk_use_levels_off_once_the_buffer_is_full():
 
 def test_a_large_save_is_split_into_segments(monkeypatch):
     straight = outcome(train())
-    monkeypatch.setattr("rlpipe.pipeline.checkpoints._SEGMENT_BYTES", 28 * 8)
+    monkeypatch.setattr("rlpipe.store.checkpoints._SEGMENT_BYTES", 28 * 8)
     train("run.dir=run", callbacks=[signal_at(30)])
     assert len(list(Path("run/replay").iterdir())) == 4
     assert outcome(train("run.dir=run")) == straight

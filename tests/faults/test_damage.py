@@ -13,7 +13,7 @@ import pytest
 
 import rlpipe
 from rlpipe.core.files import write_archive
-from rlpipe.tracking.journal import read_records
+from rlpipe.store.journal import read_records
 from support.commands import call, finish, result_in, start
 from support.processes import shell
 from support.tracking import assert_mirrored, new_store, runs, tracked

@@ -72,7 +72,7 @@ def test_work_that_is_dropped_at_once_cannot_swallow_the_signal():
         except Exception:
             pytest.fail("swallowed")
 
-    with catching_signals() as interrupt, pytest.raises(Interrupted), interrupt.at_once():
+    with catching_signals() as interrupt, pytest.raises(Interrupted), interrupt.abandonable():
         work()
 
 

@@ -7,8 +7,8 @@ from rlpipe.replay.uniform import UniformReplay
 
 def filled(count, capacity=5):
     replay = UniformReplay(capacity, 2, (), np.int64, np.random.default_rng(0))
-    for n in range(1, count + 1):
-        replay.add(np.full(2, n), n, n, np.full(2, -n), n / 8)
+    for n in np.array_split(np.arange(1, count + 1), count // 3 + 1):  # some cross the ring's end
+        replay.add_batch((np.c_[n, n], n, n, -np.c_[n, n], n / 8))
     return replay
 
 

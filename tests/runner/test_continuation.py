@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 from support.commands import call, mishap, refusal, result_in
 from support.training import Recorder, env, tiny, train
 

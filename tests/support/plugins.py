@@ -1,5 +1,7 @@
 """An agent that shares nothing with rlpipe's but the base classes."""
 
+from pathlib import Path
+
 from rlpipe import plugins
 
 
@@ -26,3 +28,11 @@ class Contrary(plugins.Learner):
         loss = self.mean(self.last_errors**2, importance)
         self.costs.minimize(loss)
         return loss.item()
+
+
+class Particular(Contrary):
+    """Has an argument of its own with the name of one of rlpipe's newer keys."""
+
+    def __init__(self, blueprint, rng, activation="swish"):
+        super().__init__(blueprint, rng)
+        Path("received").write_text(activation)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import rlpipe
-from rlpipe.tracking.journal import read_records
+from rlpipe.store.journal import read_records
 from rlpipe.tracking.records import KEY_TAG
 from rlpipe.tracking.store import open_store
 from support.training import tiny

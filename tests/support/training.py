@@ -5,7 +5,8 @@ import signal
 import rlpipe
 from rlpipe.core.events import HOOKS
 from rlpipe.core.files import read_archive
-from rlpipe.tracking.journal import read_records
+from rlpipe.store.checkpoints import CHECKPOINT_VERSION
+from rlpipe.store.journal import read_records
 
 TINY = (
     "env.id=support.envs:Walk-v0",
@@ -86,7 +87,10 @@ def outcome(result):
 
 
 def last_checkpoint(result):
-    return read_archive(max(result.run_dir.glob("checkpoints/step-*.npz")), 1)["parts"]
+    """Its parts, with the trainer's own beside the pipeline's."""
+    path = max(result.run_dir.glob("checkpoints/step-*.npz"))
+    parts = read_archive(path, CHECKPOINT_VERSION)["parts"]
+    return parts | parts["trainer"]
 
 
 def stored_transitions(result):

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy
 
 from rlpipe import ConfigError
-from rlpipe.tracking.addresses import directions, is_same_database, resolve_uri, sqlite_file
+from rlpipe.tracking.addresses import how_to_open, is_same_database, resolve_uri, sqlite_file
 from support.commands import refusal
 
 SERVER, STORED = "http://me:password@127.0.0.1:9", "http://me:***@127.0.0.1:9"
@@ -35,7 +35,7 @@ def test_credentials_have_to_be_given_again(monkeypatch):
     ],
 )
 def test_directions(uri, start):
-    assert directions({"uri": uri, "experimentId": "1", "runId": "abc"}).startswith(start)
+    assert how_to_open({"uri": uri, "experimentId": "1", "runId": "abc"}).startswith(start)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import rlpipe
-from rlpipe.pipeline.run_folder import RunFolder
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.ui import server_environment
 from support.commands import call, refusal, result_in
 from support.ports import free_port

@@ -1,0 +1,1 @@
+"""A folder for each learning algorithm, and the base classes that they share."""

@@ -1,0 +1,38 @@
+"""What every learner is built from, beside its own algorithm's options."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rlpipe.core.protocols import State, Weights
+from rlpipe.networks.spec import NetworkSpec, OptimizerSpec
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    features: int  # the length of a flat observation
+    actions: int  # how many there are, or the length of one
+    hidden: tuple[int, ...]
+    batch_size: int
+    step_size: float
+    gradient_limit: float  # infinite for none
+    gradient_clip: str
+    rho: float  # how far a sync moves a target network, if there is one
+    device: str = "cpu"
+    shared: bool = False  # whether forked processes see and change the same weights
+    encoder: State | None = None  # as `rlpipe.networks.encoders` takes it
+    activation: str = field(default="relu", kw_only=True)
+    # The size of each discrete choice that an action makes. A Box has none.
+    choices: tuple[int, ...] = field(default=(), kw_only=True)
+
+    @property
+    def optimizer(self) -> OptimizerSpec:
+        return OptimizerSpec(self.step_size, self.gradient_limit, self.gradient_clip)
+
+    def network(self, inputs: int, outputs: int) -> NetworkSpec:
+        """A network with the config's encoder and layers. Its inputs begin with the observation."""
+        return NetworkSpec(inputs, self.hidden, outputs, self.activation, self.encoder)
+
+    def mlp(self, inputs: int, outputs: int, rng: np.random.Generator) -> Weights:
+        """Initial weights for such a network."""
+        return self.network(inputs, outputs).initial_weights(rng)

@@ -1,0 +1,1 @@
+"""The Q-networks that SAC, TD3 and DDPG share, which take the action as an input."""

@@ -1,0 +1,40 @@
+"""The critics as kernels. `reference.py` has the same in torch."""
+
+from rlpipe.algorithms.fused import FusedLearner, Samples
+from rlpipe.core.protocols import Array, Batch
+from rlpipe.kernels import mlp
+from rlpipe.kernels.buffers import Network, Trained
+from rlpipe.kernels.compiler import subroutine
+
+
+def add(learner: FusedLearner, count: int) -> list[Trained]:
+    """Gives the learner `count` critics with target copies, named `critic1` and so on."""
+    spec = learner.blueprint.network(learner.blueprint.features + learner.blueprint.actions, 1)
+    weights = [spec.initial_weights(learner.rng) for _ in range(count)]
+    return [learner.add_network(f"critic{n}", spec, own, True) for n, own in enumerate(weights, 1)]
+
+
+@subroutine
+def q(critic: Network, observation: Array, action: Array) -> Array:
+    """The critic's value of each sample. The next pass through that critic overwrites them."""
+    mlp.feed(critic, observation, 0)
+    mlp.feed(critic, action, observation.shape[1])
+    return mlp.forward(critic)[:, 0]
+
+
+@subroutine
+def regress(critic: Trained, batch: Batch, samples: Samples, share: float) -> tuple[float, float]:
+    """Steps a critic toward `samples.target`. Returns its loss, and a `share` of its mean value.
+
+    That share of each sample's error is added to `samples.errors`.
+    """
+    size, loss, total = len(batch.reward), 0.0, 0.0
+    values, delta = q(critic.online, batch.observation, batch.action), critic.deltas[-1]
+    for i in range(size):
+        error = values[i] - samples.target[i]
+        samples.errors[i] += share * abs(error)
+        loss += samples.importance[i] * error * error / 2
+        total += values[i]
+        delta[i, 0] = samples.importance[i] * error / size
+    mlp.minimize(critic)
+    return loss / size, share * total / size

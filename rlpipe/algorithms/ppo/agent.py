@@ -1,0 +1,114 @@
+"""PPO's agent: it fills a rollout, and goes over it for some epochs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from rlpipe.agents.agent import Agent
+from rlpipe.agents.protocols import Learner
+from rlpipe.algorithms.ppo.rollout import Minibatch, Rollout
+from rlpipe.core.protocols import Array, Metrics, State, Transitions
+
+if TYPE_CHECKING:
+    from rlpipe.algorithms.ppo.options import PPO
+
+
+class OnPolicyLearner(Learner, Protocol):
+    def log_probs_and_values(self, observation: Array, action: Array) -> Array:
+        """For one whole batch, as [2, sample]: the actions' log-probabilities, and the values."""
+
+    def update(self, batch: Minibatch) -> Metrics:
+        """Takes one gradient step, and returns what it measured."""
+
+
+def advantages(errors: Array, decay: Array, envs: int) -> Array:
+    """Generalised advantage estimates (Schulman et al. 2016, equation 16).
+
+    Each environment's TD `errors` are summed backward in time. All arrays are by rollout row.
+    """
+    sums, decays = [*errors.tolist(), *[0.0] * envs], decay.tolist()
+    for row in reversed(range(len(errors))):
+        sums[row] += decays[row] * sums[row + envs]
+    return np.array(sums[:-envs], np.float32)
+
+
+@dataclass(kw_only=True)
+class OnPolicyAgent(Agent):
+    learner: OnPolicyLearner
+    replay: Rollout
+    batch_size: int
+    options: "PPO"
+    _gauges: Metrics = field(default_factory=dict)  # of the latest rollout
+
+    def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
+        if steps >= self.warmup_steps:  # the warm-up's actions are not the policy's
+            observations, actions, _, _, next_observations, terminated, _, _ = transitions
+            if self.actions.shape:
+                actions = actions.reshape(self.envs, -1)
+            discounts = [0.0 if is_last else self.options.discount for is_last in terminated]
+            self.replay.add_batch((observations, actions, rewards, next_observations, discounts))
+
+    def learn(self, step: int) -> Sequence[Metrics]:
+        collected = step - self.warmup_steps
+        is_full = collected > 0 and collected % self.replay.capacity == 0
+        return self._learn_from_rollout() if is_full else ()
+
+    def _learn_from_rollout(self) -> list[Metrics]:
+        rollout, size = self.replay, self.batch_size
+        batch = self._normalized_batch(rollout.everything())
+        action = batch.action.reshape(rollout.capacity, -1).astype(np.float32)
+        log_prob, value = self._log_probs_and_values(batch.observation, action)
+        next_value = self._log_probs_and_values(batch.next_observation, action)[1]
+        with np.errstate(all="ignore"):  # the loss reports a divergence
+            errors = batch.reward + batch.discount * next_value - value
+            decay = self.options.gae_lambda * batch.discount * rollout.continues
+            advantage = advantages(errors, decay, rollout.envs)
+            target = value + advantage
+            standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+
+        updates, whole = [], Minibatch(batch.observation, action, log_prob, standard, target)
+        for _ in range(self.options.epochs):
+            order = self.rng.permutation(rollout.capacity)
+            for start in range(0, len(order) - size + 1, size):
+                rows = order[start : start + size]
+                updates.append(self.learner.update(Minibatch(*[c.take(rows, 0) for c in whole])))
+
+        with np.errstate(all="ignore"):
+            change = self._log_probs_and_values(batch.observation, action)[0] - log_prob
+            gauges = {
+                "kl": np.mean(np.expm1(change) - change),
+                "explained_variance": 1 - advantage.var() / target.var(),
+            }
+        self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
+        return updates
+
+    def _log_probs_and_values(self, observation: Array, action: Array) -> Array:
+        """The learner's, for any number of rows. It takes whole batches, so the last one wraps."""
+        both = np.empty((2, len(action)), np.float32)
+        for start in range(0, len(action), self.batch_size):
+            rows = np.arange(start, start + self.batch_size) % len(action)
+            seen, taken = observation.take(rows, 0), action.take(rows, 0)
+            both[:, rows] = self.learner.log_probs_and_values(seen, taken)
+        return both
+
+    def _update_on_any_data(self) -> None:
+        batch = self.replay.at(np.zeros(self.batch_size, np.intp))
+        action = batch.action.reshape(self.batch_size, -1).astype(np.float32)
+        log_prob, value = self._log_probs_and_values(batch.observation, action)
+        self.learner.update(Minibatch(batch.observation, action, log_prob, value, value))
+
+    def end_episode(self, env: int) -> None:
+        super().end_episode(env)
+        self.replay.end_episode(env)
+
+    def gauges(self) -> Metrics:
+        return super().gauges() | self._gauges
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "gauges": self._gauges}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._gauges = state["gauges"]

@@ -1,0 +1,156 @@
+"""PPO as kernels. `reference.py` has the same in torch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rlpipe.algorithms.blueprint import Blueprint
+from rlpipe.algorithms.fused import FusedActor, FusedLearner
+from rlpipe.algorithms.ppo.network import policy_network, sample
+from rlpipe.algorithms.ppo.options import PPO
+from rlpipe.algorithms.ppo.rollout import Minibatch
+from rlpipe.core.protocols import Array, Metrics
+from rlpipe.kernels import mlp
+from rlpipe.kernels.buffers import Network, Trained
+from rlpipe.kernels.compiler import Kernel, subroutine
+
+_HALF_LOG_2PI = math.log(2 * math.pi) / 2
+
+
+class Parts(NamedTuple):
+    policy: Trained
+    value: Trained
+    choices: Array
+    clip_range: float
+    entropy_weight: float
+    slopes: Array  # [2, output]: the gradients of one sample's log-probability, and of its entropy
+
+
+@subroutine
+def _categorical(
+    logits: Array, action: Array, choices: Array, slopes: Array
+) -> tuple[float, float]:
+    """`losses.categorical` for one sample. It also fills `slopes`."""
+    log_prob, entropy, start = 0.0, 0.0, 0
+    for group in range(len(choices)):
+        stop, taken = start + choices[group], start + int(action[group])
+        highest, total, own_entropy = logits[start], np.float32(0), np.float32(0)
+        for j in range(start, stop):
+            highest = max(highest, logits[j])
+        for j in range(start, stop):
+            slopes[0, j] = np.exp(logits[j] - highest)
+            total += slopes[0, j]
+        log_total = highest + np.log(total)
+        for j in range(start, stop):
+            own_entropy -= slopes[0, j] / total * (logits[j] - log_total)
+        for j in range(start, stop):
+            probability = slopes[0, j] / total
+            slopes[0, j] = (j == taken) - probability
+            slopes[1, j] = -probability * (logits[j] - log_total + own_entropy)
+        log_prob += logits[taken] - log_total
+        entropy, start = entropy + float(own_entropy), stop
+    return log_prob, entropy
+
+
+@subroutine
+def _gaussian(output: Array, action: Array, slopes: Array) -> tuple[float, float]:
+    """`losses.gaussian` for one sample. It also fills `slopes`."""
+    log_prob, entropy, size = 0.0, 0.0, len(action)
+    for j in range(size):
+        log_std = output[size + j]
+        precision = np.exp(-log_std)
+        z = (action[j] - output[j]) * precision
+        log_prob -= z * z / 2 + log_std + _HALF_LOG_2PI
+        entropy += 0.5 + log_std + _HALF_LOG_2PI
+        slopes[0, j], slopes[0, size + j] = z * precision, z * z - 1
+        slopes[1, j], slopes[1, size + j] = 0, 1
+    return log_prob, entropy
+
+
+@subroutine
+def _log_prob_and_entropy(parts: Parts, output: Array, action: Array) -> tuple[float, float]:
+    if len(parts.choices):
+        return _categorical(output, action, parts.choices, parts.slopes)
+    return _gaussian(output, action, parts.slopes)
+
+
+@Kernel
+def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: Array) -> None:
+    output = mlp.predict(parts.policy.online, observation)
+    value = mlp.predict(parts.value.online, observation)
+    for i in range(len(action)):
+        out[0, i] = _log_prob_and_entropy(parts, output[i], action[i])[0]
+        out[1, i] = value[i, 0]
+
+
+@Kernel
+def _update(parts: Parts, batch: Minibatch) -> tuple[float, float, float, float]:
+    """Takes one step. Returns the policy's loss, the value's, the entropy and the share clipped."""
+    policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
+    output, delta = mlp.predict(policy.online, batch.observation), policy.deltas[-1]
+    value = mlp.predict(parts.value.online, batch.observation)
+    policy_loss = value_loss = total_entropy = outside = 0.0
+    for i in range(size):
+        log_prob, entropy = _log_prob_and_entropy(parts, output[i], batch.action[i])
+        ratio, advantage = np.exp(np.float32(log_prob - batch.log_prob[i])), batch.advantage[i]
+        bound = 1 + math.copysign(parts.clip_range, advantage)
+        is_clipped = ratio > bound if advantage > 0 else ratio < bound
+        push = 0.0 if is_clipped else ratio * advantage
+        for j in range(slopes.shape[1]):
+            delta[i, j] = -(push * slopes[0, j] + parts.entropy_weight * slopes[1, j]) / size
+        error = value[i, 0] - batch.target[i]
+        parts.value.deltas[-1, i, 0] = error / size
+        policy_loss -= (bound * advantage if is_clipped else push) + parts.entropy_weight * entropy
+        value_loss += error * error / 2
+        total_entropy += entropy
+        outside += abs(ratio - 1) > parts.clip_range
+    mlp.minimize(policy)
+    mlp.minimize(parts.value)
+    return policy_loss / size, value_loss / size, total_entropy / size, outside / size
+
+
+@Kernel
+def _predict(network: Network, observations: Array) -> None:
+    mlp.predict(network, observations)
+
+
+class Actor(FusedActor):
+    _outputs: Array = np.zeros(0)  # a view of the network's, kept since slicing takes time
+
+    def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        network = self.network_for(observations)
+        if len(self._outputs) != network.samples:
+            self._outputs = network.values[-1, : network.samples, : self.spec.outputs]
+        _predict(network, observations)
+        return sample(self._outputs, self.head["choices"], rng)
+
+
+class Learner(FusedLearner):
+    def __init__(self, blueprint: Blueprint, options: PPO, rng: np.random.Generator) -> None:
+        super().__init__(blueprint, rng)
+        spec, weights = policy_network(blueprint, rng)
+        value = blueprint.network(spec.inputs, 1)
+        self._parts = Parts(
+            self.add_actor(Actor(spec, weights, {"choices": list(blueprint.choices)})),
+            self.add_network("value", value, value.initial_weights(rng)),
+            np.array(blueprint.choices, np.int64),
+            float(options.clip_range),
+            float(options.entropy_weight),
+            np.zeros((2, spec.outputs), np.float32),
+        )
+
+    def log_probs_and_values(self, observation: Array, action: Array) -> Array:
+        both = np.empty((2, len(action)), np.float32)
+        _log_probs_and_values(both, self._parts, observation, action)
+        return both
+
+    def update(self, batch: Minibatch) -> Metrics:
+        policy_loss, value_loss, entropy, clip_fraction = _update(self._parts, batch)
+        return {
+            "loss": policy_loss + value_loss,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "clip_fraction": clip_fraction,
+        }

@@ -1,0 +1,60 @@
+"""The keys of `agent=ppo`."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, ConfigValues
+from rlpipe.algorithms.ppo.agent import OnPolicyAgent
+from rlpipe.algorithms.ppo.rollout import Rollout
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.fields import Count, Fraction, NonNegative, Positive, PositiveCount
+
+
+class PPO(AgentOptions):
+    LEARNERS = "ppo"
+    ACTIONS = ("Discrete", "MultiDiscrete", "bounded Box")
+    EXPLORATIONS = ("none",)
+    USES = BATCHED_KEYS
+    KNOWN_AS = {"n_steps": "rollout_steps", "n_epochs": "epochs", "ent_coef": "entropy_weight"}
+
+    rollout_steps: Annotated[Count, Field(ge=2)] = 2048
+    epochs: PositiveCount = 10
+    clip_range: Positive = 0.2
+    gae_lambda: Fraction = 0.95
+    entropy_weight: NonNegative = 0.0
+
+    @property
+    def samples_actions(self) -> bool:
+        return True
+
+    def check(self, config: ConfigValues) -> None:
+        if "exploration._target_" in config:
+            raise ConfigError(
+                "exploration._target_: PPO learns only from its own policy's actions."
+            )
+        if config["train.batch_size"] > self.rollout_steps:
+            raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
+
+    def warnings(self, config: ConfigValues) -> Iterator[str]:
+        steps = config["train.steps"]
+        if steps and steps < config["train.warmup_steps"] + self.rollout_steps:
+            yield (
+                f"train.steps={steps} ends within the first "
+                f"agent.rollout_steps={self.rollout_steps}, so nothing is learned."
+            )
+
+    def make_agent(self, setup: AgentSetup) -> OnPolicyAgent:
+        # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.
+        envs, warmup = setup.common["envs"], setup.common["warmup_steps"]
+        length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))
+        return OnPolicyAgent(
+            **setup.common | {"warmup_steps": warmup},
+            replay=Rollout(length, *setup.replay_layout, envs=envs),
+            batch_size=setup.batch_size,
+            options=self,
+        )
+
+
+AGENTS = {"ppo": PPO}

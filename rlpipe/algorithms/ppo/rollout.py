@@ -1,0 +1,48 @@
+"""The transitions that PPO has collected since it last learned."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlpipe.core.protocols import Array, Batch, State
+from rlpipe.replay.uniform import UniformReplay
+
+
+class Minibatch(NamedTuple):
+    """The samples of one update. Everything is float32, and an action is always a row."""
+
+    observation: Array
+    action: Array
+    log_prob: Array  # under the policy that acted
+    advantage: Array
+    target: Array  # for the value network
+
+
+class Rollout(UniformReplay):
+    """Holds whole ticks, so an environment's step after row r is in row r + `envs`."""
+
+    KEY = "agent.rollout_steps"
+
+    def __init__(self, *uniform: Any, envs: int) -> None:
+        super().__init__(*uniform)
+        self.envs = envs
+        self.continues = np.ones(self.capacity, bool)  # whether a row's episode went on
+
+    def add_batch(self, columns: Sequence[Any]) -> None:
+        start = self.added % self.capacity
+        self.continues[start : start + self.envs] = True
+        super().add_batch(columns)
+
+    def end_episode(self, env: int) -> None:
+        self.continues[(self.added - self.envs + env) % self.capacity] = False
+
+    def everything(self) -> Batch:
+        return self.at(np.arange(self.capacity))
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "continues": self.continues.copy()}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.continues = state["continues"]

@@ -1,0 +1,160 @@
+"""SAC as kernels. `reference.py` has the same in torch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rlpipe.algorithms.blueprint import Blueprint
+from rlpipe.algorithms.critics import fused as critics
+from rlpipe.algorithms.fused import FusedActor, FusedLearner, Samples
+from rlpipe.algorithms.sac.options import LOG_STD_RANGE, SAC
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Weights
+from rlpipe.kernels import mlp
+from rlpipe.kernels.adam import adam_step
+from rlpipe.kernels.buffers import Adam, Network, Trained
+from rlpipe.kernels.compiler import Kernel, subroutine
+from rlpipe.networks.spec import NetworkSpec
+
+_LOG_2, _HALF_LOG_2PI = math.log(2), math.log(2 * math.pi) / 2
+
+
+class Drawn(NamedTuple):
+    """Actions drawn from the policy, with what their gradient needs."""
+
+    action: Array
+    offset: Array  # from the mean, before squashing
+    log_prob: Array
+
+
+class Parts(NamedTuple):
+    policy: Trained
+    critics: tuple[Trained, Trained]
+    log_temperature: Array
+    temperature_adam: Adam
+    drawn: Drawn
+
+
+@subroutine
+def _draw(drawn: Drawn, policy: Network, observation: Array, noise: Array) -> None:
+    """Fills `drawn` from the policy, as `losses.squashed_gaussian` does."""
+    head = mlp.predict(policy, observation)
+    size, actions = noise.shape
+    low, high = np.float32(LOG_STD_RANGE[0]), np.float32(LOG_STD_RANGE[1])
+    for i in range(size):
+        log_prob = 0.0
+        for j in range(actions):
+            log_std = head[i, actions + j]
+            log_std = high if log_std > high else low if log_std < low else log_std
+            drawn.offset[i, j] = np.exp(log_std) * noise[i, j]
+            raw = head[i, j] + drawn.offset[i, j]
+            decay = np.exp(np.float32(-2) * abs(raw))  # gives both tanh and the log of its slope
+            drawn.action[i, j] = math.copysign((1 - decay) / (1 + decay), raw)
+            log_slope = 2 * (_LOG_2 - abs(raw) - np.log(np.float32(1) + decay))
+            log_prob -= noise[i, j] ** 2 / 2 + log_std + _HALF_LOG_2PI + log_slope
+        drawn.log_prob[i] = log_prob
+
+
+@subroutine
+def _update_critics(
+    parts: Parts, batch: Batch, samples: Samples, noise: Array, temperature: float
+) -> tuple[float, float]:
+    """Steps both critics. Returns the sum of their losses, and their mean value."""
+    drawn, (one, other) = parts.drawn, parts.critics
+    _draw(drawn, parts.policy.online, batch.next_observation, noise)
+    first = critics.q(one.target, batch.next_observation, drawn.action)
+    second = critics.q(other.target, batch.next_observation, drawn.action)
+    for i in range(len(noise)):
+        value = np.minimum(first[i], second[i]) - temperature * drawn.log_prob[i]
+        samples.target[i], samples.errors[i] = batch.reward[i] + batch.discount[i] * value, 0
+    loss, q = critics.regress(one, batch, samples, 0.5)
+    other_loss, other_q = critics.regress(other, batch, samples, 0.5)
+    return loss + other_loss, q + other_q
+
+
+@subroutine
+def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: float) -> float:
+    """Steps the policy. Returns the mean value of the actions that it drew."""
+    (size, actions), features, drawn = noise.shape, observation.shape[1], parts.drawn
+    _draw(drawn, parts.policy.online, observation, noise)
+    one, other = parts.critics
+    first = critics.q(one.online, observation, drawn.action)
+    second = critics.q(other.online, observation, drawn.action)
+    total = 0.0
+    for i in range(size):  # only the lower value has a gradient
+        total += min(first[i], second[i])
+        one.deltas[-1, i, 0] = first[i] <= second[i]
+        other.deltas[-1, i, 0] = 1 - one.deltas[-1, i, 0]
+    from_one, from_other = mlp.input_gradient(one), mlp.input_gradient(other)
+
+    head, delta = parts.policy.online.values[-1], parts.policy.deltas[-1]
+    for i in range(size):
+        for j in range(actions):
+            action, q_slope = (
+                drawn.action[i, j],
+                from_one[i, features + j] + from_other[i, features + j],
+            )
+            d_raw = 2 * temperature * action - q_slope * (1 - action * action)
+            d_log_std = d_raw * drawn.offset[i, j] - temperature
+            is_free = LOG_STD_RANGE[0] <= head[i, actions + j] <= LOG_STD_RANGE[1]
+            delta[i, j] = d_raw / size
+            delta[i, actions + j] = d_log_std / size if is_free else 0.0
+    mlp.minimize(parts.policy)
+    return float(total / size)
+
+
+@Kernel
+def _update(parts: Parts, batch: Batch, samples: Samples, noise: Array) -> tuple[float, ...]:
+    """Takes one step. Returns the critics' loss and mean value, the policy's loss and entropy."""
+    temperature = math.exp(parts.log_temperature[0])
+    loss, q = _update_critics(parts, batch, samples, noise[0], temperature)
+    policy_q = _update_policy(parts, batch.observation, noise[1], temperature)
+    log_prob, target_entropy = parts.drawn.log_prob.mean(), -noise.shape[2]
+    parts.temperature_adam.gradient[0] = -(log_prob + target_entropy)
+    adam_step(parts.log_temperature, parts.temperature_adam)
+    return loss, q, temperature * log_prob - policy_q, -float(log_prob)
+
+
+@Kernel
+def _act(drawn: Drawn, policy: Network, observations: Array, noise: Array) -> None:
+    _draw(drawn, policy, observations, noise)
+
+
+def _room_to_draw(size: int, actions: int) -> Drawn:
+    action, offset = np.zeros((2, size, actions), np.float32)
+    return Drawn(action, offset, np.zeros(size, np.float32))
+
+
+class Actor(FusedActor):
+    def __init__(self, spec: NetworkSpec, weights: Weights, head: State) -> None:
+        super().__init__(spec, weights, head)
+        self._drawn = _room_to_draw(1, spec.outputs // 2)
+
+    def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        shape = len(observations), self.spec.outputs // 2
+        if self._drawn.action.shape != shape:
+            self._drawn = _room_to_draw(*shape)
+        noise = rng.standard_normal(shape, np.float32) if rng else np.zeros(shape, np.float32)
+        _act(self._drawn, self.network_for(observations), observations, noise)
+        return self._drawn.action.copy()
+
+
+class Learner(FusedLearner):
+    def __init__(self, blueprint: Blueprint, options: SAC, rng: np.random.Generator) -> None:
+        super().__init__(blueprint, rng)
+        actions, size = blueprint.actions, blueprint.batch_size
+        spec = blueprint.network(blueprint.features, 2 * actions)
+        policy = self.add_actor(Actor(spec, spec.initial_weights(rng), {}))
+        first, second = critics.add(self, 2)
+        temperature = self.add_scalar("temperature", "log")
+        self._parts = Parts(policy, (first, second), *temperature, _room_to_draw(size, actions))
+        self._noise = np.zeros((2, size, actions), np.float32)
+
+    def update(self, batch: Batch, importance: Array | None = None) -> Metrics:
+        self.rng.standard_normal(dtype=np.float32, out=self._noise)
+        samples = self.samples(importance)
+        loss, q, policy_loss, entropy = _update(self._parts, batch, samples, self._noise)
+        return {"loss": loss, "q": q, "policy_loss": policy_loss, "entropy": entropy}
+
+    def gauges(self) -> Metrics:
+        return {"temperature": float(np.exp(self._parts.log_temperature[0]))}

@@ -1,0 +1,25 @@
+"""Which code from outside rlpipe a config names."""
+
+import re
+from typing import Any
+
+from rlpipe.config.schema import Config
+
+_GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
+
+
+def foreign_code(config: Config, training: bool = True) -> list[str]:
+    """What the config would import from outside rlpipe and Gymnasium, to train or to play."""
+    agent, explores = config.agent, training or not config.eval.deterministic
+    specs: list[Any] = [config.env.wrappers, config.eval.env.wrappers, agent.network, agent.plug_in]
+    specs += [config.exploration.plug_in] if explores else []
+    specs += [config.callbacks, config.replay.plug_in] if training else []
+    names = [name for name in _targets(specs) if not _GYMNASIUM_WRAPPER.fullmatch(name)]
+    return [config.env.id, *names] if ":" in config.env.id else names
+
+
+def _targets(node: Any) -> list[str]:
+    if isinstance(node, dict):
+        own = [str(node["_target_"])] if "_target_" in node else []
+        return own + _targets(list(node.values()))
+    return [name for item in node for name in _targets(item)] if isinstance(node, list) else []

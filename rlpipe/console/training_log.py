@@ -1,0 +1,58 @@
+"""Prints a run's progress while it trains."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from rlpipe.console.output import say
+from rlpipe.console.summary import cut_off_note
+from rlpipe.core.events import Callback, EpisodeEvent, EvaluationEvent, TrainingStartEvent
+from rlpipe.core.progress import Budget, Progress
+
+if TYPE_CHECKING:
+    from rlpipe.console.progress_bar import ProgressBar
+
+
+class TrainingLog(Callback):
+    """A progress bar on a terminal, and plain lines anywhere else."""
+
+    def __init__(self, title: str, progress: Progress, budget: Budget, log_frequency: int) -> None:
+        self._title = title
+        self._progress = progress
+        self._budget = budget
+        self._log_frequency = log_frequency
+        self._bar: ProgressBar | None = None
+        self._last_step = 0
+        self._last_time = time.monotonic()
+
+    def on_training_start(self, event: TrainingStartEvent) -> None:
+        self._last_step, self._last_time = event.total_steps, time.monotonic()
+        verb = f"Continuing from step {event.total_steps:,}:" if event.total_steps else "Training"
+        say(f"{verb} {self._title}, seed {event.seed}, {event.backend} backend, in {event.run_dir}")
+        if sys.stdout.isatty():
+            from rlpipe.console.progress_bar import ProgressBar
+
+            self._bar = ProgressBar(self._progress, self._budget)
+            self._bar.start()
+
+    def on_episode(self, event: EpisodeEvent) -> None:
+        if self._bar is None and event.episode % self._log_frequency == 0:
+            now = time.monotonic()
+            speed = (event.total_steps - self._last_step) / (now - self._last_time)
+            self._last_step, self._last_time = event.total_steps, now
+            loss = "-" if event.average_loss is None else f"{event.average_loss:.3g}"
+            say(
+                f"step {event.total_steps:>9,}  episode {event.episode:>5,}  "
+                f"return {event.total_reward:>8.1f}  last 100 {event.average_reward_recent:>8.1f}  "
+                f"loss {loss:>8}  {speed:>6,.0f} steps/s"
+            )
+
+    def on_evaluation(self, event: EvaluationEvent) -> None:
+        say(
+            f"step {event.total_steps:>9,}  evaluation {event.mean_return:.1f} "
+            f"(best {event.best_return:.1f}){cut_off_note(event.cut_off, len(event.returns))}"
+        )
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

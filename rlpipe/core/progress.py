@@ -1,0 +1,112 @@
+"""How far a run has come, and what is due because of it."""
+
+import time
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from rlpipe.core.events import EpisodeEvent
+from rlpipe.core.protocols import State
+
+RECENT_EPISODES = 100
+
+
+class Progress:
+    """The counts of a run, and the return and length of each training episode."""
+
+    _COUNTERS = ("steps", "updates", "loss_sum", "episode_updates", "episode_loss_sum")
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.updates = self.episode_updates = 0
+        self.loss_sum = self.episode_loss_sum = 0.0
+        self.returns: list[float] = []
+        self.lengths: list[int] = []
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        self._started = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds of training, summed over all the commands that trained this run."""
+        return time.monotonic() - self._started
+
+    def add_updates(self, count: int, loss_sum: float) -> None:
+        self.updates += count
+        self.episode_updates += count
+        self.loss_sum += loss_sum
+        self.episode_loss_sum += loss_sum
+
+    def end_episode(self, total_reward: float, steps: int, terminated: bool) -> EpisodeEvent:
+        self.returns.append(total_reward)
+        self.lengths.append(steps)
+        loss = self.episode_loss_sum / self.episode_updates if self.episode_updates else None
+        self.episode_updates, self.episode_loss_sum = 0, 0.0
+        return EpisodeEvent(
+            episode=len(self.returns),
+            total_steps=self.steps,
+            total_reward=total_reward,
+            steps=steps,
+            average_loss=loss,
+            terminated=terminated,
+            average_reward_recent=fmean(self.returns[-RECENT_EPISODES:]),
+            elapsed=self.elapsed,
+        )
+
+    def mean_return(self, last: int = 0) -> float | None:
+        """The mean return of the `last` episodes, or by default of all."""
+        return fmean(self.returns[-last:]) if self.returns else None
+
+    def state_dict(self) -> State:
+        counters = {name: getattr(self, name) for name in self._COUNTERS}
+        episodes = {"returns": np.array(self.returns), "lengths": np.array(self.lengths, np.int64)}
+        return {**counters, **episodes, "elapsed": self.elapsed}
+
+    def load_state_dict(self, state: State) -> None:
+        for name in self._COUNTERS:
+            setattr(self, name, state[name])
+        self.returns, self.lengths = state["returns"].tolist(), state["lengths"].tolist()
+        self._started = time.monotonic() - state["elapsed"]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Counts to train up to. The first one that is reached spends it, and None is no limit."""
+
+    steps: int | None
+    episodes: int | None
+
+    def is_spent(self, steps: int, episodes: int) -> bool:
+        return (self.steps is not None and steps >= self.steps) or (
+            self.episodes is not None and episodes >= self.episodes
+        )
+
+    def within(self, other: "Budget") -> "Budget":
+        """The budget that is spent as soon as either this or `other` is."""
+        pairs = (self.steps, other.steps), (self.episodes, other.episodes)
+        return Budget(*(min(filter(None, pair), default=None) for pair in pairs))
+
+
+class Cadence:
+    """Says when a duty is due: at each multiple of `every` steps or episodes, or never for 0."""
+
+    def __init__(self, every: int, unit: str) -> None:
+        self.every = every
+        self._unit = unit
+        self.done_at = {"step": 0, "episode": 0}
+
+    def is_due(self, progress: Progress) -> bool:
+        if not self.every:
+            return False
+        position = progress.steps if self._unit == "step" else len(progress.returns)
+        return position // self.every > self.done_at[self._unit] // self.every
+
+    @property
+    def next_due(self) -> Budget:
+        at = (self.done_at[self._unit] // self.every + 1) * self.every if self.every else None
+        return Budget(at, None) if self._unit == "step" else Budget(None, at)
+
+    def mark_done(self, progress: Progress) -> None:
+        self.done_at = {"step": progress.steps, "episode": len(progress.returns)}

@@ -1,0 +1,35 @@
+"""What an environment may offer beyond Gymnasium's API. Most offer none of it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from rlpipe.core.protocols import State, Stateful
+from rlpipe.core.trainer import Step
+from rlpipe.envs.make import Env
+
+
+class EpisodeSplit(NamedTuple):
+    """The names of an environment's episodes, if they come from a data set.
+
+    `reset(options={"held_out": n})` begins the nth held-out one. The gate plays each of those once.
+    """
+
+    training: Sequence[str] = ()
+    held_out: Sequence[str] = ()
+
+
+class TrainingMonitor(Stateful, Protocol):
+    """Hears each training step once: never an evaluation's, nor one that a resume replays."""
+
+    def record(self, step: Step) -> None: ...
+
+    def report(self) -> State:
+        """Extra fields for the run's result, in snake_case."""
+
+
+def episode_split(env: Env) -> EpisodeSplit:
+    return getattr(env.unwrapped, "rlpipe_episode_split", EpisodeSplit())
+
+
+def training_monitor(env: Env) -> TrainingMonitor | None:
+    return getattr(env.unwrapped, "rlpipe_training_monitor", None)

@@ -1,0 +1,1 @@
+"""Compiled building blocks of the fused backend. Nothing here knows any algorithm."""

@@ -1,0 +1,64 @@
+"""The activation functions, and their slopes. A kernel names one by its index in `ACTIVATIONS`.
+
+Each maps 0 to 0, so a buffer's padding stays zero, and each keeps a NaN.
+"""
+
+import numpy as np
+
+from rlpipe.core.protocols import Array
+from rlpipe.kernels import lanes
+from rlpipe.kernels.compiler import inlined, subroutine
+from rlpipe.kernels.lanes import LANES
+from rlpipe.networks.spec import ACTIVATIONS
+
+RELU, TANH = ACTIVATIONS.index("relu"), ACTIVATIONS.index("tanh")
+_ONE, _HALF, _TWO = np.float32(1), np.float32(0.5), np.float32(2)
+_SATURATED = np.float32(9)  # beyond this, tanh rounds to 1 in float32
+
+
+@inlined
+def _tanh(x: np.float32) -> np.float32:
+    """tanh without a library call, so that a loop over it is vectorised.
+
+    p / q is Lambert's continued fraction for tanh(x / 2). Doubling the angle shrinks its error.
+    """
+    half = _HALF * (_SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x)
+    s = half * half
+    p = half * (np.float32(135135) + s * (np.float32(17325) + s * (np.float32(378) + s)))
+    q = np.float32(135135) + s * (np.float32(62370) + s * (np.float32(3150) + s * np.float32(28)))
+    return _TWO * p * q / (p * p + q * q)
+
+
+@subroutine
+def activate(values: Array, rows: int, columns: int, activation: int) -> None:
+    """Applies the activation to that corner of `values`, in place."""
+    for i in range(rows):
+        if activation == RELU:
+            for j in range(0, columns, LANES):
+                lanes.store(values, i, j, lanes.relu(lanes.load(values, i, j)))
+        elif activation == TANH:
+            for j in range(columns):
+                values[i, j] = _tanh(values[i, j])
+        else:
+            for j in range(columns):
+                x = values[i, j]
+                t = _tanh(_HALF * x)
+                values[i, j] = x if x > 0 else _TWO * t / (_ONE - t)  # which is exp(x) - 1
+
+
+@subroutine
+def scale_by_slope(deltas: Array, values: Array, rows: int, columns: int, activation: int) -> None:
+    """Takes `deltas` back through the activation that gave `values`, in place."""
+    for i in range(rows):
+        if activation == RELU:
+            for j in range(0, columns, LANES):
+                kept = lanes.where_positive(lanes.load(values, i, j), lanes.load(deltas, i, j))
+                lanes.store(deltas, i, j, kept)
+        elif activation == TANH:
+            for j in range(columns):
+                deltas[i, j] *= _ONE - values[i, j] * values[i, j]
+        else:
+            for j in range(columns):
+                deltas[i, j] *= _ONE if values[i, j] > 0 else values[i, j] + _ONE
+        for j in range(columns, columns + -columns % LANES):
+            deltas[i, j] = 0  # the product left other numbers there, and padding must not learn

@@ -1,0 +1,1 @@
+"""The description of a network that is stored with a policy, and torch modules made from it."""

@@ -1,0 +1,74 @@
+"""What may stand between an observation and the dense layers: convolutions, or a user's network.
+
+An encoder is described by plain data, which is stored with the policy: the observation's `shape`,
+and either a `_target_` with its arguments, or `scale` and `convolutions`.
+"""
+
+import math
+import pkgutil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.protocols import State, Weights
+from rlpipe.envs.images import image_axes
+
+PREFIX = "encoder."
+
+
+class Convolutions(nn.Sequential):
+    """A CNN of layers given as filters, kernel size and stride, with ReLU and no padding."""
+
+    def __init__(self, shape: tuple[int, ...], scale: float, convolutions: list[list[int]]) -> None:
+        self.before, self.height, self.width, self.after = image_axes(shape)
+        self.scale = scale
+        layers, channels = [], self.before * self.after
+        for filters, kernel, stride in convolutions:
+            layers.append(nn.Conv2d(channels, filters, kernel, stride))
+            channels = filters
+        super().__init__(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.reshape(-1, self.before, self.height, self.width, self.after).permute(0, 1, 4, 2, 3)
+        x = x.flatten(1, 2) * self.scale
+        for layer in self:
+            x = layer(x).relu_()
+        return x
+
+
+class Encoder(nn.Module):
+    """Encodes the observation in each flat input. What follows it, such as an action, is kept."""
+
+    def __init__(self, description: State, seed: int = 0) -> None:
+        super().__init__()
+        arguments = dict(description)
+        self.shape = tuple(arguments.pop("shape"))
+        target = arguments.pop("_target_", None)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            try:
+                make = pkgutil.resolve_name(target) if target else Convolutions
+                self.body = make(self.shape, **arguments)
+            except (ImportError, AttributeError, TypeError, ValueError) as error:
+                raise ConfigError(f"agent.network: cannot create {target}: {error}") from error
+        if not isinstance(self.body, nn.Module):
+            raise ConfigError(f"agent.network: {target} is no torch.nn.Module.")
+        self.eval()  # dropout and batch statistics would make a resumed run differ
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows, size = x.reshape(-1, x.shape[-1]), math.prod(self.shape)
+        encoded: Tensor = self.body(rows[:, :size].reshape(-1, *self.shape)).flatten(1)
+        if rows.shape[1] > size:
+            encoded = torch.cat([encoded, rows[:, size:]], dim=1)
+        return encoded if x.dim() > 1 else encoded[0]
+
+
+def initial_weights(
+    description: State, inputs: int, rng: np.random.Generator
+) -> tuple[Weights, int]:
+    """A new encoder's weights, and how many values it gives for an input of length `inputs`."""
+    encoder = Encoder(description, int(rng.integers(2**31)))
+    weights = {name: tensor.numpy() for name, tensor in encoder.state_dict(prefix=PREFIX).items()}
+    return weights, encoder(torch.zeros(2, inputs)).shape[1]

@@ -1,0 +1,84 @@
+"""The torch module for a `NetworkSpec`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlpipe.core.protocols import Array, Weights
+from rlpipe.networks.encoders import PREFIX, Encoder
+from rlpipe.networks.spec import NetworkSpec
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "tanh": torch.tanh_,
+    "elu": nn.functional.elu_,
+}
+
+
+class Dense(nn.Module):
+    """A linear layer. Given sigmas too, it has factorised noise (Fortunato et al. 2018)."""
+
+    weight: Tensor
+    bias: Tensor
+    weight_sigma: Tensor
+    bias_sigma: Tensor
+
+    def __init__(self, arrays: list[Array], device: str, mask: Array | None) -> None:
+        super().__init__()
+        names = ("weight", "bias", "weight_sigma", "bias_sigma")
+        for name, array in zip(names, arrays, strict=False):
+            self.register_parameter(name, nn.Parameter(torch.tensor(array, device=device)))
+        self._is_noisy = len(arrays) == len(names)
+        self._mask = None if mask is None else torch.tensor(mask, device=device)
+
+    def forward(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if self._is_noisy and rng:
+            drawn = rng.standard_normal(sum(weight.shape), np.float32)
+            noise = torch.from_numpy(np.sign(drawn) * np.sqrt(np.abs(drawn))).to(x.device)
+            for_outputs, for_inputs = noise[: len(bias)], noise[len(bias) :]
+            weight = weight + self.weight_sigma * torch.outer(for_outputs, for_inputs)
+            bias = bias + self.bias_sigma * for_outputs
+        return nn.functional.linear(x, weight if self._mask is None else weight * self._mask, bias)
+
+
+class MLP(nn.Module):
+    """An optional encoder, then dense layers. Without `rng`, noisy ones use their mean weights."""
+
+    def __init__(self, spec: NetworkSpec, weights: Weights, device: str) -> None:
+        super().__init__()
+        self.spec = spec
+        self._activation = _ACTIVATIONS[spec.activation]
+        self.layers: list[Dense] = []
+        for index in range(spec.layers):
+            arrays = [weights[name] for name in spec.weight_names(index)]
+            is_masked = spec.zero_blocks and index == spec.layers - 1
+            mask = spec.last_layer_mask(arrays[0].shape) if is_masked else None
+            self.layers.append(Dense(arrays, device, mask))
+            self.add_module(str(index), self.layers[-1])
+        self.encoder = Encoder(spec.encoder).to(device) if spec.encoder else None
+        if self.encoder:
+            own = {k.removeprefix(PREFIX): v for k, v in weights.items() if k.startswith(PREFIX)}
+            load_weights(self.encoder, own)
+
+    def features(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        """The input of the last layer."""
+        if self.encoder:
+            x = self.encoder(x)
+        for layer in self.layers[:-1]:
+            x = self._activation(layer.forward(x, rng))
+        return x
+
+    def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        return self.layers[-1].forward(self.features(x, rng), rng)
+
+
+def weights_of(network: nn.Module) -> Weights:
+    """A copy of a module's parameters and buffers, as NumPy arrays."""
+    return {name: tensor.numpy(force=True).copy() for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

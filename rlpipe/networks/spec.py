@@ -1,0 +1,95 @@
+"""Plain descriptions of a network and its optimiser. Both backends build theirs from these."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from rlpipe.core.protocols import Array, State, Weights
+
+ACTIVATIONS = ("relu", "tanh", "elu")
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-8
+_NOISE_SCALE = 0.5  # sigma-zero of Fortunato et al. 2018
+
+
+class OptimizerSpec(NamedTuple):
+    """Adam, and how gradients are clipped before it."""
+
+    step_size: float
+    gradient_limit: float  # infinite for none
+    gradient_clip: str  # `norm` or `value`
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """An optional encoder, then dense layers. It is stored with a policy, beside the weights.
+
+    Dense layer n has the weights `n.weight`, of shape [output, input], and `n.bias`.
+    """
+
+    inputs: int
+    hidden: Sequence[int]
+    outputs: int
+    activation: str = "relu"  # after each hidden layer
+    encoder: State | None = None  # as `rlpipe.networks.encoders` takes it
+    first_noisy_layer: int | None = None  # from this one on, layers have noisy weights
+    # Blocks of the last layer's weights that stay 0: output start and stop, input start and stop.
+    zero_blocks: Sequence[Sequence[int]] = ()
+
+    @property
+    def layers(self) -> int:
+        return len(self.hidden) + 1
+
+    @property
+    def last_layer(self) -> list[str]:
+        """The names of the last layer's weights."""
+        return self.weight_names(self.layers - 1)
+
+    def weight_names(self, layer: int) -> list[str]:
+        plain = [f"{layer}.weight", f"{layer}.bias"]
+        is_noisy = self.first_noisy_layer is not None and layer >= self.first_noisy_layer
+        return [*plain, *(f"{name}_sigma" for name in plain)] if is_noisy else plain
+
+    def last_layer_mask(self, shape: tuple[int, ...]) -> Array:
+        """Ones in the shape of the last layer's weights, with zeros in the `zero_blocks`."""
+        mask = np.ones(shape, np.float32)
+        for first_output, end_output, first_input, end_input in self.zero_blocks:
+            mask[first_output:end_output, first_input:end_input] = 0
+        return mask
+
+    def initial_weights(self, rng: np.random.Generator) -> Weights:
+        """Random weights, distributed as `torch.nn.Linear`'s are."""
+        encoder: Weights = {}
+        inputs = self.inputs
+        if self.encoder:
+            from rlpipe.networks.encoders import initial_weights  # imports torch
+
+            encoder, inputs = initial_weights(self.encoder, inputs, rng)
+        weights = {}
+        for layer, (fan_in, fan_out) in enumerate(pairwise((inputs, *self.hidden, self.outputs))):
+            bound, (weight, bias, *sigmas) = 1 / math.sqrt(fan_in), self.weight_names(layer)
+            weights[weight] = rng.uniform(-bound, bound, (fan_out, fan_in)).astype(np.float32)
+            weights[bias] = rng.uniform(-bound, bound, fan_out).astype(np.float32)
+            for sigma, mean in zip(sigmas, (weight, bias), strict=False):
+                weights[sigma] = np.full_like(weights[mean], _NOISE_SCALE / math.sqrt(fan_in))
+        weights[weight] *= self.last_layer_mask(weights[weight].shape)
+        return weights | encoder
+
+
+def infer_spec(weights: Weights, encoder: State | None, activation: str = "relu") -> NetworkSpec:
+    """The spec for weights that come without one: a plug-in's, or those in a version 1 file."""
+    layers = list(takewhile(lambda layer: f"{layer}.bias" in weights, count()))
+    *hidden, outputs = [len(weights[f"{layer}.bias"]) for layer in layers] or [0]
+    inputs = weights["0.weight"].shape[1] if layers else 0
+    return NetworkSpec(
+        inputs=math.prod(encoder["shape"]) if encoder else inputs,
+        hidden=tuple(hidden),
+        outputs=outputs,
+        activation=activation,
+        encoder=encoder,
+        first_noisy_layer=next((n for n in layers if f"{n}.bias_sigma" in weights), None),
+    )

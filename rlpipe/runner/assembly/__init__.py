@@ -1,0 +1,1 @@
+"""Turns a validated config into objects: environments, learners, agents and the trainer."""

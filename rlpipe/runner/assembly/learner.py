@@ -1,0 +1,97 @@
+"""Makes the learner that a config describes, with its blueprint and its encoder."""
+
+import inspect
+import math
+import pkgutil
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlpipe.agents.protocols import Learner
+from rlpipe.algorithms.blueprint import Blueprint
+from rlpipe.algorithms.options import AgentOptions
+from rlpipe.algorithms.registry import make_learner
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import validate_agent
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.fields import added_keys
+from rlpipe.core.protocols import State
+from rlpipe.core.seeds import generator
+from rlpipe.envs import images
+from rlpipe.envs.spaces import Actions, Observations, Space
+from rlpipe.runner.assembly import targets
+
+
+def encoder(config: Config, space: Space) -> State | None:
+    """What comes before the dense layers, as `rlpipe.networks.encoders` takes it, if anything."""
+    network, convolutions = config.agent.network, config.agent.convolutions
+    is_box = isinstance(space, spaces.Box)
+    shape = space.shape if is_box and space.shape else (spaces.flatdim(space),)
+    if network != "cnn" and not (network == "auto" and images.is_image(space)):
+        if convolutions:
+            raise ConfigError("agent.convolutions: this run has no CNN. Set agent.network=cnn.")
+        return {**network, "shape": list(shape)} if isinstance(network, dict) else None
+
+    convolutions = convolutions or images.default_convolutions(shape)
+    side = images.shorter_side(shape)
+    for _, kernel, stride in convolutions:
+        if kernel > side:
+            raise ConfigError(
+                f"agent.convolutions={[list(layer) for layer in convolutions]} do not fit "
+                f"observations of shape {shape}. Choose smaller kernels, or agent.network=mlp."
+            )
+        side = (side - kernel) // stride + 1
+    assert isinstance(space, spaces.Box)
+    is_scaled = space.dtype == np.uint8 and not config.env.normalize_observations
+    scale = 1 / max(int(space.high.max()), 1) if is_scaled else 1.0
+    return {"shape": list(shape), "scale": scale, "convolutions": list(map(list, convolutions))}
+
+
+def blueprint(config: Config, observations: Observations, actions: Actions) -> Blueprint:
+    options, _ = _options_and_plug_in(config)
+    values: dict[str, Any] = {"batch_size": config.train.batch_size, "rho": 1.0}
+    return Blueprint(
+        features=observations.size,
+        actions=actions.size,
+        choices=actions.choices,
+        hidden=tuple(options.hidden),
+        activation=options.activation,
+        encoder=encoder(config, observations.space),
+        step_size=options.step_size,
+        gradient_limit=options.gradient_limit or math.inf,
+        gradient_clip=options.gradient_clip,
+        device=config.device,
+        shared=options.workers > 1,
+        **values | options.blueprint_values(),
+    )
+
+
+def build_learner(config: Config, plan: Blueprint, seed: int) -> Learner:
+    rng, (options, plug_in) = generator(seed, "learner"), _options_and_plug_in(config)
+    if not plug_in:
+        return make_learner(config.backend, plan, options, rng)
+    from rlpipe.plugins import agent  # imports torch
+    from rlpipe.plugins.blueprint import for_plug_in
+
+    own = targets.create_a(agent.Learner, "agent", plug_in, for_plug_in(plan, options), rng)
+    if "actor" not in own.weights() or not hasattr(own, "actor"):
+        raise ConfigError(
+            f"agent: {plug_in['_target_']} must set self.actor, and add its network as `actor`."
+        )
+    return agent.AdaptedLearner(own)
+
+
+def _options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | None]:
+    """Splits `agent` into our options and the plug-in, which gets an `Added` key if it takes it."""
+    options, plug_in = config.agent, config.agent.plug_in
+    if not plug_in:
+        return options, None
+    ours = added_keys(type(options)).keys() & plug_in.keys()
+    with suppress(ImportError, AttributeError, TypeError, ValueError):  # creating it will say why
+        takes = inspect.signature(pkgutil.resolve_name(plug_in["_target_"])).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
+        ours = set() if takes_any else ours - takes.keys()
+    values = {k: v for k, v in options.model_dump().items() if k in ours or k not in plug_in}
+    return validate_agent(values), {k: v for k, v in plug_in.items() if k not in ours}

@@ -1,0 +1,83 @@
+"""Takes a run's policy elsewhere: to an ONNX file, or to MLflow's model registry."""
+
+from pathlib import Path
+from typing import Any
+
+from rlpipe.config.schema import Config
+from rlpipe.console.summary import outcome_rows
+from rlpipe.core.errors import CannotWrite, ConfigError
+from rlpipe.core.files import atomic_write
+from rlpipe.core.policy import Policy
+from rlpipe.core.result import Published, TrainResult
+from rlpipe.core.secrets import scrub
+from rlpipe.core.text import printable
+from rlpipe.runner.assembly import targets
+from rlpipe.runner.locate import find_stored_policy, require_policy
+from rlpipe.store.run_folder import RunFolder
+
+
+def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
+    """Writes the run's policy as ONNX, and returns a line on what the model takes and gives."""
+    if trust_code:
+        targets.search_working_folder()
+    policy, _ = require_policy(run, uri, trust_code)
+    if out.exists() and out.suffix.lower() != ".onnx":
+        raise ConfigError(f"--out: {out} exists, and is no .onnx file. Choose another name.")
+    from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
+
+    exported = to_onnx(policy)
+    try:
+        with atomic_write(out) as file:
+            file.write(exported.model)
+    except OSError as error:
+        raise ConfigError(f"--out: cannot write {out}: {error.strerror}.") from error
+    seen, done = (
+        ", ".join(map(str, ("batch", *shape)))
+        for shape in (exported.observation_shape, exported.action_shape)
+    )
+    line = f"Wrote {out}: observation float32 [{seen}] -> action {exported.action_dtype} [{done}]"
+    return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
+
+
+def refuse_untested_takeover(config: Config, uri: str) -> None:
+    """Refuses to replace a model while the baseline is missing, since its name may be a typo."""
+    name, alias = config.publish.model_name, config.publish.alias
+    if name and (holder := find_stored_policy(f"models:/{name}@{alias}", uri)):
+        raise ConfigError(
+            f"gate.baseline: {config.gate.baseline} was not found, so this run would take "
+            f"the alias from {holder[1]} untested. Did you mean models:/{name}@{alias}?"
+        )
+
+
+def published_before(config: Config, result: TrainResult) -> Published | None:
+    """This policy's earlier publication, if any. A repeat must not take the alias back."""
+    wanted = config.publish.model_name, config.publish.alias, result.policy_sha256
+    earlier = (Published(**fields) for fields in _history(RunFolder(result.run_dir)))
+    return next((p for p in earlier if (p.model_name, p.alias, p.policy_sha256) == wanted), None)
+
+
+def _history(folder: RunFolder) -> list[dict[str, Any]]:
+    """What the run has published. The manifest keeps that, since the result is rewritten."""
+    return list((folder.read_manifest() or {}).get("published", []))
+
+
+def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Published:
+    from rlpipe.shipping.onnx_graph import to_onnx
+    from rlpipe.tracking import registry, store
+
+    name, alias = config.publish.model_name, config.publish.alias
+    assert name
+    retry = f"To try again: python -m rlpipe resume {result.run_dir}"
+    if not (result.synced and result.run_id):
+        raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
+    exported = to_onnx(policy)
+    note = outcome_rows(result).get("Gate")
+    try:
+        version = registry.publish(uri, result.run_id, name, alias, policy, exported, note)
+    except (*store.FAILURES, OSError) as error:
+        cause = " ".join(scrub(str(error)).split())[:300].rstrip(".")
+        raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error
+    done = Published(model_name=name, alias=alias, version=version, policy_sha256=policy.sha256)
+    folder = RunFolder(result.run_dir)
+    folder.write_manifest({"published": [*_history(folder), vars(done)]})
+    return done

@@ -1,0 +1,160 @@
+"""The pipeline's duties while a trainer runs: to count, log, evaluate, stop and save."""
+
+import math
+from dataclasses import dataclass, field
+
+from rlpipe.core.errors import Diverged, Interrupted
+from rlpipe.core.events import CheckpointEvent, Hooks, StepEvent
+from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.policy import Policy, check_finite
+from rlpipe.core.progress import Budget, Cadence, Progress
+from rlpipe.core.protocols import State
+from rlpipe.core.trainer import Step, Trainer
+from rlpipe.envs.optional_hooks import TrainingMonitor
+from rlpipe.evaluation.early_stop import EarlyStop
+from rlpipe.evaluation.evaluations import Evaluations
+from rlpipe.store.checkpoints import Checkpoints
+from rlpipe.store.journal import Journal
+
+
+@dataclass(kw_only=True)
+class Supervisor:
+    """The `Run` that a trainer calls back.
+
+    What is due follows from counters alone, so training can be left at any `keep_going`, and
+    taken up again from a checkpoint.
+    """
+
+    trainer: Trainer
+    budget: Budget
+    max_seconds: float | None
+    progress: Progress
+    journal: Journal
+    env_monitor: TrainingMonitor | None
+    evaluations: Evaluations
+    evaluation_cadence: Cadence
+    early_stop: EarlyStop
+    checkpoints: Checkpoints
+    checkpoint_cadence: Cadence
+    hooks: Hooks
+    interrupt: Interrupt
+    stop_reason: str | None = None  # an early one, since a spent budget can be extended
+    _has_begun: bool = field(default=False, init=False)
+    _has_ended: bool = field(default=False, init=False)
+    _fault: Interrupted | Diverged | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._wants_steps = self.hooks.has_listeners("on_step")
+
+    @property
+    def steps(self) -> int:
+        return self.progress.steps
+
+    @property
+    def episodes(self) -> int:
+        return len(self.progress.returns)
+
+    def train(self) -> str:
+        """Lets the trainer run, and returns the stop reason. Raises `Interrupted` or `Diverged`."""
+        try:
+            self.trainer.train(self)
+        except Diverged:
+            self.progress.steps += 1  # so that the message names the step that diverged
+            raise
+        if self._fault:
+            raise self._fault
+        if not self._has_ended:
+            raise RuntimeError(f"The trainer returned at step {self.steps}, before it was told to.")
+        return self.stop_reason or "budget"
+
+    def record(self, step: Step) -> None:
+        number, _, reward, info, terminated, episode_return, updates, rate = step
+        progress, loss = self.progress, None
+        if updates:
+            loss_sum = 0.0
+            for metrics in updates:
+                loss_sum += metrics["loss"]
+            if not math.isfinite(loss_sum):
+                raise Diverged("non-finite loss")
+            progress.add_updates(len(updates), loss_sum)
+            loss = loss_sum / len(updates)
+        progress.steps += 1
+        self.journal.record(step, progress.steps)
+        if self.env_monitor:
+            self.env_monitor.record(step)
+        if self._wants_steps:
+            counts = self.episodes + 1, number, progress.steps
+            self.emit("on_step", StepEvent(*counts, reward, loss, bool(updates), rate, info))
+        if episode_return is not None:
+            ended = progress.end_episode(episode_return, number, terminated)
+            self.emit("on_episode", ended)
+            self._stop_for(self.early_stop.observe("train", ended.average_reward_recent))
+
+    def keep_going(self) -> bool:
+        progress = self.progress
+        if not self._has_begun:  # only now, so that a trainer's start-up does not count
+            self._has_begun = True
+            self.interrupt.set_time_limit(self.max_seconds)
+        try:
+            while not self._has_ended:
+                if self.evaluation_cadence.is_due(progress):
+                    self._evaluate()
+                elif self.stop_reason or self.budget.is_spent(
+                    progress.steps, len(progress.returns)
+                ):
+                    self._has_ended = True
+                elif self.checkpoint_cadence.is_due(progress):
+                    self.checkpoint()
+                else:
+                    self.interrupt.check()
+                    return True
+        except (Interrupted, Diverged) as fault:  # raised later, and not through the trainer's code
+            self._fault, self._has_ended = fault, True
+        return False
+
+    def next_duty(self) -> Budget:
+        due = self.evaluation_cadence.next_due.within(self.checkpoint_cadence.next_due)
+        return self.budget.within(due)
+
+    def checkpoint(self) -> None:
+        check_finite(self.trainer.weights())  # so that the last checkpoint is always a good one
+        self.checkpoint_cadence.mark_done(self.progress)
+        path = self.checkpoints.save(self.steps)
+        self.emit("on_checkpoint", CheckpointEvent(self.steps, path))
+
+    def choose_policy(self) -> Policy:
+        """The best policy, the final one included. Scoring that leaves no mark on a longer run."""
+        final, best = self.trainer.policy(self.steps), self.evaluations.best
+        if not self.evaluation_cadence.every:
+            return final
+        if best and self.evaluation_cadence.done_at["step"] == final.step:
+            return best
+        event = self.evaluations.score(final)
+        self.hooks.emit("on_evaluation", event)
+        return best if best and event.mean_return < event.best_return else final
+
+    def _evaluate(self) -> None:
+        check_finite(self.trainer.weights())
+        event = self.evaluations.score_and_rank(self.trainer.policy(self.steps))
+        self.evaluation_cadence.mark_done(self.progress)
+        self.emit("on_evaluation", event)
+        self._stop_for(self.early_stop.observe("eval", event.mean_return))
+
+    def emit(self, hook: str, event: object) -> None:
+        if self.hooks.emit(hook, event):
+            self._stop_for("callback")
+
+    def _stop_for(self, reason: str | None) -> None:
+        self.stop_reason = self.stop_reason or reason
+
+    def state_dict(self) -> State:
+        return {
+            "stop_reason": self.stop_reason,
+            "evaluated_at": self.evaluation_cadence.done_at,
+            "saved_at": self.checkpoint_cadence.done_at,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.stop_reason = state["stop_reason"]
+        self.evaluation_cadence.done_at = state["evaluated_at"]
+        self.checkpoint_cadence.done_at = state["saved_at"]

@@ -1,0 +1,1 @@
+"""What is kept on disk: run and study folders, checkpoints, policy files and the journal."""

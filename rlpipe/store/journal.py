@@ -1,0 +1,143 @@
+"""Every metric of a run, as lines of JSON in its folder."""
+
+import json
+import os
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rlpipe.core.errors import DamagedFile
+from rlpipe.core.events import (
+    Callback,
+    EpisodeEvent,
+    EvaluationEvent,
+)
+from rlpipe.core.files import check_version
+from rlpipe.core.protocols import Metrics, State
+from rlpipe.core.trainer import Step
+
+JOURNAL_VERSION = 1
+_FLUSH_SECONDS = 1.0
+_REPAIR = "To train that part again, delete result.json if it is there, and resume the run."
+
+
+class Journal(Callback):
+    """Writes `metrics.jsonl`. A resumed run cuts it back to the length in its checkpoint."""
+
+    def __init__(self, path: Path, step_interval: int, gauges: Callable[[], Metrics]) -> None:
+        self._path = path
+        self._step_interval = step_interval
+        self._gauges = gauges
+        self._file: BinaryIO | None = None
+        self._flushed_at = 0.0
+        self._length = self._checksum = 0
+        self._evaluated_step = -1
+        self._window = defaultdict[str, list[float]](lambda: [0.0, 0])  # each sum, and its count
+
+    def open(self) -> None:
+        self._file = self._path.open("ab")
+        self._file.truncate(self._length)
+        if not self._length:
+            self._append({"formatVersion": JOURNAL_VERSION})
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def record(self, step: Step, number: int) -> None:
+        """Adds the run's `number`th step to the window, whose means are the next `step/` point."""
+        window = self._window
+        measured = {"reward": step.reward}
+        if step.exploration_rate is not None:
+            measured["exploration"] = step.exploration_rate
+        for metrics in (measured, *step.updates):
+            for name, value in metrics.items():
+                total = window[name]
+                total[0] += value
+                total[1] += 1
+        if number % self._step_interval == 0:
+            self.end_window(number)
+
+    def end_window(self, step: int) -> None:
+        if means := {name: total / count for name, (total, count) in self._window.items()}:
+            self._write(step, "step", means | self._gauges())
+        self._window.clear()
+
+    def on_episode(self, event: EpisodeEvent) -> None:
+        metrics = {"return": event.total_reward, "length": event.steps}
+        self._write(event.total_steps, "episode", metrics)
+
+    def on_evaluation(self, event: EvaluationEvent) -> None:
+        # A run interrupted in its gate reports its final evaluation again.
+        if event.total_steps != self._evaluated_step:
+            self._evaluated_step = event.total_steps
+            metrics = {
+                "return": event.mean_return,
+                "best_return": event.best_return,
+                "cut_off": event.cut_off,
+            }
+            self._write(event.total_steps, "eval", metrics)
+
+    def _write(self, step: int, group: str, metrics: Metrics) -> None:
+        named = {f"{group}/{name}": value for name, value in metrics.items()}
+        self._append({"step": step, "time": int(time.time() * 1000), "metrics": named})
+
+    def _append(self, record: dict[str, Any]) -> None:
+        assert self._file
+        line = (json.dumps(record) + "\n").encode()
+        self._file.write(line)
+        self._length += len(line)
+        self._checksum = zlib.crc32(line, self._checksum)
+        if (now := time.monotonic()) > self._flushed_at + _FLUSH_SECONDS:
+            self._file.flush()
+            self._flushed_at = now
+
+    def state_dict(self) -> State:
+        assert self._file
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return {
+            "length": self._length,
+            "checksum": self._checksum,
+            "evaluated_step": self._evaluated_step,
+            "window": dict(self._window),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        stored = self._path.read_bytes() if self._path.exists() else b""
+        if zlib.crc32(stored[: state["length"]]) != state["checksum"]:
+            raise DamagedFile(f"{self._path} lacks lines that it had then")
+        self._length, self._checksum = state["length"], state["checksum"]
+        self._evaluated_step = state["evaluated_step"]
+        self._window.update(state["window"])
+
+
+def read_records(path: Path, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
+    """The whole lines after `offset`, and the offset after them."""
+    if not path.exists():
+        return [], offset
+    with path.open("rb") as file:
+        file.seek(offset)
+        data = file.read()
+    whole = data[: data.rfind(b"\n") + 1]
+    records, lines = [], whole.splitlines(keepends=True)
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            if number < len(lines):
+                raise DamagedFile(f"{path} has a damaged line. {_REPAIR}") from None
+            whole = whole.removesuffix(line)  # torn
+    if records and not offset:
+        check_version(path, records.pop(0), JOURNAL_VERSION)
+    return records, offset + len(whole)
+
+
+def read_series(path: Path, key: str) -> list[tuple[int, float]]:
+    """The step and value of each point of one metric."""
+    records, _ = read_records(path)
+    return [(line["step"], line["metrics"][key]) for line in records if key in line["metrics"]]

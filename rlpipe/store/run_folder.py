@@ -1,0 +1,121 @@
+"""The paths of a run's files, and the lock that allows only one process to write them."""
+
+import errno
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile
+from rlpipe.core.files import read_json, write_json
+from rlpipe.core.result import RESULT_VERSION, TrainResult
+
+RUN_VERSION = 1
+_LOCK = ".lock"
+_PARTIAL = ".*.partial"
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class RunFolder:
+    KEY, KIND = "run.dir", "run"  # the config key and the noun that error messages use
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.manifest = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.result = self.path / "result.json"
+        self.policy = self.path / "policy.npz"
+        self.journal = self.path / "metrics.jsonl"
+        self.checkpoints = self.path / "checkpoints"
+        self.replay = self.path / "replay"
+        self.initial_weights = self.path / "initial_weights.npz"
+        self.curve = self.path / "curve.png"
+        self.clip = self.path / "clip.gif"
+        self.mlflow_link = self.path / "mlflow.json"
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        return read_json(self.manifest, RUN_VERSION) if self.manifest.exists() else None
+
+    def write_manifest(self, fields: dict[str, Any]) -> None:
+        """Updates `run.json`. Its `key` names the run in MLflow, so a copy gets a new one."""
+        stored = self.read_manifest()
+        key = stored["key"] if stored and not self._is_copy(stored) else uuid.uuid4().hex
+        own = {"formatVersion": RUN_VERSION, "key": key, "path": str(self.path)}
+        before = stored or {"createdAt": int(time.time() * 1000)}
+        write_json(self.manifest, {**own, **before, **fields, **own})
+
+    def _is_copy(self, stored: dict[str, Any]) -> bool:
+        original = type(self)(stored["path"])
+        try:
+            theirs = read_json(original.manifest, RUN_VERSION)
+        except ConfigError:
+            return False
+        return theirs["key"] == stored["key"] and not original.path.samefile(self.path)
+
+    def read_result(self) -> TrainResult | None:
+        try:
+            return TrainResult.from_json(read_json(self.result, RESULT_VERSION), self.path)
+        except (DamagedFile, KeyError, TypeError):
+            return None  # it can be rebuilt from the last checkpoint
+
+    def write_result(self, result: TrainResult) -> None:
+        write_json(self.result, result.to_json())
+
+    def check_usable(self) -> None:
+        if not self.path.exists() or self.manifest.exists():
+            return
+        if not self.path.is_dir() or not all(
+            entry.name == _LOCK or entry.match(_PARTIAL) for entry in self.path.iterdir()
+        ):
+            raise ConfigError(
+                f"{self.KEY}: {self.path} is not a {self.KIND} and not an empty folder. "
+                "Choose another."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds the folder's lock, which the operating system frees however its holder dies."""
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise ConfigError(
+                f"{self.KEY}: {self.path} is in use by another process. "
+                "Wait for it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise self._read_only(self.path, error.strerror) from None
+        try:
+            for folder in (self.path, self.checkpoints, self.replay):
+                if folder.exists() and not os.access(folder, os.W_OK):
+                    raise self._read_only(folder, "it is read-only")
+                for leftover in folder.glob(_PARTIAL):
+                    leftover.unlink()
+            yield
+        except OSError as error:
+            if not self._is_about_the_disk(error):
+                raise
+            raise CannotWrite(
+                f"Cannot write to {self.path}: {error.strerror}. Its last checkpoint is whole. "
+                f"Once that is put right, repeat the command with run.dir={self.path}"
+            ) from error
+        finally:
+            lock.release()
+
+    def _read_only(self, folder: Path, reason: str | None) -> ConfigError:
+        return ConfigError(
+            f"{self.KEY}: cannot write to {folder}: {reason}. Choose or copy to another."
+        )
+
+    def _is_about_the_disk(self, error: OSError) -> bool:
+        """Whether `error` is about this folder's disk, not an environment's or callback's file."""
+        if isinstance(error.filename, str):
+            is_ours = Path(error.filename).is_relative_to(self.path)
+            return is_ours and error.errno in (*_FULL, errno.EROFS, errno.EACCES)
+        return error.errno in _FULL

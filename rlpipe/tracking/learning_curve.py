@@ -1,0 +1,53 @@
+"""Plots a run's learning curve, with its evaluations, its threshold and where it stopped."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rlpipe.console.summary import STOP_REASONS
+from rlpipe.core.files import atomic_write
+from rlpipe.core.result import TrainResult
+from rlpipe.core.text import escape_mathtext
+
+_MOST_DOTS = 3000
+
+
+def draw(
+    path: Path,
+    title: str,
+    result: TrainResult,
+    episodes: list[tuple[int, float]],
+    evaluations: list[tuple[int, float]],
+) -> None:
+    figure = Figure((9, 4.6), layout="constrained")
+    axes, end = figure.subplots(), result.total_transitions
+    if episodes:
+        steps, returns = np.array(episodes).T
+        every, window = len(steps) // _MOST_DOTS + 1, max(len(steps) // 25, 1)
+        axes.plot(steps[::every], returns[::every], ".", color="silver", ms=3, label="episodes")
+        sums = np.cumsum(returns)
+        sums[window:] -= sums[:-window].copy()
+        means = sums / np.minimum(np.arange(1, len(steps) + 1), window)
+        axes.plot(steps, means, "gray", linewidth=1, label=f"mean of the last {window}")
+    if evaluations:
+        axes.plot(*np.array(evaluations).T, "C0.-", label="evaluations")
+    if (score := dict(evaluations).get(result.policy_step or -1)) is not None:
+        axes.plot(result.policy_step or 0, score, "C1*", ms=14, label="the run's policy")
+    if gate := result.gate:
+        bounds = [[gate.mean - gate.lower], [gate.upper - gate.mean]]
+        colour = "C3" if gate.exit_code else "C2"
+        label = f"gate: {gate.mean:.4g}" + ("" if gate.verdict == "none" else f", {gate.verdict}")
+        axes.errorbar(end * 1.03, gate.mean, bounds, fmt=f"{colour}D", capsize=4, label=label)
+        if gate.min_return is not None:
+            axes.axhline(
+                gate.min_return, color="C2", ls="--", label=f"threshold {gate.min_return:g}"
+            )
+    reason = STOP_REASONS.get(result.stop_reason, result.status)
+    axes.axvline(end, color="black", ls=":", linewidth=1, label=reason)
+    axes.set(title=escape_mathtext(title), xlabel="environment steps", ylabel="return", xlim=0)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=110)

@@ -1,0 +1,1 @@
+"""The implementations of `rlpipe.core.trainer.Trainer`."""

@@ -1,0 +1,1 @@
+"""Optuna sweeps, with several seeds per trial and the winner confirmed on fresh seeds."""

@@ -1,0 +1,71 @@
+"""Chooses the winner on fresh seeds, then scores it and the baseline on a third set.
+
+The best of many noisy scores is partly luck. So is the best of the few that are trained again,
+which is why the seeds that choose the winner do not also score it.
+"""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from rlpipe.console.output import say
+from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
+from rlpipe.tuning.plan import Plan, Values
+
+log = logging.getLogger(__name__)
+
+
+class Confirmed(NamedTuple):
+    winner: int  # a trial's number
+    choosing_scores: dict[int, float]
+    best: list[float]  # by seed
+    baseline: list[float]
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    plan: Plan
+    folder: Path
+    dispatcher: Dispatcher
+
+    def run(self, candidates: dict[int, Values]) -> Confirmed:
+        """Picks a winner from `candidates` (values by trial number, best first) and scores it."""
+        winner, means = self.choose(candidates)
+        seeds = self.plan.spec.seed_set("score")
+        say(f"Scoring trial {winner} and the baseline on {len(seeds)} fresh seeds.")
+        entries = {f"scoring/{winner:04d}": candidates[winner], "scoring/baseline": {}}
+        # Score by the gate's mean, since a run's best evaluation is biased upward too.
+        best, baseline = self.train(entries, seeds, gated=self.plan.objective.name == "return")
+        return Confirmed(winner, means, best, baseline)
+
+    def choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, float]]:
+        if len(candidates) == 1:
+            return next(iter(candidates)), {}
+        seeds = self.plan.spec.seed_set("choose")
+        say(f"Choosing among trials {', '.join(map(str, candidates))} on {len(seeds)} fresh seeds.")
+        entries = {f"choosing/{number:04d}": values for number, values in candidates.items()}
+        means = dict(zip(candidates, map(fmean, self.train(entries, seeds)), strict=True))
+        return max(means, key=lambda number: self.plan.objective.sign * means[number]), means
+
+    def train(
+        self, entries: dict[str, Values], seeds: list[int], gated: bool = False
+    ) -> list[list[float]]:
+        """Trains each entry, in a subfolder of its name, and returns its score on each seed."""
+        plan, dispatcher = self.plan, self.dispatcher
+        cohorts = [
+            Cohort(
+                plan.variants.settings(values), self.folder / name, seeds, plan.spec.rungs, gated
+            )
+            for name, values in entries.items()
+        ]
+        for cohort in cohorts:
+            dispatcher.add(cohort)
+        while not dispatcher.is_idle:
+            dispatcher.advance()
+        for cohort in cohorts:
+            delete_replay(cohort.folder)
+            if error := cohort.error:
+                log.warning("A crash in %s counts as the worst score:\n%s", cohort.folder, error)
+        return [dispatcher.scores(cohort) for cohort in cohorts]

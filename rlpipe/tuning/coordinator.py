@@ -1,0 +1,157 @@
+"""`rlpipe sweep`: the one process that owns a study, from reading the file to the winner."""
+
+import logging
+import secrets
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rlpipe.console.output import say
+from rlpipe.console.summary import row
+from rlpipe.core.errors import ConfigError, Exit, Interrupted
+from rlpipe.core.interrupts import catching_signals
+from rlpipe.core.secrets import scrub, scrub_message
+from rlpipe.store.provenance import provenance
+from rlpipe.store.study_folder import StudyFolder
+from rlpipe.tracking.addresses import how_to_open, is_same_database, read_link
+from rlpipe.tracking.tracker import Tracker
+from rlpipe.tuning import continuation, spec
+from rlpipe.tuning.cluster import DaskPool
+from rlpipe.tuning.confirmation import Confirmation
+from rlpipe.tuning.dispatch import Dispatcher
+from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.pools import LocalPool, Pool
+from rlpipe.tuning.report import Report
+from rlpipe.tuning.search import SweepFailed, Tuning
+from rlpipe.tuning.study import open_database, open_journal, open_study
+
+log = logging.getLogger(__name__)
+
+
+def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
+    file = spec.load(name, overrides)
+    folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.path.stem}"))
+    folder.check_usable()
+    warnings: list[str] = []
+    if manifest := folder.read_manifest():
+        file, warnings = continuation.with_stored_values(file, manifest)
+    plan = Plan(file, command, manifest)
+    options, base = plan.spec, plan.base.config
+    continuation.check_same_study(plan, folder)
+    for warning in (*warnings, *plan.warnings):
+        log.warning("%s", warning)
+    with catching_signals() as interrupt, ExitStack() as cleanup:
+        tracker = Tracker(folder, base.tracking.uri, interrupt) if base.tracking.enabled else None
+        if tracker and options.storage and is_same_database(options.storage, tracker.uri):
+            raise ConfigError(
+                "storage: Optuna and MLflow cannot share a database, since each would take the "
+                "other's schema version for its own. Give the study another."
+            )
+        database = open_database(options.storage) if options.storage else None
+        size = options.workers
+        pool: Pool = DaskPool(options.cluster, size) if options.cluster else LocalPool(size)
+        with closing(pool):
+            cleanup.enter_context(folder.locked())
+            study_name = _write_manifest(plan, folder, tracker)
+            storage = database or open_journal(folder.optuna_journal)
+            study = open_study(plan, storage, study_name)
+            if folder.trial(known := len(study.get_trials(deepcopy=False))).exists():
+                # New trials would reuse the numbers and run folders of those the storage lost.
+                raise ConfigError(
+                    f"{folder.path} has more trials than the {known} in {_storage(plan, folder)}. "
+                    "Restore that, or start another study with dir=FOLDER."
+                )
+            report, dispatcher = Report(plan, study, folder), Dispatcher(plan, pool, interrupt)
+            report.write("running")
+            if tracker:
+                cleanup.callback(tracker.close)
+                tracker.start()
+            say(
+                f"Sweeping {plan.name} in {folder.path}: {options.trials} trials of "
+                f"{options.seeds} seeds, {pool.size} at a time, for {options.objective}."
+            )
+            tuning = Tuning(plan, study, storage, folder, dispatcher, report.on_finished)
+            interrupt.set_time_limit(base.train.max_seconds)
+            cleanup.callback(interrupt.set_time_limit, None)
+            status, problem = _tune_and_confirm(plan, folder, tuning, dispatcher, report)
+        report.write(status)
+        if status == "finished":
+            from rlpipe.tuning import plots  # Matplotlib is slow to import
+
+            plots.draw(plan, study, folder.plots)
+        if tracker:
+            tracker.finish()
+        say(_summary(plan, folder, report, status, problem, tracker is not None))
+    if status == "failed":
+        print(f"rlpipe: {problem}", file=sys.stderr)
+    return {"finished": Exit.OK, "interrupted": Exit.INTERRUPTED, "failed": Exit.CRASHED}[status]
+
+
+def _tune_and_confirm(
+    plan: Plan, folder: StudyFolder, tuning: Tuning, dispatcher: Dispatcher, report: Report
+) -> tuple[str, str | None]:
+    """Runs the trials and confirms the winner. Returns the status, and what went wrong."""
+    try:
+        tuning.run(on_tick=report.refresh)
+        report.write("running")
+        if not (ranking := report.ranking()):
+            raise SweepFailed(f"No trial completed. Each one's error is in {folder.report}.")
+        if plan.spec.confirm.enabled:
+            top = {trial.number: report.values(trial) for trial in ranking[: plan.spec.confirm.top]}
+            report.confirmed = Confirmation(plan, folder.path, dispatcher).run(top)
+    except Interrupted as interruption:
+        return "interrupted", str(interruption)
+    except SweepFailed as error:
+        return "failed", str(error)
+    return "finished", None
+
+
+def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) -> str:
+    """Writes `study.json`, and returns the study's name in Optuna."""
+    continuation.check_same_study(plan, folder)  # again, now that the folder is locked
+    config = plan.base.config
+    fields: dict[str, Any] = {
+        "tracking": {
+            "experiment": config.tracking.experiment,
+            "name": config.run.name or f"sweep-{plan.name}",
+        },
+        "tags": plan.base.public["run"]["tags"],
+        "settings": plan.spec.model_dump(include={"trials", "sampler", "pruner", "confirm"}),
+        **continuation.record_origin(plan, folder.read_manifest() or {}),
+    }
+    if tracker:
+        fields["trackingUri"] = tracker.public_uri
+    if not folder.manifest.exists():
+        # Unique in a shared database, and stored, since Hyperband's brackets depend on the name.
+        suffix = f"-{secrets.token_hex(4)}" if plan.spec.storage else ""
+        fields["studyName"] = plan.name + suffix
+        fields["definition"] = plan.definition()
+        fields["provenance"] = provenance(shlex.join(map(scrub_message, plan.command)))
+    folder.write_manifest(fields)
+    manifest = folder.read_manifest()
+    assert manifest
+    return str(manifest["studyName"])
+
+
+def _storage(plan: Plan, folder: StudyFolder) -> str:
+    return scrub(plan.spec.storage or str(folder.optuna_journal))
+
+
+def _summary(
+    plan: Plan, folder: StudyFolder, report: Report, status: str, problem: str | None, tracked: bool
+) -> str:
+    rows, path = report.rows(), shlex.quote(str(folder.path))
+    if status == "finished":
+        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best"))
+    elif status == "interrupted":
+        rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
+    needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"
+    rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}{needs}"))
+    if tracked and (link := read_link(folder)):
+        rows.append(("MLflow", how_to_open(link)))
+    title = f"Interrupted: {problem}." if status == "interrupted" else f"{status.capitalize()}."
+    return "\n".join([title, *(row(label, text) for label, text in rows)])

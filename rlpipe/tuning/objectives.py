@@ -1,0 +1,46 @@
+"""Scores a run from its evaluations, so that runs that stopped early compare with the rest."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+
+from rlpipe.tuning.jobs import Outcome
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    threshold: float | None = None
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher score is better, and -1 if a lower one is."""
+        return -1 if self.name == "steps_to_threshold" else 1
+
+    def is_score_final(self, run: Outcome) -> bool:
+        """Whether more training could not change the run's score."""
+        return run.is_over or self._reached(run) is not None
+
+    def score(self, run: Outcome, horizon: int, budget: int, floor: float) -> float:
+        """The score after `horizon` of `budget` steps. `floor` is the study's lowest return."""
+        if self.name == "steps_to_threshold":
+            reached = self._reached(run) if run.status == "finished" else None
+            return 2.0 * budget if reached is None else reached
+        if run.status != "finished":
+            return floor
+        if self.name == "area":
+            return area(run.curve, horizon)
+        return max(value for _, value in run.curve) if run.gate_mean is None else run.gate_mean
+
+    def _reached(self, run: Outcome) -> int | None:
+        if self.threshold is None:
+            return None
+        return next((step for step, value in run.curve if value >= self.threshold), None)
+
+
+def area(curve: list[tuple[int, float]], horizon: int) -> float:
+    """The mean height of an evaluation curve, up to step `horizon`."""
+    # Each evaluation stands for the steps before it, and the last also for all steps after it.
+    ends = [0, *(step for step, _ in curve[:-1]), max(horizon, curve[-1][0])]
+    widths = [stop - start for start, stop in pairwise(ends)]
+    return fmean([value for _, value in curve], widths) if any(widths) else curve[-1][1]

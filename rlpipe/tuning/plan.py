@@ -1,0 +1,221 @@
+"""A sweep file checked against the config schema, and the jobs that follow from it."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rlpipe.config import stored_values
+from rlpipe.config.coherence import idle_keys
+from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.schema import GROUPS, USER_MAPS, Config
+from rlpipe.config.settings import Settings
+from rlpipe.config.variants import Variants
+from rlpipe.core import secrets
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.trees import flatten, is_under
+from rlpipe.runner import continuation, invocation
+from rlpipe.tuning.jobs import Job, without_setup_warnings
+from rlpipe.tuning.objectives import Objective
+from rlpipe.tuning.space import Parameter, Space, corner
+from rlpipe.tuning.spec import SweepFile
+
+Values = dict[str, Any]
+_NOT_IN_TRIALS = {
+    "publish.model_name": None,
+    "weights.persist": None,
+    "gate.baseline": None,
+    "eval.video": False,
+}
+# The study has one MLflow run for each trial, and needs only each run's best policy.
+_FOR_EVERY_RUN = {
+    "tracking.enabled": False,
+    "train.log_frequency": 0,
+    "train.max_seconds": None,
+    "checkpoint.keep_best": 0,
+    **_NOT_IN_TRIALS,
+}
+_FOR_CHECKS = {"run.dir": None, **_NOT_IN_TRIALS}
+_NOT_TUNABLE = (
+    "seed",
+    "run",
+    "tracking",
+    "checkpoint",
+    "gate",
+    "publish",
+    "weights",
+    *_FOR_EVERY_RUN,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Plan:
+    """A validated sweep: its base config, search space and objective."""
+
+    def __init__(
+        self, file: SweepFile, command: Sequence[str], manifest: Values | None = None
+    ) -> None:
+        """`manifest` is that of the study which this continues, if there is one."""
+        self.name, self.spec = file.path.stem, file.spec
+        self.command = tuple(command)
+        self._file, self.given = file, file.given
+        self.warnings: list[str] = []  # to give once the study is known to go on
+        try:
+            self.variants = Variants(self.spec.base, file.typed_base, self.spec.config_dir)
+            self.base = self.variants.settings({})
+            if manifest:
+                self._keep_stored_base(manifest)
+            invocation.check(self.variants.settings(_FOR_CHECKS))
+        except ConfigError as error:
+            raise file.error_at("base", error) from None
+        config = self.base.config
+        if config.run.dir or config.seed != Config().seed:
+            log.warning("base: run.dir and seed have no effect. See the sweep's dir and seed.")
+        if keys := [key for key in _NOT_IN_TRIALS if _value(config.model_dump(), key)]:
+            log.warning("base: trials run without %s. The winner's file has it.", ", ".join(keys))
+        self.objective = self._objective(config)
+        self.space: Space = {}
+        for key, parameter in self.spec.params.items():
+            try:
+                self.space[key] = self._checked_parameter(key, parameter)
+            except ConfigError as error:
+                raise file.error_at(f"params.{key}", error) from None
+        self._warn_about_idle_keys()
+
+    def _keep_stored_base(self, manifest: Values) -> None:
+        """Gives the base the defaults and preset values that it had when the study began."""
+        definition, origin = manifest["definition"], self.variants.origin
+        base = {k.removeprefix("base."): v for k, v in definition.items() if k.startswith("base.")}
+        now, stored = map(stored_values.with_todays_keys, (_fixed_base(self.base), base))
+        if stored_values.is_same_choice(origin, now, stored, manifest):
+            given = {*origin.given, *manifest.get("given", ())}
+            self.variants.stored_values = kept = stored_values.values_to_keep(now, stored, given)
+            earlier = self.variants.settings({})
+            if {*foreign_code(earlier.config)} <= {*foreign_code(self.base.config)}:
+                self.base, self.warnings = earlier, stored_values.describe_kept(kept, now)
+            else:  # a folder's own manifest never makes `sweep` import anything
+                self.variants.stored_values = {}
+
+    def _warn_about_idle_keys(self) -> None:
+        """Warns of keys that have no effect, since the runs' own warnings are muted."""
+        # A key with no effect at both ends of the space is assumed to have none in between.
+        with suppress(ConfigError):  # values that do not go together fail their own trials
+            first, last = (
+                list(idle_keys(self.variants.settings(corner(self.space, end)).config))
+                for end in (0, -1)
+            )
+            for warning in filter(last.__contains__, first):
+                log.warning("%s", warning)
+
+    def _objective(self, config: Config) -> Objective:
+        name = self.spec.objective
+        if not config.eval.enabled:
+            raise self._file.error_at("base", "trials are scored by evaluations, which are off")
+        if name != "return" and not config.train.steps:
+            raise self._file.error_at("objective", f"{name} needs train.steps in the base")
+        if name != "steps_to_threshold":
+            return Objective(name)
+        threshold = config.early_stop.reward_threshold
+        if (threshold := config.gate.min_return if threshold is None else threshold) is None:
+            needs = "early_stop.reward_threshold or gate.min_return"
+            raise self._file.error_at("objective", f"{name} needs {needs} in the base")
+        return Objective(name, threshold)
+
+    def _checked_parameter(self, key: str, parameter: Parameter) -> Parameter:
+        if is_under(key, *_NOT_TUNABLE):
+            raise ConfigError("it does not change what is learned, or is the sweep's own to set.")
+        if (group := key.removesuffix(".name")) in GROUPS and key != group:
+            raise ConfigError(f"sweep the group, as {group}: {{choices: [...]}}.")
+        context = self._context(parameter)
+        configs = [self.variants.settings(context | {key: x}).config for x in parameter.extremes]
+        if not all(config.eval.enabled for config in configs):
+            raise ConfigError("trials are scored by evaluations, which this would turn off.")
+        name, steps = self.objective.name, self.base.config.train.steps
+        if name != "return" and any(config.train.steps != steps for config in configs):
+            raise ConfigError(f"{name} needs one train.steps for all trials. Set it in the base.")
+        if self.variants.is_group(key) or is_under(key, "env", "eval.env"):
+            for value in parameter.extremes:  # only making the environment shows if these fit
+                with without_setup_warnings():
+                    invocation.check(self.variants.settings(context | {key: value} | _FOR_CHECKS))
+        if parameter.choices:
+            return parameter
+        validated = [_value(config.model_dump(), key) for config in configs]
+        if not all(type(value) in (int, float) for value in validated):
+            raise ConfigError("it is not a number. Give choices.")
+        in_base = _value(self.base.config.model_dump(), key)  # a kwarg has no other type hint
+        is_integer = (
+            all(isinstance(value, int) for value in validated) and type(in_base) is not float
+        )
+        if is_integer and (parameter.step or 0) % 1:
+            if not is_under(key, *USER_MAPS):
+                raise ConfigError("it is a whole number, and step must be one too.")
+            is_integer = False
+        return parameter.typed(int if is_integer else float)
+
+    def _context(self, parameter: Parameter) -> Values:
+        """Values of the other parameters that satisfy this parameter's `when` conditions."""
+        context: Values = {}
+        for other, allowed in parameter.conditions.items():
+            choices = self.space[other].choices if other in self.space else None
+            if not choices:
+                raise ConfigError(f"when: {other} must be a parameter with choices, listed above.")
+            if not allowed or any(value not in choices for value in allowed):
+                raise ConfigError(f"when: list one or more of the choices for {other}, {choices}.")
+            context |= self._context(self.space[other]) | {other: allowed[0]}
+        return context
+
+    def definition(self) -> Values:
+        """The settings that must stay the same for a study's scores to be comparable."""
+        spec = self.spec
+        return {
+            **{key: getattr(spec, key) for key in ("seed", "seeds", "rungs", "objective")},
+            "threshold": self.objective.threshold,
+            "storage": spec.storage and secrets.scrub(spec.storage),
+            **{
+                f"params.{key}": p.model_dump(exclude_defaults=True)
+                for key, p in self.space.items()
+            },
+            **{f"base.{key}": value for key, value in _fixed_base(self.base).items()},
+        }
+
+    def baseline(self) -> Values:
+        """The value that each swept parameter has in the base config."""
+        public = self.base.public
+        return {key: _value(public, f"{key}.name" if key in GROUPS else key) for key in self.space}
+
+    def job(self, settings: Settings, seed: int, folder: Path, rung: int, gated: bool) -> Job:
+        config = settings.config
+        values = {"seed": seed, "run.dir": str(folder), **_FOR_EVERY_RUN}
+        budget = "train.steps" if config.train.steps else "train.episodes"
+        values[budget] = self.horizon(config, rung)
+        if not gated:
+            values["gate.episodes"] = 0
+        return Job(settings.replace(values), self.command, secrets.remembered())
+
+    def horizon(self, config: Config, rung: int) -> int:
+        """The steps at the end of a rung, or the episodes if the budget has no steps."""
+        budget = config.train.budget
+        total, unit = (budget.steps, "step") if budget.steps else (budget.episodes, "episode")
+        assert total
+        share = total * rung / self.spec.rungs
+        # End on a scheduled evaluation, which saves the extra one at the end of a run.
+        fits = config.eval.unit == unit and config.eval.every * self.spec.rungs <= total
+        grain = config.eval.every if fits else 1
+        return total if rung == self.spec.rungs else max(int(share // grain) * grain, 1)
+
+
+def _fixed_base(base: Settings) -> Values:
+    fixed = continuation.fixed_values(base) | flatten(vars(base.config.train.budget), "train.")
+    return {key: value for key, value in fixed.items() if key != "seed"}
+
+
+def _value(node: Any, key: str) -> Any:
+    """The value at a dotted key, or None if there is none. A part of the key may index a list."""
+    try:
+        for part in key.split("."):
+            node = node[int(part)] if isinstance(node, list | tuple) else node[part]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node

@@ -1,0 +1,91 @@
+"""Plots of a study: its history, the parameters' importances, and the score along each."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from optuna import Study
+from optuna.importance import get_param_importances
+from optuna.trial import FrozenTrial, TrialState
+
+from rlpipe.core.files import atomic_write
+from rlpipe.core.text import escape_mathtext
+from rlpipe.tuning.plan import Plan
+
+_STYLES: dict[TrialState, dict[str, Any]] = {
+    TrialState.COMPLETE: {"label": "complete", "color": "tab:blue"},
+    TrialState.PRUNED: {"label": "pruned, at its last rung", "color": "silver", "marker": "x"},
+}
+
+
+def draw(plan: Plan, study: Study, folder: Path) -> None:
+    trials = study.get_trials(deepcopy=False, states=tuple(_STYLES))
+    figures = {
+        "history": _history(plan, trials),
+        "importances": _importances(study),
+        "slices": _slices(plan, trials),
+    }
+    for name, figure in figures.items():
+        with atomic_write(folder / f"{name}.png") as file:
+            figure.savefig(file, format="png")
+
+
+def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.subplots()
+    _scatter(axes, [(trial.number, trial) for trial in trials])
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    running = np.maximum if plan.objective.sign > 0 else np.minimum
+    best = running.accumulate(np.array([trial.value for trial in complete]))
+    axes.step([t.number for t in complete], best, "tab:orange", where="post", label="best so far")
+    axes.set(xlabel="trial", ylabel=plan.objective.name, title="Scores on the tuning seeds")
+    axes.locator_params("x", integer=True)
+    axes.legend()
+    return figure
+
+
+def _importances(study: Study) -> Figure:
+    scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
+    with warnings.catch_warnings(action="ignore"):
+        # If all scores are equal, Optuna would give every parameter an equal share.
+        shares = get_param_importances(study) if len(scores) > 1 else {}
+    figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh([escape_mathtext(key) for key in shares][::-1], list(shares.values())[::-1])
+    title = "Importance among complete trials (PED-ANOVA)" if shares else "Too few different scores"
+    axes.set(xlabel="share", title=title)
+    return figure
+
+
+def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+    columns = min(len(plan.space), 3)
+    rows = math.ceil(len(plan.space) / columns)
+    figure = Figure((1 + 3.3 * columns, 3.3 * rows), layout="constrained")
+    for index, (key, parameter) in enumerate(plan.space.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        points = [(trial.params[key], trial) for trial in trials if key in trial.params]
+        if labels := list(parameter.labels):
+            points = [(labels.index(value), trial) for value, trial in points]
+            axes.set_xticks(range(len(labels)), [escape_mathtext(str(label)) for label in labels])
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        _scatter(axes, points)
+        if parameter.low is not None and parameter.high is not None:
+            axes.set_xscale("log" if parameter.log else "linear")
+            axes.tick_params("x", which="minor", labelbottom=False)
+            for bound in (parameter.low, parameter.high):
+                axes.axvline(bound, color="silver", linestyle=":")
+        axes.set(
+            xlabel=escape_mathtext(key),
+            ylabel=plan.objective.name if index % columns == 0 else "",
+        )
+    return figure
+
+
+def _scatter(axes: Axes, points: list[tuple[float, FrozenTrial]]) -> None:
+    for state, style in _STYLES.items():
+        if shown := [(x, trial.value) for x, trial in points if trial.state == state]:
+            axes.scatter(*zip(*shown, strict=True), **style)

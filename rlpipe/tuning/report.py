@@ -1,0 +1,183 @@
+"""Keeps `sweep.json`, `exp/best.yaml` and the console up to date while a study runs."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from optuna import Study
+from optuna.trial import FrozenTrial, TrialState
+
+from rlpipe.console.output import say
+from rlpipe.core.files import write_json, write_text
+from rlpipe.evaluation.interval import Estimate, estimate
+from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
+from rlpipe.tuning import space
+from rlpipe.tuning.confirmation import Confirmed
+from rlpipe.tuning.plan import Plan, Values
+
+_REFRESH_SECONDS = 1.0
+_STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+class Report:
+    def __init__(self, plan: Plan, study: Study, folder: StudyFolder) -> None:
+        self.confirmed: Confirmed | None = None
+        self._plan = plan
+        self._study = study
+        self._folder = folder
+        self._written: Any = None
+        self._written_at = -_REFRESH_SECONDS
+        self._written_best: int | None = None
+
+    def _trials(self) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False)
+
+    def values(self, trial: FrozenTrial) -> Values:
+        return space.values_of(self._plan.space, trial.params)
+
+    def ranking(self) -> list[FrozenTrial]:
+        """The complete trials, best first. Ties go to the one with fewer diverged seeds."""
+        complete = [trial for trial in self._trials() if trial.state == TrialState.COMPLETE]
+        sign = self._plan.objective.sign
+        return sorted(
+            complete, key=lambda t: (-sign * (t.value or 0), t.user_attrs.get("diverged", 0))
+        )
+
+    def _best(self) -> FrozenTrial | None:
+        if self.confirmed:
+            return self._trials()[self.confirmed.winner]
+        return next(iter(self.ranking()), None)
+
+    def on_finished(self, trial: FrozenTrial) -> None:
+        spec, best = self._plan.spec, self._best()
+        done = sum(other.state.is_finished() for other in self._trials())
+        state = _STATES[trial.state]
+        if trial.state == TrialState.PRUNED:
+            state += f" at {trial.last_step}/{spec.rungs}"
+        line = (
+            f"[{done:>{len(str(spec.trials))}}/{spec.trials}] trial {trial.number:<3} {state:<14}"
+        )
+        line += f"{_number(trial.value):>8}   best {_number(best.value if best else None):>8}   "
+        notes = [_assignments(self.values(trial)), trial.user_attrs.get("error")]
+        if diverged := trial.user_attrs.get("diverged"):
+            notes.append(f"{diverged} of {spec.seeds} seeds diverged")
+        say(line + "; ".join(filter(None, notes)))
+
+    def refresh(self) -> None:
+        """Writes the files if the study has changed, but not so often that it slows a large one."""
+        if time.monotonic() > self._written_at + _REFRESH_SECONDS:
+            self._written_at = time.monotonic()
+            if self._progress() != self._written:
+                self.write("running")
+
+    def _progress(self) -> list[TrialState]:
+        return [trial.state for trial in self._trials()]
+
+    def write(self, status: str) -> None:
+        plan, best = self._plan, self._best()
+        if best and best.number != self._written_best:
+            title = f"Trial {best.number} of the sweep {plan.name}."
+            write_text(self._folder.best, plan.variants.experiment_file(self.values(best), title))
+            self._written_best = best.number
+        confirmed = self.confirmed
+        content = {
+            "formatVersion": SWEEP_VERSION,
+            "status": status,
+            "objective": plan.objective.name,
+            "best": best
+            and {
+                "number": best.number,
+                "params": self.values(best),
+                "tuningScore": best.value,
+                **self._scored(confirmed and confirmed.best),
+                "clearlyBetter": self._gain().lower > 0 if confirmed else None,
+                "atEdge": self._edges(best),
+            },
+            "baseline": {
+                "params": plan.baseline(),
+                **self._scored(confirmed and confirmed.baseline),
+            },
+            "candidates": [
+                {"number": number, "score": score, "seeds": plan.spec.seed_set("choose")}
+                for number, score in (confirmed.choosing_scores if confirmed else {}).items()
+            ],
+            "trials": [self._entry(trial) for trial in self._trials()],
+        }
+        write_json(self._folder.report, content)
+        self._written = self._progress()
+
+    def _entry(self, trial: FrozenTrial) -> dict[str, Any]:
+        return {
+            "number": trial.number,
+            "state": _STATES.get(trial.state, "running"),
+            "params": self.values(trial),
+            "value": trial.value,
+            "seeds": self._plan.spec.seed_set("tune"),
+            "rungs": trial.last_step or 0,
+            **trial.user_attrs,
+        }
+
+    def _scored(self, scores: list[float] | None) -> dict[str, Any]:
+        mean, lower, upper = _estimate(scores) if scores else (None, None, None)
+        seeds = self._plan.spec.seed_set("score") if scores else []
+        return {
+            "confirmedScore": mean,
+            "lower": lower,
+            "upper": upper,
+            "seeds": seeds,
+            "scores": scores or [],
+        }
+
+    def _gain(self) -> Estimate:
+        """The winner's mean gain over the baseline, paired by seed, with its 95% interval."""
+        assert self.confirmed
+        pairs = zip(self.confirmed.best, self.confirmed.baseline, strict=True)
+        return _estimate([self._plan.objective.sign * (ours - theirs) for ours, theirs in pairs])
+
+    def _edges(self, best: FrozenTrial) -> dict[str, str]:
+        edges = {key: self._plan.space[key].edge(value) for key, value in self.values(best).items()}
+        return {key: edge for key, edge in edges.items() if edge}
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The label and text of each row of the sweep's closing summary."""
+        states = Counter(_STATES.get(trial.state, "running") for trial in self._trials())
+        rows = [
+            ("Trials", ", ".join(f"{count} {state}" for state, count in sorted(states.items())))
+        ]
+        if (best := self._best()) is None:
+            return rows
+        objective = self._plan.objective.name
+        rows.append(("Best", f"trial {best.number}: {_assignments(self.values(best))}"))
+        rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
+        if confirmed := self.confirmed:
+            fresh = f", on {len(confirmed.best)} fresh seeds"
+            gain = self._gain()
+            verdict = "Clearly better than" if gain.lower > 0 else "NOT clearly better than"
+            verdict = "WORSE than" if gain.upper < 0 else verdict
+            rows.append(("Confirmed", _interval(_estimate(confirmed.best)) + fresh))
+            rows.append(("Baseline", _interval(_estimate(confirmed.baseline)) + ", on the same"))
+            rows.append(("Verdict", f"{verdict} the baseline: it gains {_interval(gain)}"))
+        for key, edge in self._edges(best).items():
+            rows.append(("Edge", f"{key} is at the {edge} edge of its range. Try a wider one."))
+        return rows
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _estimate(scores: list[float]) -> Estimate:
+    return estimate(scores, 0.975)  # on each side, for a 95% interval
+
+
+def _interval(found: Estimate) -> str:
+    mean, lower, upper = map(_number, found)
+    return f"{mean} (95% interval {lower} to {upper})"
+
+
+def _assignments(values: Values) -> str:
+    shown = {
+        k: f"{v:.4g}" if isinstance(v, float) else str(v).replace(" ", "")
+        for k, v in values.items()
+    }
+    return " ".join(f"{key}={value}" for key, value in shown.items())

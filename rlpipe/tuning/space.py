@@ -1,0 +1,121 @@
+"""The parameters of a sweep, as Optuna distributions and as config values."""
+
+import json
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import model_validator
+
+from rlpipe.config.overrides import respell_key
+from rlpipe.core.fields import Number, Section
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+_EDGE = 0.05  # a value within this share of either end of a range is at its edge
+
+
+class Parameter(Section):
+    low: int | Number | None = None
+    high: int | Number | None = None
+    log: bool = False
+    step: int | Number | None = None
+    choices: list[Any] | None = None
+    when: dict[str, Any] = {}  # other parameters' choices, under which this one applies
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.choices is not None:
+            if (self.low, self.high, self.step, self.log) != (None, None, None, False):
+                raise ValueError("give either choices, or low and high")
+            if not self.choices or len(self.labels) < len(self.choices):
+                raise ValueError("choices must list each value once")
+        elif self.low is None or self.high is None:
+            raise ValueError("needs low and high, or choices")
+        elif self.low >= self.high:
+            raise ValueError("low must be below high")
+        elif self.log and self.low <= 0:
+            raise ValueError("a log scale must start above 0")
+        elif self.step is not None:
+            if self.log or self.step <= 0:
+                raise ValueError("step must be above 0, and does not go with a log scale")
+            steps = (self.high - self.low) / self.step
+            if not math.isclose(steps, round(steps)):
+                raise ValueError("step must divide the range from low to high")
+        return self
+
+    @property
+    def labels(self) -> dict[Any, Any]:
+        """The choices, keyed by the label that Optuna stores, which must be a scalar."""
+        return {
+            json.dumps(choice) if isinstance(choice, list | dict) else choice: choice
+            for choice in self.choices or ()
+        }
+
+    @property
+    def extremes(self) -> list[Any]:
+        """The values to validate: every choice, or both ends of the range."""
+        return self.choices or [self.low, self.high]
+
+    @property
+    def conditions(self) -> dict[str, list[Any]]:
+        return {
+            respell_key(key): value if isinstance(value, list) else [value]
+            for key, value in self.when.items()
+        }
+
+    def applies(self, values: dict[str, Any]) -> bool:
+        """Whether `when` is satisfied by `values`, those of the parameters listed earlier."""
+        conditions = self.conditions.items()
+        return all(other in values and values[other] in allowed for other, allowed in conditions)
+
+    def typed(self, kind: type) -> "Parameter":
+        """A copy whose bounds and step are of type `kind`, however the file spelt them."""
+        bounds = {name: getattr(self, name) for name in ("low", "high", "step")}
+        return self.model_copy(update={k: kind(v) for k, v in bounds.items() if v is not None})
+
+    def suggest(self, trial: "Trial", key: str) -> Any:
+        if self.low is None or self.high is None:
+            return self.labels[trial.suggest_categorical(key, list(self.labels))]
+        if isinstance(self.low, int):
+            step = int(self.step or 1)
+            return trial.suggest_int(key, self.low, int(self.high), step=step, log=self.log)
+        return trial.suggest_float(key, self.low, self.high, step=self.step, log=self.log)
+
+    def edge(self, value: Any) -> str | None:
+        """Which end of the range `value` is at, if either."""
+        if self.low is None or self.high is None:
+            return None
+        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
+        share = (at - low) / (high - low)
+        return "low" if share <= _EDGE else "high" if share >= 1 - _EDGE else None
+
+
+Space = dict[str, Parameter]
+
+
+def suggest(space: Space, trial: "Trial") -> dict[str, Any]:
+    """The trial's config values. Asked again, it gives the same ones."""
+    values: dict[str, Any] = {}
+    for key, parameter in space.items():
+        if parameter.applies(values):
+            values[key] = parameter.suggest(trial, key)
+    return values
+
+
+def corner(space: Space, end: int) -> dict[str, Any]:
+    """Config values with every parameter at its first extreme (`end` 0) or its last (-1)."""
+    values: dict[str, Any] = {}
+    for key, parameter in space.items():
+        if parameter.applies(values):
+            values[key] = parameter.extremes[end]
+    return values
+
+
+def values_of(space: Space, stored: dict[str, Any]) -> dict[str, Any]:
+    """Config values from the params that Optuna has stored."""
+    return {
+        key: parameter.labels[stored[key]] if parameter.choices else stored[key]
+        for key, parameter in space.items()
+        if key in stored
+    }

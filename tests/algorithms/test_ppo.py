@@ -1,0 +1,48 @@
+import math
+
+import numpy as np
+import pytest
+
+from rlpipe.algorithms.ppo import reference as ppo
+from rlpipe.algorithms.ppo.agent import advantages
+from rlpipe.algorithms.ppo.network import sample
+from support.training import Recorder, env, train
+
+
+def test_advantages_stay_within_an_environment_and_an_episode():
+    errors = np.array([1.0, 10, 2, 20, 4, 40])  # two environments, taking turns
+    decay = np.array([0.5, 0, 0.5, 0.5, 0.5, 0.5])
+    assert advantages(errors, decay, envs=2).tolist() == [3, 10, 4, 40, 4, 40]
+
+
+@pytest.mark.parametrize(
+    ("terminate_at", "expected"),
+    # With V(s) = s, the errors are 1.5, 2, and then 2.5 when cut off or 1 when terminated.
+    [("null", [2.15625, 3.625, 4.5, 1.5]), (3, [2.0625, 3.25, 3, 1.5])],
+)
+def test_value_targets_bootstrap_only_past_a_cut(monkeypatch, terminate_at, expected):
+    seen = []
+    monkeypatch.setattr(
+        ppo.Learner, "log_probs_and_values", lambda _, x, action: [0 * x[:, 0], x[:, 0]]
+    )
+    monkeypatch.setattr(ppo.Learner, "update", lambda _, batch: seen.append(batch) or {"loss": 0.0})
+    options = ("agent.discount=0.5", "agent.gae_lambda=0.5", "agent.epochs=1", "backend=torch")
+    sizes = ("env.num_envs=2", "agent.rollout_steps=8", "train.steps=8", "train.warmup_steps=0")
+    train("agent=ppo", *env("Counter", terminate_at=terminate_at), *options, *sizes)
+    assert sorted(seen[0].target) == sorted(expected * 2)
+
+
+def test_a_rollout_and_the_warm_up_are_whole_ticks():
+    heard = Recorder()
+    sizes = ("env.num_envs=4", "agent.rollout_steps=18", "agent.epochs=3")
+    result = train("agent=ppo", *sizes, callbacks=[heard])
+    assert [event.total_steps for event in heard.events("on_step") if event.did_train] == [32, 52]
+    assert result.summary.total_updates == 2 * 3 * (20 // 8)
+
+
+def test_samples_follow_the_distribution():
+    rng, logits = np.random.default_rng(0), np.float32([0, math.log(3), 9, 9, -99])
+    picks = sample(np.tile(logits, (4000, 1)), [2, 3], rng)
+    assert picks.mean(axis=0) == pytest.approx([0.75, 0.5], abs=0.03)
+    points = sample(np.float32([[3, math.log(2)]] * 4000), [], rng)
+    assert (points.mean(), points.std()) == pytest.approx((3, 2), abs=0.1)

@@ -1,0 +1,30 @@
+"""Every implementation of `Trainer`, for the suites that each trainer and policy must pass."""
+
+from contextlib import ExitStack, contextmanager
+
+from rlpipe.config.compose import Composer
+from rlpipe.runner.assembly.environments import training_env
+from rlpipe.runner.assembly.trainer import builtin_trainer
+from support import tabular
+from support.training import EVERY_AGENT, tiny
+
+TRAINERS = {
+    "lockstep": (builtin_trainer, ("env.num_envs=2", "exploration.end=0.5")),
+    "lockstep-torch": (builtin_trainer, (*EVERY_AGENT["ddpg"], "backend=torch")),
+    "population": (builtin_trainer, ("+extensions=[self_play]", "exploration.end=0.5")),
+    "tabular": (tabular.TableTrainer, ("env.id=Taxi-v4", "env.step_limit=7")),
+}
+
+
+def train(name, *overrides, callbacks=()):
+    make, own = TRAINERS[name]
+    return tabular.train(tiny(*own, *overrides), callbacks, make)
+
+
+@contextmanager
+def untrained(name):
+    """The trainer outside any run, with a function that makes more of its environments."""
+    make, own = TRAINERS[name]
+    config = Composer().settings(tiny(*own)).config
+    with ExitStack() as cleanup:
+        yield make(config, 0, training_env(config), cleanup), lambda: training_env(config)

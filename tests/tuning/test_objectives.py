@@ -1,0 +1,40 @@
+import pytest
+
+from rlpipe.evaluation.interval import estimate
+from rlpipe.tuning.jobs import Outcome
+from rlpipe.tuning.objectives import Objective
+
+RISING = Outcome("finished", False, [(10, 0.0), (20, 100.0), (40, 40.0)])
+STOPPED_EARLY = Outcome("finished", True, [(10, 0.0), (20, 100.0)])
+DIVERGED = Outcome("diverged", True, [(10, 100.0)])
+
+
+@pytest.mark.parametrize(
+    ("objective", "scores"),
+    [
+        (Objective("return"), [100, 100, -7]),
+        # (0*10 + 100*10 + 40*20) / 40, and (0*10 + 100*30) / 40.
+        (Objective("area"), [45, 75, -7]),
+        (Objective("steps_to_threshold", 100), [20, 20, 160]),
+        (Objective("steps_to_threshold", 101), [160, 160, 160]),
+    ],
+)
+def test_scores(objective, scores):
+    runs = (RISING, STOPPED_EARLY, DIVERGED)
+    assert [objective.score(run, horizon=40, budget=80, floor=-7) for run in runs] == scores
+
+
+def test_the_gate_replaces_the_best_evaluation():
+    gated = Outcome("finished", False, RISING.curve, gate_mean=80.0)
+    assert Objective("return").score(gated, 40, 40, 0) == 80
+
+
+def test_a_run_trains_on_only_while_its_score_can_change():
+    assert not Objective("area").is_score_final(RISING)
+    assert Objective("area").is_score_final(STOPPED_EARLY)
+    assert Objective("steps_to_threshold", 100).is_score_final(RISING)
+
+
+def test_an_estimate_is_at_least_students_interval():
+    # The mean is 2, its standard error 1/sqrt(3), and t(0.975, 2) is 4.3027.
+    assert estimate([1.0, 2.0, 3.0], 0.975) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)
