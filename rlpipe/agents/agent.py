@@ -54,7 +54,7 @@ class Agent(ABC):
         """Each environment's rate for the next tick. They are None without a schedule."""
         if self.schedule is None:
             return [None] * self.envs
-        return [self.schedule.at(step, episodes) for step in range(steps, steps + self.envs)]
+        return self.schedule.at_each(steps, self.envs, episodes)
 
     def act(self, observations: Array, steps: int, rates: Sequence[Any]) -> Array:
         """An action for each environment. They are random until the warm-up is over."""
@@ -102,7 +102,8 @@ class Agent(ABC):
         before = self.state_dict()
         try:
             with interrupt.abandonable():
-                self.learner.actor.act_batch(np.zeros((self.envs, self.features), np.float32), None)
+                for rng in (None, self.rng):
+                    self.learner.actor.act_batch(np.zeros((1, self.features), np.float32), rng)
                 self._update_on_any_data()
                 self.learner.sync_target()
         finally:

@@ -11,6 +11,7 @@ from rlpipe.envs.spaces import Actions
 
 Rates = Sequence[float]
 ALL = slice(None)
+_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)  # quicker for NumPy than numbers
 
 
 class Exploration:
@@ -73,8 +74,10 @@ class Gaussian(Exploration):
         self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
     ) -> Array:
         actions = actor.act_batch(features, rng)
-        noise = np.array(rates, np.float32)[:, None] * rng.standard_normal(actions.shape, "f")
-        clipped: Array = np.minimum(np.maximum(actions + self._accumulate(noise, envs), -1), 1)
+        noise = rng.standard_normal(actions.shape, np.float32)
+        scale = rates[0] if rates[0] == rates[-1] else np.array(rates, np.float32)[:, None]
+        noisy = actions + self._accumulate(scale * noise, envs)
+        clipped: Array = np.minimum(np.maximum(noisy, _LOW), _HIGH)
         return clipped
 
     def _accumulate(self, noise: Array, envs: slice) -> Array:

@@ -25,6 +25,12 @@ class Schedule:
     def final(self) -> float:
         return self.start if self.curve == "constant" else self.end
 
+    def at_each(self, steps: int, count: int, episodes: int) -> list[float]:
+        """The values for `count` steps in a row."""
+        if self.unit == "step" and steps < self.length and self.curve != "constant":
+            return [self.at(step, episodes) for step in range(steps, steps + count)]
+        return [self.at(steps, episodes)] * count
+
     def at(self, steps: int, episodes: int) -> float:
         position = steps if self.unit == "step" else episodes
         if position >= self.length or self.curve == "constant":

@@ -1,5 +1,6 @@
 """Maps an environment's spaces to the flat vectors and indices that agents work with."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -10,10 +11,12 @@ from rlpipe.core.errors import ConfigError, Diverged
 from rlpipe.core.protocols import Array, State
 
 Space: TypeAlias = spaces.Space[Any]
+_FEW = 32  # for fewer numbers than this, plain Python is quicker than calls into NumPy
 
 
 def _check_finite(values: Array, name: str) -> None:
-    if 0 in np.isfinite(values).tobytes():  # a third of the cost of .all() on small arrays
+    is_small = values.size < _FEW
+    if not (math.isfinite(sum(values.ravel().tolist())) if is_small else np.isfinite(values).all()):
         raise Diverged(f"non-finite {name}")
 
 
@@ -100,10 +103,9 @@ class BoxActions:
 
     def decode(self, actions: Array) -> list[Any]:
         _check_finite(actions, "action")  # or the environment would take the blame for a weight
+        scaled = self._centre + self._radius * actions.astype(np.float64)
         # PPO's actions can lie outside, and rounding can push any action there.
-        scaled = np.minimum(
-            np.maximum(self._centre + self._radius * actions, self._low), self._high
-        )
+        scaled = np.minimum(np.maximum(scaled, self._low), self._high)
         if self._whole:
             scaled = np.rint(scaled)
         decoded = scaled.astype(self._space.dtype).reshape(self._batch_shape)

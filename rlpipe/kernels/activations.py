@@ -7,12 +7,12 @@ import numpy as np
 
 from rlpipe.core.protocols import Array
 from rlpipe.kernels import lanes
-from rlpipe.kernels.compiler import inlined, subroutine
+from rlpipe.kernels.compiler import inlined
 from rlpipe.kernels.lanes import LANES
 from rlpipe.networks.spec import ACTIVATIONS
 
 RELU, TANH = ACTIVATIONS.index("relu"), ACTIVATIONS.index("tanh")
-_ONE, _HALF, _TWO = np.float32(1), np.float32(0.5), np.float32(2)
+_ZERO, _HALF, _ONE, _TWO = (np.float32(value) for value in (0, 0.5, 1, 2))
 _SATURATED = np.float32(9)  # beyond this, tanh rounds to 1 in float32
 
 
@@ -29,36 +29,37 @@ def _tanh(x: np.float32) -> np.float32:
     return _TWO * p * q / (p * p + q * q)
 
 
-@subroutine
+@inlined
 def activate(values: Array, rows: int, columns: int, activation: int) -> None:
     """Applies the activation to that corner of `values`, in place."""
-    for i in range(rows):
-        if activation == RELU:
+    if activation == RELU:
+        for i in range(rows):
             for j in range(0, columns, LANES):
-                lanes.store(values, i, j, lanes.relu(lanes.load(values, i, j)))
-        elif activation == TANH:
+                x = lanes.load(values, i, j)
+                lanes.store(values, i, j, lanes.where_positive(x, x))
+    elif activation == TANH:
+        for i in range(rows):
             for j in range(columns):
                 values[i, j] = _tanh(values[i, j])
-        else:
+    else:
+        for i in range(rows):
             for j in range(columns):
-                x = values[i, j]
-                t = _tanh(_HALF * x)
-                values[i, j] = x if x > 0 else _TWO * t / (_ONE - t)  # which is exp(x) - 1
+                t = _tanh(_HALF * min(values[i, j], _ZERO))
+                values[i, j] = max(values[i, j], _ZERO) + _TWO * t / (_ONE - t)  # exp(x) - 1
 
 
-@subroutine
+@inlined
 def scale_by_slope(deltas: Array, values: Array, rows: int, columns: int, activation: int) -> None:
     """Takes `deltas` back through the activation that gave `values`, in place."""
-    for i in range(rows):
-        if activation == RELU:
+    if activation == RELU:
+        for i in range(rows):
             for j in range(0, columns, LANES):
                 kept = lanes.where_positive(lanes.load(values, i, j), lanes.load(deltas, i, j))
                 lanes.store(deltas, i, j, kept)
-        elif activation == TANH:
-            for j in range(columns):
-                deltas[i, j] *= _ONE - values[i, j] * values[i, j]
-        else:
-            for j in range(columns):
-                deltas[i, j] *= _ONE if values[i, j] > 0 else values[i, j] + _ONE
+        return
+    for i in range(rows):
+        for j in range(columns):
+            y = values[i, j]
+            deltas[i, j] *= _ONE - y * y if activation == TANH else _ONE + min(y, _ZERO)
         for j in range(columns, columns + -columns % LANES):
             deltas[i, j] = 0  # the product left other numbers there, and padding must not learn

@@ -87,15 +87,14 @@ def add_scaled(builder: Any, total: Any, scale: Any, lanes: Any) -> Any:
 
 
 @_instruction(Lanes())
-def relu(builder: Any, lanes: Any) -> Any:
-    """`max(lanes, 0)` in each lane. NaN stays NaN."""
-    return builder.select(builder.fcmp_ordered("<", lanes, _ZERO), _ZERO, lanes)
-
-
-@_instruction(Lanes())
 def where_positive(builder: Any, condition: Any, lanes: Any) -> Any:
-    """`lanes` where `condition` is above 0, and 0 elsewhere."""
-    return builder.select(builder.fcmp_ordered(">", condition, _ZERO), lanes, _ZERO)
+    """`lanes` where `condition` is above 0, and 0 elsewhere. A NaN in `lanes` stays.
+
+    It multiplies, since LLVM would turn a selection into a masked store, which is far slower.
+    """
+    ones = ir.Constant(_VECTOR, [1.0] * LANES)
+    keep = builder.select(builder.fcmp_ordered(">", condition, _ZERO), ones, _ZERO)
+    return builder.fmul(lanes, keep)
 
 
 @_instruction(types.none)

@@ -1,4 +1,4 @@
-"""Uniform replay whose batches are gathered in one compiled call."""
+"""Uniform replay whose batches are drawn and gathered in one compiled call."""
 
 from typing import Any
 
@@ -6,13 +6,17 @@ import numpy as np
 
 from rlpipe.core.protocols import Array, Batch
 from rlpipe.kernels.compiler import Kernel
+from rlpipe.kernels.random import Source, source_of, uniform
 from rlpipe.replay.uniform import UniformReplay
 
+_DRAW = np.zeros(0, np.int64)  # in place of slots: draw them
 
-def _gather(batch: Batch, table: Array, positions: Array, scale: int) -> None:
-    features, actions = batch.observation.shape[1], batch.action.reshape(len(positions), -1)
-    for i in range(len(positions)):
-        row = table[int(positions[i] * scale)]
+
+def _gather(batch: Batch, table: Array, slots: Array, source: Source, stored: int) -> None:
+    size, features = batch.observation.shape
+    actions = batch.action.reshape(size, -1)
+    for i in range(size):
+        row = table[slots[i] if len(slots) else int(uniform(source) * stored)]
         batch.reward[i], batch.discount[i] = row[0], row[1]
         for j in range(features):
             batch.observation[i, j] = row[2 + j]
@@ -21,7 +25,7 @@ def _gather(batch: Batch, table: Array, positions: Array, scale: int) -> None:
             actions[i, j] = row[2 + 2 * features + j]
 
 
-_gather_indices, _gather_vectors = Kernel(_gather), Kernel(_gather)
+_gather_indices, _gather_vectors = Kernel(_gather), Kernel(_gather)  # for each kind of action
 
 
 class FusedReplay(UniformReplay):
@@ -29,19 +33,17 @@ class FusedReplay(UniformReplay):
 
     def __init__(self, *uniform: Any) -> None:
         super().__init__(*uniform)
-        self._sampled = self.at(np.zeros(0, np.intp))
+        self._sampled, self._source = self.at(_DRAW), source_of(self.rng)
         self._gather = _gather_vectors if self._sampled.action.ndim > 1 else _gather_indices
-        self._has_bytes = self._columns.observation.dtype != np.float32
+        self._is_all_floats = self._columns.observation.dtype == np.float32
         self._floats = self._table.view(np.float32).reshape(self.capacity, -1)
 
-    def sample(self, size: int) -> Batch:
-        return self.gather(self.rng.random(size), min(self.added, self.capacity))
-
-    def gather(self, positions: Array, scale: int) -> Batch:
-        """The transitions in the slots that `positions * scale` round down to."""
-        if self._has_bytes:
-            return self.at((positions * scale).astype(np.intp))
-        if len(self._sampled.reward) != len(positions):
-            self._sampled = self.at(np.zeros(len(positions), np.intp))
-        self._gather(self._sampled, self._floats, positions, scale)
+    def sample(self, size: int, slots: Array = _DRAW) -> Batch:
+        """The transitions in `slots`, or without those in `size` random ones."""
+        if not self._is_all_floats:
+            return self.at(slots) if len(slots) else super().sample(size)
+        if len(self._sampled.reward) != size:
+            self._sampled = self.at(np.zeros(size, np.intp))
+        stored = min(self.added, self.capacity)
+        self._gather(self._sampled, self._floats, slots, self._source, stored)
         return self._sampled

@@ -72,13 +72,13 @@ class PrioritizedReplay(FusedReplay):
         super().add_batch(columns)
         _enter(self._tree, start, self.added, self.capacity, self._highest)
 
-    def sample(self, size: int) -> Batch:
+    def sample(self, size: int) -> Batch:  # type: ignore[override]
         if len(self._slots) != size:
             self._slots, self.importance = np.zeros(size, np.int64), np.ones(size, np.float32)
         assert self.importance is not None
         beta = self._beta.at(self.added, 0)
         _draw(self._tree, self.rng.random(size), beta, self._slots, self.importance)
-        return self.gather(self._slots + 0.5, 1)
+        return super().sample(size, self._slots)
 
     def prioritize(self, errors: Array) -> None:
         highest = _prioritize(self._tree, self._slots, errors, self._epsilon, self._alpha)

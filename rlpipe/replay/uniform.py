@@ -50,7 +50,10 @@ class UniformReplay:
         observation, action, reward, next_observation, discount = columns
         start, count = self.added % self.capacity, len(reward)
         slots: Any = slice(start, start + count)
-        if start + count > self.capacity:
+        if count == 1:  # NumPy sets one element several times as fast as a slice
+            slots, action, reward, discount = start, action[0], reward[0], discount[0]
+            observation, next_observation = observation[0], next_observation[0]
+        elif start + count > self.capacity:
             slots = np.arange(start, start + count) % self.capacity
         own = self._columns
         own.observation[slots] = observation

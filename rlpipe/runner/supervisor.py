@@ -40,6 +40,7 @@ class Supervisor:
     interrupt: Interrupt
     stop_reason: str | None = None  # an early one, since a spent budget can be extended
     _has_begun: bool = field(default=False, init=False)
+    _free_until: float = field(default=0, init=False)  # the step before which nothing is due
     _has_ended: bool = field(default=False, init=False)
     _fault: Interrupted | Diverged | None = field(default=None, init=False)
 
@@ -97,6 +98,9 @@ class Supervisor:
             self.interrupt.set_time_limit(self.max_seconds)
         try:
             while not self._has_ended:
+                if progress.steps < self._free_until:  # nearly every call ends here
+                    self.interrupt.check()
+                    return True
                 if self.evaluation_cadence.is_due(progress):
                     self._evaluate()
                 elif self.stop_reason or self.budget.is_spent(
@@ -106,8 +110,7 @@ class Supervisor:
                 elif self.checkpoint_cadence.is_due(progress):
                     self.checkpoint()
                 else:
-                    self.interrupt.check()
-                    return True
+                    self._free_until = self.next_duty().steps or math.inf
         except (Interrupted, Diverged) as fault:  # raised later, and not through the trainer's code
             self._fault, self._has_ended = fault, True
         return False
@@ -146,6 +149,7 @@ class Supervisor:
 
     def _stop_for(self, reason: str | None) -> None:
         self.stop_reason = self.stop_reason or reason
+        self._free_until = 0  # this follows each episode too, which may have made something due
 
     def state_dict(self) -> State:
         return {

@@ -51,10 +51,14 @@ class Journal(Callback):
     def record(self, step: Step, number: int) -> None:
         """Adds the run's `number`th step to the window, whose means are the next `step/` point."""
         window = self._window
-        measured = {"reward": step.reward}
+        total = window["reward"]
+        total[0] += step.reward
+        total[1] += 1
         if step.exploration_rate is not None:
-            measured["exploration"] = step.exploration_rate
-        for metrics in (measured, *step.updates):
+            total = window["exploration"]
+            total[0] += step.exploration_rate
+            total[1] += 1
+        for metrics in step.updates:
             for name, value in metrics.items():
                 total = window[name]
                 total[0] += value

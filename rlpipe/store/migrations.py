@@ -62,6 +62,8 @@ def _join_environments(driver: State) -> None:
         exact = all(collector["exact"] for collector in collectors)
         driver[f"collector{member}"] = {"each": collectors, "exact": exact}
         agent["exploration"] = {"each": _take_numbered(agent, "exploration")}
+        if "continues" in (rollout := agent.get("replay", {})):  # PPO now sets rows to come ahead
+            rollout["continues"][rollout["added"] % len(rollout["continues"]) :] = True
         if n_steps := _take_numbered(agent, "n_step"):
             agent["n_step"] = {"waiting": [own["waiting"] for own in n_steps]}
         if scales := _take_numbered(agent, "reward_scale"):

@@ -14,6 +14,7 @@ from rlpipe.core.protocols import Array, Metrics
 from rlpipe.kernels import mlp
 from rlpipe.kernels.buffers import Network, Trained
 from rlpipe.kernels.compiler import Kernel, subroutine
+from rlpipe.kernels.random import Source, source_of, uniform
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -115,15 +116,31 @@ def _predict(network: Network, observations: Array) -> None:
     mlp.predict(network, observations)
 
 
+@Kernel
+def _draw_one_choice(actions: Array, network: Network, observations: Array, source: Source) -> None:
+    """`sample` for a Discrete space, where NumPy's calls would cost more than the network does."""
+    logits = mlp.predict(network, observations)
+    for i in range(len(actions)):
+        actions[i], highest = 0, -np.inf
+        for j in range(network.layers[-1, 1]):
+            noisy = logits[i, j] - math.log(-math.log(1 - uniform(source)))  # Gumbel noise
+            if noisy > highest:
+                actions[i], highest = j, noisy
+
+
 class Actor(FusedActor):
-    _outputs: Array = np.zeros(0)  # a view of the network's, kept since slicing takes time
+    _rng: np.random.Generator | None = None
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        network = self.network_for(observations)
-        if len(self._outputs) != network.samples:
-            self._outputs = network.values[-1, : network.samples, : self.spec.outputs]
-        _predict(network, observations)
-        return sample(self._outputs, self.head["choices"], rng)
+        network, choices = self.network_for(observations), self.head["choices"]
+        if rng is None or len(choices) != 1:
+            _predict(network, observations)
+            return sample(network.values[-1, : network.samples, : self.spec.outputs], choices, rng)
+        if rng is not self._rng:
+            self._rng, self._source = rng, source_of(rng)
+        actions = np.empty(network.samples, np.int64)
+        _draw_one_choice(actions, network, observations, self._source)
+        return actions
 
 
 class Learner(FusedLearner):

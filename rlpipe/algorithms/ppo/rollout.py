@@ -30,8 +30,8 @@ class Rollout(UniformReplay):
         self.continues = np.ones(self.capacity, bool)  # whether a row's episode went on
 
     def add_batch(self, columns: Sequence[Any]) -> None:
-        start = self.added % self.capacity
-        self.continues[start : start + self.envs] = True
+        if self.added % self.capacity == 0:
+            self.continues[:] = True
         super().add_batch(columns)
 
     def end_episode(self, env: int) -> None:
