@@ -17,11 +17,13 @@ def train(
     callbacks: Sequence[Callback] = (),
     *,
     config_dir: str | Path | None = None,
+    trust_code: bool = False,
 ) -> TrainResult:
     """Does what `rlpipe train` does with the same overrides.
 
     Raises `ConfigError` where the command would exit 2, and the fault itself where it would
-    exit 1. Otherwise the result's `exit_code` is the command's.
+    exit 1. Otherwise the result's `exit_code` is the command's. With `trust_code`, a baseline may
+    import its own wrappers and networks.
     """
     from rlpipe.config.compose import Composer
     from rlpipe.runner import invocation
@@ -31,7 +33,8 @@ def train(
             raise ConfigError(f"callbacks: {callback!r} is not an instance of rlpipe.Callback.")
     flags = ["--config-dir", str(config_dir)] if config_dir else []
     settings = Composer(config_dir).settings(overrides)
-    return invocation.train(settings, ["rlpipe", "train", *flags, *overrides], callbacks)
+    command = ["rlpipe", "train", *flags, *overrides]
+    return invocation.train(settings, command, callbacks, trust_code=trust_code)
 
 
 def load_policy(
@@ -42,7 +45,7 @@ def load_policy(
     It acts on the backend that trained it, unless `backend` names another. One with a user's
     own network or actor imports that, and so needs `trust_code`.
     """
-    policy = on_backend(require_policy(run, None, trust_code)[0], backend)
+    policy = on_backend(require_policy(run, None, trust_code).policy, backend)
     if isinstance(policy, NetworkPolicy):
         policy.actor  # noqa: B018  so that a refusal comes now, and not at the first action
     return LoadedPolicy(policy)

@@ -9,6 +9,7 @@ import yaml
 
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import ONCE_SHARED
+from rlpipe.config.schema import USER_MAPS, Env, Gate
 from rlpipe.config.stored_values import with_todays_keys
 from rlpipe.config.validate import KEYS
 from rlpipe.core.fields import added_keys
@@ -112,8 +113,8 @@ def test_every_newer_key_says_what_older_runs_had(monkeypatch):
         newer = {key for key in options.model_fields if f"agent.{key}" not in released}
         assert newer == set(added_keys(options))
     shared = {key for key in KEYS if not is_under(key, "agent", "extensions")}
-    newer = shared - released.keys() - {"env.kwargs", "eval.env.kwargs", "run.tags", "callbacks"}
-    assert newer == set()
+    newer = shared - released.keys() - set(USER_MAPS)
+    assert newer == {f"env.{k}" for k in added_keys(Env)} | {f"gate.{k}" for k in added_keys(Gate)}
     monkeypatch.setattr(ALGORITHMS["dqn"].model_fields["activation"], "default", "tanh")
     assert with_todays_keys(released)["agent.activation"] == "relu"
 

@@ -9,20 +9,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rlpipe.core.errors import CannotWrite, ConfigError, Diverged, Exit, Interrupted, WorkerFailed
+from rlpipe.core.errors import (
+    CannotWrite,
+    ConfigError,
+    Diverged,
+    EnvFault,
+    Exit,
+    Interrupted,
+    WorkerFailed,
+    exit_as_error,
+)
 from rlpipe.core.secrets import scrub_message
 
 
 def guarded(verb: Callable[..., int], *arguments: Any) -> int:
     """Calls `verb` and returns its exit code. An exception becomes a message and an exit code."""
     try:
-        with _printing_warnings():
+        with _printing_warnings(), exit_as_error():
             return int(verb(*arguments))
     except ConfigError as error:
         code, message = Exit.BAD_INPUT, f"rlpipe: {error}"
     except Diverged as error:
         code, message = Exit.DIVERGED, f"rlpipe: {error}"
-    except (CannotWrite, WorkerFailed) as error:
+    except (CannotWrite, EnvFault, WorkerFailed) as error:
         code, message = Exit.CRASHED, f"rlpipe: {error}"
     except Interrupted:
         code, message = Exit.INTERRUPTED, "rlpipe: interrupted"

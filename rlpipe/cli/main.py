@@ -14,6 +14,7 @@ from rlpipe.core.interrupts import catching_signals
 
 _VERBS = {
     "train": "Train, evaluate, stop early and gate.",
+    "check": "Try an environment with its wrappers and agent, and say what would go wrong.",
     "resume": "Continue a run from its stored config.",
     "eval": "Gate a stored policy again, and print the gate as JSON.",
     "sweep": "Run or continue an Optuna study.",
@@ -69,6 +70,7 @@ def _verb_parser(verb: str) -> _Parser:
     if verb != "list":
         examples = {
             "train": "+exp=cartpole_dqn seed=1. `--cfg job` shows every key",
+            "check": "env.id=shop:Shop-v0 agent=ppo, or any override for train",
             "sweep": "trials=100 workers=4, or any override for train",
             "resume": "train.steps=200000",
             "eval": "gate.min_return=450 +env.kwargs.g=12",
@@ -77,9 +79,10 @@ def _verb_parser(verb: str) -> _Parser:
         add("overrides", nargs="*", default=[], metavar="key=value", help=f"such as {example}")
     if verb in ("resume", "eval", "export"):
         add("--trust-code", action="store_true", help="import the modules that its config names")
-    if verb in ("train", "sweep", "list"):
+    if verb in ("train", "check", "sweep", "list"):
         add("--config-dir", "-cd", metavar="DIR", help="also use DIR/exp/*.yaml")
     if verb == "train":
+        add("--trust-code", action="store_true", help="import the modules that a baseline names")
         add("--multirun", "-m", action="store_true", help="run every combination, as in seed=1,2")
         add("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config, and stop")
         add("--package", "-p", metavar="KEY", help="with --cfg, print only this part")

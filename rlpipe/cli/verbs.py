@@ -24,14 +24,17 @@ def run_train(options: Namespace) -> int:
     if options.multirun:
         from rlpipe.cli.multirun import multirun
 
-        job = partial(_job, composer.config_dir, options.command)
+        job = partial(_job, composer.config_dir, options.command, options.trust_code)
         return multirun(composer, options.overrides, job, options.command)
     from rlpipe.runner.invocation import train
 
-    return train(composer.settings(options.overrides), options.command).exit_code
+    settings = composer.settings(options.overrides)
+    return train(settings, options.command, trust_code=options.trust_code).exit_code
 
 
-def _job(config_dir: Path | None, command: Sequence[str], overrides: Sequence[str]) -> int:
+def _job(
+    config_dir: Path | None, command: Sequence[str], trust_code: bool, overrides: Sequence[str]
+) -> int:
     """Trains one job of a multirun, perhaps in another process or on another machine."""
 
     def train_unless_signalled() -> int:
@@ -41,9 +44,17 @@ def _job(config_dir: Path | None, command: Sequence[str], overrides: Sequence[st
         with catching_signals() as interrupt:
             if interrupt.signalled:
                 return Exit.INTERRUPTED
-            return train(Composer(config_dir).job_settings(overrides), command).exit_code
+            settings = Composer(config_dir).job_settings(overrides)
+            return train(settings, command, trust_code=trust_code).exit_code
 
     return guarded(train_unless_signalled)
+
+
+def run_check(options: Namespace) -> int:
+    from rlpipe.config.compose import Composer
+    from rlpipe.runner.checking import check
+
+    return check(Composer(options.config_dir).settings(options.overrides))
 
 
 def run_resume(options: Namespace) -> int:
@@ -55,8 +66,11 @@ def run_resume(options: Namespace) -> int:
 def run_eval(options: Namespace) -> int:
     from rlpipe.runner.stored import gate_again
 
-    gate = gate_again(options.run, options.overrides, options.trust_code)
+    gate, notes = gate_again(options.run, options.overrides, options.trust_code)
+    assert gate
     print(json.dumps(gate.to_json(), indent=2))
+    for note in notes:
+        print(f"Note: {note.message}", file=sys.stderr)
     return gate.exit_code
 
 

@@ -98,7 +98,13 @@ def idle_keys(config: Config) -> Iterator[str]:
         (
             not config.gate.episodes,
             "gate.episodes is 0",
-            ("gate.min_return", "gate.confidence", "gate.baseline"),
+            (
+                "gate.min_return",
+                "gate.worst_return",
+                "gate.confidence",
+                "gate.baseline",
+                "gate.env",
+            ),
         ),
         (not config.gate.baseline, "gate.baseline is not set", ("gate.margin",)),
         (not config.publish.model_name, "publish.model_name is not set", ("publish.alias",)),

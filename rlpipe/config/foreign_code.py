@@ -14,8 +14,13 @@ def foreign_code(config: Config, training: bool = True) -> list[str]:
     specs: list[Any] = [config.env.wrappers, config.eval.env.wrappers, agent.network, agent.plug_in]
     specs += [config.exploration.plug_in] if explores else []
     specs += [config.callbacks, config.replay.plug_in] if training else []
-    names = [name for name in _targets(specs) if not _GYMNASIUM_WRAPPER.fullmatch(name)]
+    names = foreign_targets(specs)
     return [config.env.id, *names] if ":" in config.env.id else names
+
+
+def foreign_targets(node: Any) -> list[str]:
+    """Each `_target_` in a part of a config, except for Gymnasium's wrappers."""
+    return [name for name in _targets(node) if not _GYMNASIUM_WRAPPER.fullmatch(name)]
 
 
 def _targets(node: Any) -> list[str]:

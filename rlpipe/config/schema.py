@@ -12,6 +12,7 @@ from rlpipe.algorithms.options import AgentOptions
 from rlpipe.config.agent_keys import agent_options
 from rlpipe.config.extension_schema import Extensions
 from rlpipe.core.fields import (
+    Added,
     AnyCase,
     Count,
     Fraction,
@@ -31,7 +32,8 @@ from rlpipe.core.progress import Budget
 DEFAULT_EPISODES = 1000
 MAX_ENVS = 1024
 GROUPS = ("agent", "replay", "exploration")  # the sections that are chosen by name
-USER_MAPS = ("env.kwargs", "eval.env.kwargs", "run.tags", "callbacks")  # with any keys
+# The sections that take any keys.
+USER_MAPS = ("env.kwargs", "eval.env.kwargs", "gate.env.kwargs", "run.tags", "callbacks")
 TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "run.dir",
     "run.name",
@@ -59,6 +61,7 @@ class Env(Section):
     wrappers: list[Target] = []
     num_envs: Annotated[PositiveCount, Field(le=MAX_ENVS)] = 1
     subprocess: bool = False
+    single_instance: Annotated[bool, Added(before=False)] = False
     worker_timeout: Annotated[Positive, Field(le=1e6)] = 60.0
     step_limit: Count | None = None
     normalize_observations: bool = False
@@ -71,6 +74,8 @@ class Env(Section):
             raise ValueError("env.reward_clip is [min,max], and min must be below max")
         if self.subprocess and self.num_envs > MAX_PROCESSES:
             raise ValueError(f"env.num_envs is at most {MAX_PROCESSES} with env.subprocess")
+        if self.single_instance and (self.subprocess or self.num_envs > 1):
+            raise ValueError("env.single_instance needs env.num_envs=1 and env.subprocess=false")
         if "max_episode_steps" in self.kwargs:
             raise ValueError("env.kwargs.max_episode_steps: use env.step_limit instead")
         return self
@@ -159,17 +164,25 @@ class EarlyStop(Section):
         return self.monitor == "eval" and (self.reward_threshold, self.patience) != (None, None)
 
 
+class GateEnv(Section):
+    kwargs: dict[str, Any] = {}
+
+
 class Gate(Section):
     min_return: Number | None = None
+    worst_return: Annotated[Number | None, Added(before=None)] = None
     episodes: Count = 100
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     baseline: Annotated[str, Field(min_length=1)] | None = None
     margin: NonNegative = 0.0
+    env: GateEnv = Field(default_factory=GateEnv)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.episodes == 1:
             raise ValueError("gate.episodes must be at least 2 for an interval, or 0 for no gate")
+        if "max_episode_steps" in self.env.kwargs:
+            raise ValueError("gate.env.kwargs.max_episode_steps: use eval.env.step_limit instead")
         return self
 
 

@@ -1,6 +1,8 @@
 """A run's outcome in words, for the console and for MLflow."""
 
-from rlpipe.core.result import Baseline, Gate, TrainResult
+from collections.abc import Sequence
+
+from rlpipe.core.result import Baseline, Gate, Note, TrainResult, verdict_of
 
 STOP_REASONS = {
     "budget": "the budget is spent",
@@ -35,36 +37,75 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         "Training": f"{summary.total_steps:,} steps and {summary.total_episodes:,} episodes "
         f"in {summary.total_time:.1f} s",
         "Policy": result.policy_step is not None and f"from step {result.policy_step:,}",
-        "Gate": result.gate and _verdict(result.gate),
+        "Gate": result.gate and _verdict(result.gate, result.notes),
         "Baseline": result.gate and result.gate.baseline and _baseline(result.gate.baseline),
+        **note_rows(result.notes),
         "Weights": result.weights_loaded is not None and _weights(result),
         "Resumed": not result.exact and "inexactly, so not to the weights of an unbroken run",
     }
     return {label: text for label, text in rows.items() if isinstance(text, str)}
 
 
-def _verdict(gate: Gate) -> str:
-    verdict = "no threshold"
-    thresholds = [] if gate.min_return is None else [f"{gate.min_return:g}"]
-    if gate.baseline and gate.baseline.found:
-        thresholds.append("the baseline")
-    if thresholds:
-        verdict = f"{gate.verdict.upper()} against {' and '.join(thresholds)}"
-    return (
-        f"{verdict}. Mean return {gate.mean:.1f}, {gate.confidence * 100:g}% bounds "
-        f"{gate.lower:.1f} to {gate.upper:.1f}, over {gate.episodes} held-out episodes"
-        f"{cut_off_note(gate.cut_off, gate.episodes)}"
+def note_rows(notes: Sequence[Note]) -> dict[str, str]:
+    numbers = [""] if len(notes) == 1 else [f" {n}" for n in range(1, len(notes) + 1)]
+    return {f"Note{number}": note.message for number, note in zip(numbers, notes, strict=True)}
+
+
+def _verdict(gate: Gate, notes: Sequence[Note]) -> str:
+    mean, lower, upper = _figures([gate.mean, gate.lower, gate.upper], gate.min_return)
+    codes = {note.code for note in notes}
+    episodes = f"{gate.episodes} {'' if 'not_held_out' in codes else 'held-out '}episodes"
+    if "one_episode" in codes:
+        episodes = f"one episode, played {gate.episodes} times"
+    is_limited = gate.step_limit or gate.distinct_episodes is None
+    text = (
+        f"{_tests(gate)}. Mean return {mean}, {gate.confidence * 100:g}% bounds {lower} to "
+        f"{upper}, over {episodes}{cut_off_note(gate.cut_off if is_limited else 0, gate.episodes)}"
     )
+    if gate.episodes_needed:
+        return f"{text}. About gate.episodes={gate.episodes_needed} would settle it"
+    if gate.verdict == "inconclusive" and gate.distinct_episodes:
+        return f"{text}. It is too close for more episodes to settle"
+    return text
+
+
+def _tests(gate: Gate) -> str:
+    """The verdict, with the tests that gave it, and then any that went better."""
+    tests = {}
+    if gate.min_return is not None:
+        tests[f"{gate.min_return:.12g}"] = verdict_of(gate.lower, gate.upper, gate.min_return)
+    if gate.baseline and gate.baseline.found:
+        tests["the baseline"] = gate.baseline.verdict
+    if not tests:
+        return "no threshold"
+    deciding = " and ".join(name for name, verdict in tests.items() if verdict == gate.verdict)
+    others = (f" ({own} against {name})" for name, own in tests.items() if own != gate.verdict)
+    return f"{gate.verdict.upper()} against {deciding}{''.join(others)}"
 
 
 def _baseline(baseline: Baseline) -> str:
     if baseline.found is None:
         return f"none: {baseline.name} does not exist yet"
+    gains = [baseline.difference or 0.0, baseline.lower or 0.0, baseline.upper or 0.0]
+    difference, lower, upper = _figures(gains, -baseline.margin, sign="+")
     return (
         f"{baseline.verdict} with a margin of {baseline.margin:g}. {baseline.found} has "
-        f"{baseline.mean:.1f}; the difference is {baseline.difference:+.1f}, "
-        f"bounds {baseline.lower:+.1f} to {baseline.upper:+.1f}"
+        f"{_figures([baseline.mean or 0.0], None)[0]}; the difference is {difference}, "
+        f"bounds {lower} to {upper}"
     )
+
+
+def _figures(values: Sequence[float], threshold: float | None, sign: str = "") -> list[str]:
+    """The values with enough decimals to tell them from each other, from 0, and from the bar."""
+    distinct = {*values, 0.0, *([] if threshold is None else [threshold])}
+    bar = threshold or 0.0
+    for decimals in range(1 if max(map(abs, values)) >= 10 else 2, 12):
+        sides = all((round(v, decimals) > bar) == (v > bar) for v in values)
+        if sides and len({round(v, decimals) for v in distinct}) == len(
+            {round(v, 11) for v in distinct}
+        ):
+            break
+    return [f"{value:{sign}.{decimals}f}" for value in values]
 
 
 def _weights(result: TrainResult) -> str:

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 class TrainingLog(Callback):
     """A progress bar on a terminal, and plain lines anywhere else."""
 
-    def __init__(self, title: str, progress: Progress, budget: Budget, log_frequency: int) -> None:
+    def __init__(
+        self, title: str, progress: Progress, budget: Budget, log_frequency: int, is_limited: bool
+    ) -> None:
+        """`is_limited`: evaluation has a step limit that is not the environment's own."""
+        self._is_limited = is_limited
         self._title = title
         self._progress = progress
         self._budget = budget
@@ -48,9 +52,10 @@ class TrainingLog(Callback):
             )
 
     def on_evaluation(self, event: EvaluationEvent) -> None:
+        cut_off = cut_off_note(event.cut_off, len(event.returns)) if self._is_limited else ""
         say(
             f"step {event.total_steps:>9,}  evaluation {event.mean_return:.1f} "
-            f"(best {event.best_return:.1f}){cut_off_note(event.cut_off, len(event.returns))}"
+            f"(best {event.best_return:.1f}){cut_off}"
         )
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
 """The ways in which a run ends early, and their exit codes."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -36,12 +37,32 @@ class WorkerFailed(RuntimeError):
     """A child process crashed, exited or hung. The message has its traceback."""
 
 
+class EnvFault(ValueError):
+    """An environment returned what its own spaces rule out. The arguments are what, and advice."""
+
+    def at(self, step: int, where: str = "an episode") -> "EnvFault":
+        what, *advice = self.args
+        return EnvFault(f"{what}, at step {step} of {where}", *advice)
+
+    def __str__(self) -> str:
+        return ". ".join(self.args) + "."
+
+
 class Diverged(ValueError):
     """A number is NaN or infinite."""
 
 
 class Interrupted(Exception):
     """The run must save and exit. The argument is the stop reason."""
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Turns `sys.exit` in a user's code into an error, since its code 0 would read as a pass."""
+    try:
+        yield
+    except SystemExit as stop:
+        raise RuntimeError(f"the run's code called sys.exit({stop.code!r})") from stop
 
 
 def install_extra(name: str) -> str:

@@ -80,6 +80,10 @@ def catching_signals() -> Iterator[Interrupt]:
                 signal.signal(number, handler)
 
 
+def leave_to_parent(number: int, frame: FrameType | None) -> None:
+    """A worker's handler. A signal to the whole job is for its parent, which has to save."""
+
+
 @contextmanager
 def blocking_signals() -> Iterator[None]:
     """Blocks `SIGNALS`, so that a child started meanwhile inherits the mask."""
@@ -88,3 +92,28 @@ def blocking_signals() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _block_for_fork() -> None:
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+
+
+def _unblock_after_fork() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _use_plain_handlers() -> None:
+    for number in SIGNALS:
+        handler = signal.getsignal(number)
+        if isinstance(handler, Interrupt) or handler is leave_to_parent:
+            is_ctrl_c = number == signal.SIGINT
+            signal.signal(number, signal.default_int_handler if is_ctrl_c else signal.SIG_DFL)
+    _unblock_after_fork()
+
+
+# A helper process that an environment forks must end on SIGTERM, as in plain Python. Signals wait
+# while its handlers are changed, since one that came sooner would be lost.
+_forking = threading.local()
+os.register_at_fork(
+    before=_block_for_fork, after_in_parent=_unblock_after_fork, after_in_child=_use_plain_handlers
+)

@@ -10,6 +10,7 @@ from rlpipe.core.events import EpisodeEvent
 from rlpipe.core.protocols import State
 
 RECENT_EPISODES = 100
+MOST_FINGERPRINTS = 20_000  # of episodes, so that checkpoints stay small
 
 
 class Progress:
@@ -23,6 +24,7 @@ class Progress:
         self.loss_sum = self.episode_loss_sum = 0.0
         self.returns: list[float] = []
         self.lengths: list[int] = []
+        self.starts: set[int] = set()  # the fingerprints of the episodes' first observations
         self.start_clock()
 
     def start_clock(self) -> None:
@@ -39,7 +41,11 @@ class Progress:
         self.loss_sum += loss_sum
         self.episode_loss_sum += loss_sum
 
-    def end_episode(self, total_reward: float, steps: int, terminated: bool) -> EpisodeEvent:
+    def end_episode(
+        self, total_reward: float, steps: int, terminated: bool, start: int | None = None
+    ) -> EpisodeEvent:
+        if start is not None and len(self.starts) < MOST_FINGERPRINTS:
+            self.starts.add(start)
         self.returns.append(total_reward)
         self.lengths.append(steps)
         loss = self.episode_loss_sum / self.episode_updates if self.episode_updates else None
@@ -62,12 +68,14 @@ class Progress:
     def state_dict(self) -> State:
         counters = {name: getattr(self, name) for name in self._COUNTERS}
         episodes = {"returns": np.array(self.returns), "lengths": np.array(self.lengths, np.int64)}
-        return {**counters, **episodes, "elapsed": self.elapsed}
+        starts = np.array(sorted(self.starts), np.uint32)
+        return {**counters, **episodes, "starts": starts, "elapsed": self.elapsed}
 
     def load_state_dict(self, state: State) -> None:
         for name in self._COUNTERS:
             setattr(self, name, state[name])
         self.returns, self.lengths = state["returns"].tolist(), state["lengths"].tolist()
+        self.starts = set(state["starts"].tolist())
         self._started = time.monotonic() - state["elapsed"]
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from dataclasses import fields as fields_of
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rlpipe.core.errors import Exit
 from rlpipe.core.text import camel_case, snake_case
@@ -11,6 +12,22 @@ from rlpipe.core.text import camel_case, snake_case
 RESULT_VERSION = 1
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
 Verdict: TypeAlias = Literal["passed", "failed", "inconclusive", "none"]
+
+
+def verdict_of(lower: float, upper: float, threshold: float | None) -> Verdict:
+    """What bounds on a mean say about a threshold."""
+    if threshold is None:
+        return "none"
+    if lower >= threshold:
+        return "passed"
+    return "failed" if upper < threshold else "inconclusive"
+
+
+class Note(NamedTuple):
+    """Something that a reviewer must know before believing the verdict."""
+
+    code: str
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +61,15 @@ class Gate:
     lower: float
     upper: float
     episodes: int
-    cut_off: int  # how many episodes the step limit ended
+    cut_off: int  # how many episodes were truncated
     min_return: float | None
     confidence: float
     baseline: Baseline | None = None
+    distinct_episodes: int | None = None  # None in a verdict from rlpipe 0.1.0
+    episodes_needed: int | None = None  # about how many would settle an inconclusive verdict
+    step_limit: int | None = None  # rlpipe's or the user's, if it ended an episode
+    worst_return: float | None = None  # `gate.worst_return`
+    env_checksum: str | None = None  # of `gate.env.kwargs`, to notice when they change
 
     @property
     def exit_code(self) -> int:
@@ -55,8 +77,9 @@ class Gate:
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        if self.baseline is None:
-            del fields["baseline"]
+        for optional in (own.name for own in fields_of(self) if own.default is None):
+            if fields[optional] is None:
+                del fields[optional]
         return _rename(fields, camel_case)
 
 
@@ -85,6 +108,7 @@ class TrainResult:
     stop_reason: str
     error: str | None = None
     gate: Gate | None = None
+    notes: list[Note] = field(default_factory=list)
     summary: Summary
     weights_sha256: str
     policy_sha256: str | None
@@ -122,6 +146,7 @@ class TrainResult:
             **vars(self),
             "summary": vars(self.summary),
             "gate": self.gate and self.gate.to_json(),
+            "notes": [note._asdict() for note in self.notes],
             "published": self.published and vars(self.published),
         }
         fields |= fields.pop("extensions")
@@ -138,6 +163,7 @@ class TrainResult:
         if gate := fields.get("gate"):
             baseline = Baseline(**gate["baseline"]) if "baseline" in gate else None
             fields["gate"] = Gate(**{**gate, "baseline": baseline})
+        fields["notes"] = [Note(**note) for note in fields.get("notes", ())]
         if "published" in fields:
             fields["published"] = Published(**fields["published"])
         others = {key: fields.pop(key) for key in list(fields) if key not in cls.__annotations__}

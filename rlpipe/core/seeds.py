@@ -20,6 +20,7 @@ class EpisodeSeeds:
     """
 
     def __init__(self, seed: int, stream: str, env: int = 0, envs: int = 1) -> None:
+        self.stream = stream
         self._env, self._envs = env, envs
         self._residue = _EPISODE_STREAMS.index(stream)
         offset, stride = generator(seed, stream).integers(_EPISODES_PER_STREAM, size=2)

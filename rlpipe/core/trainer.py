@@ -28,6 +28,7 @@ class Step(NamedTuple):
     episode_return: float | None  # None unless this step ended the episode
     updates: Sequence[Metrics] = ()  # what each update measured. Each has a `loss`
     exploration_rate: float | None = None
+    start: int | None = None  # the `fingerprint` of its episode's first observation
 
 
 class Run(Protocol):

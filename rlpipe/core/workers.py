@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rlpipe.core.errors import ConfigError, Diverged, WorkerFailed
-from rlpipe.core.interrupts import SIGNALS
+from rlpipe.core.errors import ConfigError, Diverged, EnvFault, WorkerFailed
+from rlpipe.core.interrupts import SIGNALS, blocking_signals, leave_to_parent
 
 _DUMP_STACK = signal.SIGUSR2
 _CLOSE_SECONDS = 10.0
@@ -42,9 +42,10 @@ class Worker:
         self._stack = tempfile.TemporaryFile()  # noqa: SIM115
         self._status: int | None = None
         sys.stdout.flush()
-        parent, self._pid = os.getpid(), os.fork()
-        if not self._pid:
-            _serve(make, theirs, parent, self._stack.fileno())
+        with blocking_signals():  # until the child has its handlers
+            parent, self._pid = os.getpid(), os.fork()
+            if not self._pid:
+                _serve(make, theirs, parent, self._stack.fileno())
         theirs.close()
         self._replies = select.poll()
         self._replies.register(self._pipe, select.POLLIN)
@@ -68,7 +69,7 @@ class Worker:
         if error is WorkerFailed:
             raise WorkerFailed(f"{self._name} crashed.\n{value}")
         if error:
-            raise error(value)
+            raise error(*value)
         return value
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -106,18 +107,19 @@ class Worker:
 def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -> NoReturn:
     served = None
     try:
-        np.random.seed()  # or environments that use the global generator would all draw alike
+        np.random.seed()  # or what draws before a seeded reset would be alike in all workers
         signal.set_wakeup_fd(-1)
-        for number in SIGNALS:  # a signal to the whole job is for the parent, which has to save
-            signal.signal(number, lambda *_: None)
+        for number in SIGNALS:
+            signal.signal(number, leave_to_parent)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         faulthandler.register(_DUMP_STACK, stack, all_threads=False)
         threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
         served = make()
         pipe.send((None, None))
         for method, arguments in iter(pipe.recv, ("close", ())):
             pipe.send((None, getattr(served, method)(*arguments)))
-    except (ConfigError, Diverged) as error:
-        pipe.send((type(error), str(error)))
+    except (ConfigError, Diverged, EnvFault) as error:
+        pipe.send((type(error), tuple(map(str, error.args))))
     except BaseException:
         pipe.send((WorkerFailed, traceback.format_exc().rstrip()))
     finally:

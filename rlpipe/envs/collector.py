@@ -11,6 +11,8 @@ import numpy as np
 from rlpipe.core.errors import Diverged
 from rlpipe.core.protocols import Array, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
+from rlpipe.envs.beneath import BENEATH, as_reward
+from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.remote import RemoteEnv
 from rlpipe.envs.spaces import Observations, actions_for
@@ -25,6 +27,7 @@ class Episode:
     number: int  # among its environment's episodes, from 0
     actions: list[Any] = field(default_factory=list)
     total_reward: float = 0.0
+    start: int | None = None  # the fingerprint of its first observation
 
 
 class Collector:
@@ -48,7 +51,8 @@ class Collector:
         for index in indices:
             episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
             observation, _ = self._envs[index].reset(seed=self._seeds[index][episode.number])
-            self.observations[index] = self._encoder.encode([observation])
+            self.observations[index] = self._encoder.encode_for_replay([observation])
+            episode.start = fingerprint(observation)
 
     def step(self, actions: Array) -> Transitions:
         """Takes one step in each environment. Those that end wait for `begin_episodes`."""
@@ -58,17 +62,19 @@ class Collector:
         seen, rewards, terminated, truncated, infos = [], [], [], [], []
         for index, action in enumerate(actions.tolist()):
             observation, raw, has_ended, is_cut, info = self._envs[index].step(decoded[index])
-            if not math.isfinite(reward := float(raw)):
+            reward = raw if type(raw) is float else as_reward(raw)
+            if not math.isfinite(reward):
                 raise Diverged("non-finite reward")
             episode = self.episodes[index]
             episode.actions.append(action)
-            episode.total_reward += reward
+            # A return is never on the scale of a wrapper that keeps moving it.
+            episode.total_reward += info.pop(BENEATH)[0] if info and BENEATH in info else reward
             seen.append(observation)
             rewards.append(reward)
             terminated.append(bool(has_ended))
             truncated.append(bool(is_cut))
             infos.append(info)
-        before, after = self.observations, self._encoder.encode(seen)
+        before, after = self.observations, self._encoder.encode_for_replay(seen)
         self.observations = after
         return Transitions(before, actions, decoded, rewards, after, terminated, truncated, infos)
 

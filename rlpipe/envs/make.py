@@ -1,22 +1,34 @@
 """Makes a Gymnasium environment, and explains why when it cannot."""
 
+import difflib
 import importlib
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import ClipAction
 
-from rlpipe.core.errors import ConfigError, install_extra, suggest
+from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.envs import arcades
+from rlpipe.envs.beneath import layers
 
 Env: TypeAlias = gym.Env[Any, Any]
-FALLBACK_STEP_LIMIT = 500
+FALLBACK_STEP_LIMIT = 500  # for an environment that has no limit, and does not end itself
+SEARCH_STEPS = 100_000  # how far an episode is played to see whether it ends
 _EXTRAS = ("box2d", "mujoco")
 
 
 def own_step_limit(env_id: str) -> int | None:
     """The step limit that the id is registered with. It also explains an id that is unknown."""
+    spec = find_spec(env_id)
+    return spec.max_episode_steps or spec.kwargs.get("max_num_frames_per_episode")  # Atari's
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """The id is a registered name, `module:name`, or `module:Class` without registration."""
     module, _, name = env_id.rpartition(":")
     if module:
         try:
@@ -34,35 +46,58 @@ def own_step_limit(env_id: str) -> int | None:
             raise ConfigError(
                 f"env.id: {name} needs the {extra} extra. {install_extra(extra)}"
             ) from error
-    if name not in gym.registry:
-        family = name.rpartition("-v")[0] or name
-        versions = [known for known in gym.registry if known.rpartition("-v")[0] == family]
-        hint = f"Did you mean {versions[-1]}?" if versions else suggest(name, gym.registry)
-        if not (versions or module):
-            hint += f" For one of your own, write MODULE:{name}."
-        raise ConfigError(f"env.id: no environment is called {name}. {hint}")
-    spec = gym.registry[name]
-    return spec.max_episode_steps or spec.kwargs.get("max_num_frames_per_episode")  # Atari's
+    if name in gym.registry:
+        return gym.registry[name]
+    if module and callable(getattr(sys.modules[module], name, None)):
+        return EnvSpec(name, entry_point=env_id)
+    raise ConfigError(f"env.id: no environment is called {name}. {_hint(module, name)}")
+
+
+def _hint(module: str, name: str) -> str:
+    family = name.rpartition("-v")[0] or name
+    if versions := [known for known in gym.registry if known.rpartition("-v")[0] == family]:
+        return f"Did you mean {versions[-1]}?"
+    defined = vars(sys.modules[module]).items() if module else ()
+    classes = [key for key, own in defined if isinstance(own, type) and issubclass(own, gym.Env)]
+    near = difflib.get_close_matches(name, [*gym.registry, *classes], n=1)
+    own = f"{module} neither registers nor defines it."
+    if not module:
+        own = f"For one of your own, write MODULE:{name}."
+    return f"Did you mean {near[0]}? {own}" if near else own
 
 
 def make_env(
     env_id: str, kwargs: dict[str, Any], wrappers: Sequence[Callable[[Env], Env]], step_limit: int
-) -> Env:
-    """The environment inside its wrappers, cut off after `step_limit` steps, or never for 0."""
+) -> tuple[Env, Env]:
+    """The environment in its wrappers, and without them. A `step_limit` of 0 is none."""
+    env = bare = _make_bare(env_id, kwargs, step_limit)
+    for wrap in wrappers:
+        env = wrap(env)
+        if not isinstance(env, gym.Env):
+            raise ConfigError(f"env.wrappers: one returned {env!r:.80}, and not an environment.")
+        for layer in layers(env):
+            # It declares that any action will do, but agents need the bounds to scale theirs.
+            if isinstance(layer, ClipAction) and env.action_space == layer.action_space:
+                env.action_space = layer.env.action_space
+    return env, bare
+
+
+def _make_bare(env_id: str, kwargs: dict[str, Any], step_limit: int) -> Env:
+    spec = find_spec(env_id)
+    own: dict[str, Any] = {"disable_env_checker": True}  # the probe says the same more plainly
+    name = env_id if spec.id in gym.registry else spec
     try:
-        env = gym.make(env_id, max_episode_steps=step_limit or -1, **kwargs)
+        env = gym.make(name, max_episode_steps=step_limit or -1, **own | kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
-        entry_point = str(gym.spec(env_id.rpartition(":")[2]).entry_point)
+        entry_point = str(spec.entry_point)
         extra = next((e for e in _EXTRAS if entry_point.startswith(f"gymnasium.envs.{e}")), None)
         cause = f"it needs the {extra} extra. {install_extra(extra)}" if extra else error
         raise ConfigError(f"env.id: {env_id} cannot be loaded: {cause}") from error
     except (TypeError, ValueError, KeyError, AssertionError) as error:
-        if not kwargs:
+        cause = str(error).partition(" was raised from")[0].partition(" See https:")[0]
+        if "gymnasium.Env" in cause:
+            raise ConfigError(f"env.id: {env_id} is no Gymnasium environment. {cause}") from error
+        if not (kwargs or "required positional argument" in cause):
             raise
-        cause = str(error).partition(" was raised from")[0]
         raise ConfigError(f"env.kwargs: {env_id} refuses them: {cause}") from error
-    if "MinAtar/" in env_id:
-        env = arcades.ForgetLastAction(env)
-    for wrap in wrappers:
-        env = wrap(env)
-    return env
+    return arcades.ForgetLastAction(env) if "MinAtar/" in env_id else env

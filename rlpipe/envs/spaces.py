@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
-from rlpipe.core.errors import ConfigError, Diverged
+from rlpipe.core.errors import ConfigError, Diverged, EnvFault
 from rlpipe.core.protocols import Array, State
 
 Space: TypeAlias = spaces.Space[Any]
+_ONE_HOT = (spaces.Discrete, spaces.MultiDiscrete)
+_SUPPORTED = (*_ONE_HOT, spaces.Box, spaces.MultiBinary)
+_HUGE = 1e12  # a bound that stands for infinity
 _FEW = 32  # for fewer numbers than this, plain Python is quicker than calls into NumPy
 
 
@@ -30,20 +35,65 @@ class Observations:
         self._is_box = isinstance(space, spaces.Box)
         is_bytes = self._is_box and space.dtype in (np.uint8, np.bool_)
         self.stored_as: type = np.uint8 if is_bytes else np.float32
+        self._may_lose_values = is_bytes
+        self._discrete_parts = [
+            (path, part) for path, part in _leaves(space) if isinstance(part, _ONE_HOT)
+        ]
 
     def encode(self, observations: Sequence[Any]) -> Array:
         """A new array of shape [observation, feature]. An environment may reuse its own."""
+        try:
+            features = self._flatten(observations)
+        except (ValueError, TypeError, LookupError):
+            misfit = next((each for each in observations if each not in self.space), observations)
+            raise EnvFault(f"The observation {_brief(misfit)} is not in {self.space}") from None
+        _check_finite(features, "observation")
+        return features
+
+    def _flatten(self, observations: Sequence[Any]) -> Array:
         if not self._is_box:
+            for path, part in self._discrete_parts:  # or an index would land in another's columns
+                for each in observations:
+                    _check_range(reduce(getitem, path, each), part)
             observations = [spaces.flatten(self.space, each) for each in observations]
         features = np.array(observations, np.float32)
         if features.ndim != 2:
             features = features.reshape(len(features), -1)
         if features.shape[1] != self.size:
-            raise ValueError(
-                f"An observation of {features.shape[1]} values is not in {self.space}."
-            )
-        _check_finite(features, "observation")
+            raise ValueError("another length")
         return features
+
+    def encode_for_replay(self, observations: Sequence[Any]) -> Array:
+        """`encode`, which also refuses values that `stored_as` would ruin."""
+        features = self.encode(observations)
+        if self._may_lose_values:
+            dtype = np.asarray(observations[0]).dtype
+            if dtype not in (np.uint8, np.bool_):
+                lost = np.abs(features - features.astype(np.int64) % 256).sum()
+                if lost > 0.1 * np.abs(features).sum():
+                    raise EnvFault(
+                        f"An observation has {dtype} values from {features.min():.3g} to "
+                        f"{features.max():.3g}, but its space is {self.space}",
+                        "Give the space dtype=np.float32, or return whole numbers from 0 to 255",
+                    )
+            # On the scale of bytes, fractions make no difference.
+            self._may_lose_values = dtype not in (np.uint8, np.bool_) and features.max() < 32
+        return features
+
+
+def _check_range(value: Any, space: Any) -> None:
+    if isinstance(space, spaces.Discrete):
+        fits = 0 <= value - space.start < space.n
+    else:
+        fits = ((value >= space.start) & (value < space.start + space.nvec)).all()
+    if not fits:
+        raise ValueError("out of range")
+
+
+def _brief(value: Any) -> str:
+    with np.printoptions(threshold=12, precision=4):
+        text = f"{' '.join(str(value).split()):.200}"
+    return f"{text} of shape {value.shape}" if np.ndim(getattr(value, "real", 0)) else text
 
 
 class DiscreteActions:
@@ -129,6 +179,14 @@ def action_kind(space: Space) -> str | None:
     return None
 
 
+def is_nearly_unbounded(space: Space) -> bool:
+    """Whether a Box has a huge number, or its dtype's limit, in place of an infinite bound."""
+    if not (isinstance(space, spaces.Box) and space.is_bounded()):
+        return False
+    reach = max(np.abs(bound.astype(float)).max(initial=0) for bound in (space.low, space.high))
+    return bool(reach >= (_HUGE if space.low.dtype.kind == "f" else 2**31 - 1))
+
+
 def actions_for(space: Space) -> Actions:
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(space)
@@ -156,12 +214,25 @@ def describe(space: Space) -> State:
         case spaces.Tuple():
             return {"type": "Tuple", "parts": [describe(part) for part in space.spaces]}
         case spaces.Dict():
+            _refuse_unsupported_parts(space)
             parts = [describe(part) for part in space.spaces.values()]
             return {"type": "Dict", "keys": list(space.spaces), "parts": parts}
     raise ConfigError(
         f"env.id: observations in {space} are not supported. Use env.wrappers to turn them into "
         "Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
     )
+
+
+def _refuse_unsupported_parts(space: spaces.Dict) -> None:
+    refused = {path: part for path, part in _leaves(space) if not isinstance(part, _SUPPORTED)}
+    for path, part in refused.items():
+        others = ",".join(key for key in space if all(key != own[0] for own in refused))
+        wrapper = f"{{_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{others}]}}"
+        raise ConfigError(
+            f"env.id: the observation's part `{'.'.join(map(str, path))}` is a "
+            f"{type(part).__name__}, which no network takes. "
+            f"Leave it out with 'env.wrappers=[{wrapper}]'."
+        )
 
 
 def rebuild(description: State) -> Space:
@@ -186,19 +257,20 @@ def rebuild(description: State) -> Space:
 def layout(space: Space) -> str:
     """In words, which columns each part of a flattened observation takes."""
     ranges, start = [], 0
-    for name, part in _leaves(space, ""):
+    for path, part in _leaves(space):
         last = start + spaces.flatdim(part) - 1
-        is_one_hot = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        is_one_hot = isinstance(part, _ONE_HOT)
         columns = f"{start}" + f"-{last}" * (last > start) + " one-hot" * is_one_hot
-        ranges.append(f"{name[1:]}: {columns}" if name else columns)
+        ranges.append(f"{'.'.join(map(str, path))}: {columns}" if path else columns)
         start = last + 1
     return ", ".join(ranges)
 
 
-def _leaves(space: Space, name: str) -> Iterator[tuple[str, Space]]:
+def _leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+    """The spaces inside Dicts and Tuples, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, part in parts:
-            yield from _leaves(part, f"{name}.{key}")
+            yield from _leaves(part, (*path, key))
     else:
-        yield name, space
+        yield path, space

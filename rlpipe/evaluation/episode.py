@@ -2,35 +2,57 @@
 
 from typing import Any
 
-from rlpipe.core.errors import ConfigError
+from rlpipe.core.errors import ConfigError, EnvFault
 from rlpipe.core.policy import Policy, PolicyInputs
 from rlpipe.core.protocols import Array, State
 from rlpipe.core.seeds import generator
+from rlpipe.envs.beneath import BENEATH, as_reward
+from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import PLACES, find_mask
 
 
 class Episode:
-    """Making one resets the environment. The seed also decides any actions that are sampled."""
+    """Making one resets the environment. What is called `own` is from beneath its wrappers."""
 
     def __init__(
-        self, env: Env, policy: Policy, seed: int, deterministic: bool, options: State | None = None
+        self,
+        env: Env,
+        policy: Policy,
+        seed: int,
+        action_seed: int | None,
+        options: State | None = None,
     ) -> None:
+        """`action_seed` is for sampling actions. Without it, the policy takes its best ones."""
         self._env, self._policy = env, policy
-        self._rngs = None if deterministic else [generator(seed, "actions")]
+        self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._memories: Any = [None]
         self._observation, self._info = env.reset(seed=seed, options=options)
+        self.start = self.trajectory = fingerprint(self._observation)
         self.total_reward, self.steps = 0.0, 0
-        self.terminated = self.is_over = False
+        self.own_reward, self.own_steps = 0.0, 0
+        self.terminated = self.is_over = self.ended_by_wrapper = False
 
     def step(self) -> None:
+        try:
+            self._step()
+        except EnvFault as fault:
+            raise fault.at(self.steps, "an episode of evaluation") from None
+
+    def _step(self) -> None:
         masks = [self._mask()] if self._policy.needs_masks else None
         inputs = PolicyInputs([self._observation], [self._info], self._memories, masks, self._rngs)
         actions, self._memories = self._policy.act(inputs)
-        self._observation, reward, terminated, truncated, self._info = self._env.step(actions[0])
-        self.total_reward += float(reward)
+        self._observation, raw, terminated, truncated, self._info = self._env.step(actions[0])
         self.steps += 1
+        self.total_reward += (reward := as_reward(raw))
+        self.trajectory = fingerprint((self._observation, reward), self.trajectory)
         self.terminated, self.is_over = bool(terminated), bool(terminated or truncated)
+        beneath = self._info.pop(BENEATH) if self._info and BENEATH in self._info else None
+        own_reward, own_steps, has_ended = beneath or (reward, 1, self.is_over)
+        self.own_reward += own_reward
+        self.own_steps += own_steps
+        self.ended_by_wrapper = self.is_over and not has_ended
 
     def _mask(self) -> Array:
         mask = find_mask(self._env, self._observation, self._info)

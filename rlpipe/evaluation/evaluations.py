@@ -8,7 +8,8 @@ from statistics import fmean
 from rlpipe.core.events import EvaluationEvent
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import State
-from rlpipe.evaluation.player import Player
+from rlpipe.evaluation.experience import Experience
+from rlpipe.evaluation.player import Player, returns_of
 from rlpipe.store.policy_file import write_policy
 
 
@@ -16,19 +17,31 @@ from rlpipe.store.policy_file import write_policy
 class Evaluations:
     """Keeps the best policy so far, the latest on a tie, and a file for each of the `keep` best."""
 
-    player: Player
+    player: Player | None  # None if evaluation is off
     episodes: int
     folder: Path
     keep: int
     restore_policy: Callable[[State], Policy]
+    beside: State  # what is stored with each policy
     best: Policy | None = None
+    worst_return: float | None = None
+    trajectories: set[int] = field(
+        default_factory=set
+    )  # of the episodes that chose the best policy
     _ranking: list[tuple[float, int]] = field(default_factory=list)  # score and step, best first
 
     def score(self, policy: Policy) -> EvaluationEvent:
         """Evaluates a policy, and leaves the ranking as it is."""
-        returns, cut_off = self.player.play(policy, "eval", self.episodes)
+        assert self.player
+        played = self.player.play(policy, self.episodes)
+        returns, cut_off = returns_of(played), sum(episode.cut_off for episode in played)
+        self.worst_return = min(
+            returns + ([] if self.worst_return is None else [self.worst_return])
+        )
         mean = fmean(returns)
         best = max(mean, self._ranking[0][0]) if self._ranking else mean
+        if mean >= best:  # this is the run's policy, so far
+            self.trajectories = {episode.trajectory for episode in played}
         return EvaluationEvent(policy.step, mean, best, tuple(returns), cut_off)
 
     def score_and_rank(self, policy: Policy) -> EvaluationEvent:
@@ -40,14 +53,21 @@ class Evaluations:
 
         kept = {step: self.folder / f"best-{step:09d}.npz" for _, step in ranking[: self.keep]}
         if policy.step in kept:
-            write_policy(kept[policy.step], policy)
+            write_policy(kept[policy.step], policy, **self.beside)
         for path in set(self.folder.glob("best-*.npz")) - set(kept.values()):
             path.unlink()
         return event
 
     def state_dict(self) -> State:
-        return {"best": self.best and self.best.state_dict(), "ranking": self._ranking}
+        seen = Experience(self.worst_return, chosen_by=self.trajectories).to_state()
+        return {
+            "best": self.best and self.best.state_dict(),
+            "ranking": self._ranking,
+            "seen": seen,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.best = state["best"] and self.restore_policy(state["best"])
+        seen = Experience.from_state(state["seen"])
+        self.worst_return, self.trajectories = seen.worst_return, set(seen.chosen_by)
         self._ranking = [(score, step) for score, step in state["ranking"]]

@@ -1,46 +1,57 @@
 """Decides from held-out returns whether a policy is good enough."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from rlpipe.core.result import Baseline, Gate, Verdict
-from rlpipe.evaluation.interval import Estimate, estimate
-from rlpipe.evaluation.player import Played
+from rlpipe.core.result import Baseline, Gate, verdict_of
+from rlpipe.evaluation.interval import episodes_needed, estimate
 
 _WORST_FIRST = ("failed", "inconclusive", "passed", "none")
 
 
-def _verdict(mean: Estimate, threshold: float | None) -> Verdict:
-    if threshold is None:
-        return "none"
-    if mean.lower >= threshold:
-        return "passed"
-    return "failed" if mean.upper < threshold else "inconclusive"
-
-
-def judge(played: Played, min_return: float | None, confidence: float) -> Gate:
-    found = estimate(played.returns, confidence)
+def judge(
+    returns: Sequence[float],
+    min_return: float | None,
+    confidence: float,
+    worst: float | None = None,
+) -> Gate:
+    """`worst` is the lowest return that is known to be possible, though these may not show it."""
+    found, needed = estimate(returns, confidence, worst), None
+    verdict = verdict_of(found.lower, found.upper, min_return)
+    if verdict == "inconclusive" and min_return is not None:
+        needed = episodes_needed(returns, min_return, confidence, worst)
     return Gate(
-        verdict=_verdict(found, min_return),
+        verdict=verdict,
         **found._asdict(),
-        episodes=len(played.returns),
-        cut_off=played.cut_off,
+        episodes=len(returns),
+        cut_off=0,
         min_return=min_return,
         confidence=confidence,
+        episodes_needed=needed,
     )
 
 
-def against_baseline(gate: Gate, baseline: Baseline, ours: Played, theirs: Played) -> Gate:
+def against_baseline(
+    gate: Gate,
+    baseline: Baseline,
+    ours: Sequence[float],
+    theirs: Sequence[float],
+    worst: float | None = None,
+) -> Gate:
     """Adds a test of each episode's difference from the baseline. The worse verdict stands."""
-    differences = [a - b for a, b in zip(ours.returns, theirs.returns, strict=True)]
-    gain = estimate(differences, gate.confidence)
+    differences = [a - b for a, b in zip(ours, theirs, strict=True)]
+    worst_difference = None if worst is None else worst - fmean(theirs)
+    gain = judge(differences, -baseline.margin, gate.confidence, worst_difference)
     tested = replace(
         baseline,
-        verdict=_verdict(gain, -baseline.margin),
-        mean=fmean(theirs.returns),
+        verdict=gain.verdict,
+        mean=fmean(theirs),
         difference=gain.mean,
         lower=gain.lower,
         upper=gain.upper,
     )
     worse = min(gate.verdict, tested.verdict, key=_WORST_FIRST.index)
-    return replace(gate, verdict=worse, baseline=tested)
+    needs = [test.episodes_needed or 0 for test in (gate, gain) if test.verdict == "inconclusive"]
+    needed = max(needs) if worse == "inconclusive" and all(needs) else None
+    return replace(gate, verdict=worse, baseline=tested, episodes_needed=needed)

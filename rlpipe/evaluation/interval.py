@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_MOST_EPISODES = 10**7
+
 
 class Estimate(NamedTuple):
     mean: float
@@ -14,33 +16,53 @@ class Estimate(NamedTuple):
     upper: float
 
 
-def estimate(values: Sequence[float], confidence: float) -> Estimate:
+def estimate(values: Sequence[float], confidence: float, worst: float | None = None) -> Estimate:
     """The mean, with a lower and an upper bound that are each one-sided at `confidence`."""
-    lower = lower_bound(values, confidence)
+    lower = lower_bound(values, confidence, worst)
     upper = -lower_bound([-value for value in values], confidence)
     mean = min(max(fmean(values), lower), upper)  # equal values can round past their bounds
     return Estimate(mean, lower, upper)
 
 
-def lower_bound(returns: Sequence[float], confidence: float) -> float:
-    """A one-sided bound on the mean: the lower of Student's, and one that allows for skew.
+def lower_bound(
+    returns: Sequence[float], confidence: float, worst: float | None = None, count: int = 0
+) -> float:
+    """A one-sided bound on the mean: the lower of Student's, and one that allows for failures.
 
-    The second is a quantile of the Bayesian bootstrap with the worst return counted once more,
-    which for pass-or-fail returns is Clopper and Pearson's exact bound. The quantile comes from
-    the bootstrap's moments by Cornish and Fisher's expansion. docs/gate.md has the error rates.
+    The second is a quantile of the Bayesian bootstrap with one more return: the `worst` that is
+    known to be possible, or else the sample's. For pass-or-fail returns that is Clopper and
+    Pearson's exact bound. The quantile comes from the bootstrap's moments by Cornish and Fisher's
+    expansion. docs/gate.md has the error rates.
+
+    With `count`, it is the bound that so many returns would give if they looked like these.
     """
     from scipy.special import stdtrit  # slow to import, and not needed before the gate
 
-    if min(returns) == max(returns):
-        return returns[0]
-    sample = np.array(returns)
-    count = len(sample)
-    student = sample.mean() - stdtrit(count - 1, confidence) * sample.std(ddof=1) / math.sqrt(count)
+    worst = min(returns) if worst is None else min(worst, *returns)
+    if worst == max(returns):
+        return worst
+    sample, count = np.array(returns), count or len(returns)
+    student = sample.mean() - stdtrit(count - 1, confidence) * sample.std() / math.sqrt(count - 1)
 
-    padded = np.append(sample, sample.min())
-    deviation = padded.std() / math.sqrt(count + 2)
-    skew = np.mean(((padded - padded.mean()) / padded.std()) ** 3)
-    skew *= 2 * math.sqrt(count + 2) / (count + 3)
+    padded = np.append(sample, worst)
+    shares = np.append(np.full(len(sample), count / len(sample)), 1) / (count + 1)
+    mean = shares @ padded
+    spread = math.sqrt(shares @ (padded - mean) ** 2)
+    skew = shares @ ((padded - mean) / spread) ** 3 * 2 * math.sqrt(count + 2) / (count + 3)
     z = NormalDist().inv_cdf(confidence)
-    bootstrap = padded.mean() - deviation * (z - skew * (z * z - 1) / 6)
+    bootstrap = mean - spread / math.sqrt(count + 2) * (z - skew * (z * z - 1) / 6)
     return float(min(student, bootstrap))
+
+
+def episodes_needed(
+    values: Sequence[float], threshold: float, confidence: float, worst: float | None = None
+) -> int | None:
+    """About how many episodes like these would put a bound on one side of the threshold."""
+    if fmean(values) < threshold:
+        values, threshold, worst = [-value for value in values], -threshold, None
+    count = len(values)
+    while count < _MOST_EPISODES:
+        count = int(float(f"{count * 1.1 + 1:.2g}"))
+        if lower_bound(values, confidence, worst, count) >= threshold:
+            return count
+    return None

@@ -1,62 +1,112 @@
 """Plays policies on seeded episodes, in an environment that training does not use."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rlpipe.core.errors import Diverged
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import State
+from rlpipe.core.result import Note
 from rlpipe.core.seeds import EpisodeSeeds
-from rlpipe.envs.make import Env
+from rlpipe.envs.generators import globals_put_back
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.evaluation.episode import Episode
 
 
+class Arena(NamedTuple):
+    """An environment to judge policies in, and what is known of it."""
+
+    env: Env
+    search_steps: int = 0  # if nothing limits an episode, how far to play to see whether it ends
+    users_limit: int | None = None  # a step limit that is not the environment's own
+    notes: Sequence[Note] = ()
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether a limit of rlpipe's or the user's may end an episode before its own end."""
+        return bool(self.users_limit) or self.search_steps == FALLBACK_STEP_LIMIT
+
+
 class Played(NamedTuple):
-    returns: list[float]
-    cut_off: int  # how many episodes a step limit ended
+    """One finished episode. What is called `own` is from beneath the wrappers."""
+
+    total_reward: float
+    own_reward: float
+    own_steps: int
+    cut_off: bool  # it did not terminate
+    ended_by_wrapper: bool
+    is_endless: bool  # so only its first `FALLBACK_STEP_LIMIT` steps count
+    start: int  # the fingerprint of its first observation
+    trajectory: int  # the fingerprint of all its observations and rewards
+
+
+def returns_of(episodes: Sequence[Played]) -> list[float]:
+    return [episode.total_reward for episode in episodes]
 
 
 class Player:
     """Plays the episodes of a seed stream. They start alike for every policy.
 
-    Finished episodes are part of its state: an evaluation or gate that is interrupted goes on
-    from where it was, even if it takes longer than any one command may.
+    Finished episodes are its state: an evaluation or gate that is interrupted goes on from where
+    it was, even if it takes longer than any one command may.
     """
 
-    def __init__(self, env: Env, seed: int, deterministic: bool, interrupt: Interrupt) -> None:
-        self.env = env
-        self._seed = seed
-        self._deterministic = deterministic
+    def __init__(
+        self, arena: Arena, seeds: EpisodeSeeds, deterministic: bool, interrupt: Interrupt
+    ) -> None:
+        self.arena = arena
+        self.deterministic = deterministic
+        self._seeds = seeds
         self._interrupt = interrupt
         self._latest: State = {}
-        self.held_out_episodes = len(episode_split(env).held_out)
+        self.held_out_episodes = len(episode_split(arena.env).held_out) * (seeds.stream == "gate")
 
-    def play(self, policy: Policy, stream: str, episodes: int, role: str = "") -> Played:
-        """Plays the stream's first `episodes`. It remembers one policy's for each `role`."""
-        identity = f"{policy.sha256}@{policy.step}"
-        if self._latest.get(stream + role, {}).get("policy") != identity:
-            self._latest[stream + role] = {"policy": identity, "episodes": []}
-        played, seeds = self._latest[stream + role]["episodes"], EpisodeSeeds(self._seed, stream)
-        is_listed = stream == "gate" and self.held_out_episodes
-        while len(played) < episodes:
-            options = {"held_out": len(played)} if is_listed else None
-            played.append(self._episode(policy, seeds[len(played)], options))
-        returns, cut_off = zip(*played[:episodes], strict=True)
-        return Played(list(returns), sum(cut_off))
+    def play(self, policy: Policy, episodes: int, setting: str = "") -> list[Played]:
+        """Plays the stream's first `episodes`. Those of another `setting` are not reused."""
+        identity = f"{policy.sha256}@{policy.step} {setting}"
+        if self._latest.get("policy") != identity:
+            self._latest = {"policy": identity, "episodes": []}
+        played, steps = self._latest["episodes"], self.arena.search_steps
+        with globals_put_back():
+            while len(played) < episodes:
+                if steps and played and Played(*played[-1]).is_endless:
+                    steps = FALLBACK_STEP_LIMIT  # one long search is enough
+                played.append(tuple(self._episode(policy, len(played), len(played), steps)))
+        return [Played(*episode) for episode in played[:episodes]]
 
-    def _episode(self, policy: Policy, seed: int, options: State | None) -> tuple[float, bool]:
-        episode = Episode(self.env, policy, seed, self._deterministic, options)
-        while not episode.is_over:
+    def play_with_first_draws(self, policy: Policy, number: int) -> Played:
+        """Plays one episode, in which the policy samples as it did in the first."""
+        with globals_put_back():
+            return self._episode(policy, number, 0, self.arena.search_steps)
+
+    def _episode(self, policy: Policy, number: int, draws: int, search_steps: int) -> Played:
+        options = {"held_out": number} if self.held_out_episodes else None
+        action_seed = None if self.deterministic else self._seeds[draws]
+        episode = Episode(self.arena.env, policy, self._seeds[number], action_seed, options)
+        self._play_up_to(episode, FALLBACK_STEP_LIMIT if search_steps else math.inf)
+        prefix = _outcome(episode)
+        self._play_up_to(episode, search_steps)
+        outcome = _outcome(episode) if episode.is_over else prefix
+        if not math.isfinite(outcome.total_reward):
+            raise Diverged("non-finite reward in evaluation")
+        return outcome
+
+    def _play_up_to(self, episode: Episode, steps: float) -> None:
+        while not episode.is_over and episode.own_steps < steps:
             self._interrupt.check()
             episode.step()
-        if not math.isfinite(episode.total_reward):
-            raise Diverged("non-finite reward in evaluation")
-        return episode.total_reward, not episode.terminated
 
     def state_dict(self) -> State:
         return self._latest
 
     def load_state_dict(self, state: State) -> None:
         self._latest = state
+
+
+def _outcome(episode: Episode) -> Played:
+    rewards = episode.total_reward, episode.own_reward
+    ending = not episode.terminated, episode.ended_by_wrapper, not episode.is_over
+    return Played(*rewards, episode.own_steps, *ending, episode.start, episode.trajectory)

@@ -12,6 +12,7 @@ from rlpipe.config.origin import Origin
 from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.settings import Settings
 from rlpipe.config.user_files import read_plain
+from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.store.run_folder import RunFolder
@@ -24,7 +25,7 @@ FIXED = (
     *("weights.persist", "extensions"),
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
-_FREE = ("env.subprocess", "env.worker_timeout")
+_FREE = ("env.subprocess", "env.single_instance", "env.worker_timeout")
 _RESOLVED = ("seed", "backend", "device")  # the manifest has what `null` or `auto` became
 # These are about one command, so leaving them out never brings back an earlier value.
 _NEVER_KEPT = ("run", "tracking", "publish", "callbacks", "gate.baseline", "train.max_seconds")
@@ -35,7 +36,21 @@ def new_folder(label: str) -> Path:
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(3)}")
 
 
-def with_stored_values(
+def settle(
+    settings: Settings, manifest: dict[str, Any] | None, folder: RunFolder
+) -> tuple[Settings, list[str]]:
+    """The values that the run really uses, and the warnings to give if it does go on."""
+    is_old = manifest and "envTraits" not in manifest  # it keeps a wrapper that it began with
+    swap = (lambda same: same) if is_old else with_own_normalizer
+    swapped, warnings = swap(settings), list[str]()
+    if manifest:
+        swapped, warnings = _with_stored_values(swapped, manifest, folder)
+    elif swapped is not settings:
+        warnings = [NORMALIZER_WARNING]
+    return _with_seed(swap(swapped)), warnings
+
+
+def _with_stored_values(
     settings: Settings, manifest: dict[str, Any], folder: RunFolder
 ) -> tuple[Settings, list[str]]:
     """Takes from the stored run its defaults, and what `seed=null` and `auto` became.
@@ -67,10 +82,10 @@ def _with_earlier_defaults(
     return earlier, stored_values.describe_kept(kept, now)
 
 
-def with_seed(settings: Settings) -> tuple[Settings, int]:
+def _with_seed(settings: Settings) -> Settings:
     """Draws a seed in place of `seed=null`."""
     seed = secrets.randbelow(2**31) if settings.config.seed is None else settings.config.seed
-    return settings.replace({"seed": seed}), seed
+    return settings.replace({"seed": seed})
 
 
 def fixed_values(settings: Settings) -> dict[str, Any]:

@@ -1,65 +1,168 @@
-"""The gate as a stage: finding the baseline, playing both policies, and the verdict."""
+"""The gate as a stage: playing the policy and its baseline, the verdict, and the notes on it."""
 
+import json
 import logging
+import zlib
 from collections.abc import Container
 from dataclasses import replace
+from typing import NamedTuple
 
 from rlpipe.config.schema import Gate as GateOptions
-from rlpipe.core.errors import ConfigError
+from rlpipe.config.settings import Settings
+from rlpipe.config.wrappers import judged_with
+from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy
-from rlpipe.core.result import Baseline, Gate
+from rlpipe.core.protocols import State
+from rlpipe.core.result import Baseline, Gate, Note
 from rlpipe.core.secrets import scrub
+from rlpipe.core.seeds import EpisodeSeeds
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT
+from rlpipe.evaluation import notes
+from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.gate import against_baseline, judge
-from rlpipe.evaluation.player import Player
-from rlpipe.runner.locate import find_policy
+from rlpipe.evaluation.player import Arena, Played, Player, returns_of
+from rlpipe.runner.assembly.environments import Environments, gate_recipe, training_recipe
+from rlpipe.runner.baseline import Rival, find_rival
 from rlpipe.tracking.addresses import resolve_uri
+
+# How much more is played before episodes that are all alike count as a deterministic task.
+_EXTRA_EPISODES, _EXTRA_STEPS = 2000, 200_000
+_NOT_GATED = Note("not_gated", "gate.episodes is 0, so the policy was not tested at all.")
 
 log = logging.getLogger(__name__)
 
 
+class Judgement(NamedTuple):
+    gate: Gate | None
+    notes: list[Note]
+
+
 class Gating:
     def __init__(
-        self, options: GateOptions, player: Player, uri: str | None, trusted: Container[str]
+        self,
+        settings: Settings,
+        environments: Environments,
+        untrained: Policy,
+        uri: str | None,
+        trusted: Container[str],
+        interrupt: Interrupt,
     ) -> None:
         """`trusted` is the code that the baseline may import."""
-        self._trusted = trusted
-        if options.episodes and (count := player.held_out_episodes):
-            if options.episodes not in (count, GateOptions().episodes):
+        self._config, self._wrappers = settings.config, judged_with(settings.public)
+        self._environments, self._uri, self._trusted = environments, uri, trusted
+        self._interrupt, self._options = interrupt, settings.config.gate
+        self._players: dict[str, Player] = {}
+        self._restored: State = {}
+        if not self._options.episodes:
+            return
+        self._players["ours"] = self._player(environments.for_gate(untrained))
+        if count := self._players["ours"].held_out_episodes:
+            if self._options.episodes not in (count, GateOptions().episodes):
                 log.warning("gate.episodes: no effect, since %d episodes are held out.", count)
-            options = options.model_copy(update={"episodes": count})
-        self._options, self._player, self._uri = options, player, uri
+            self._options = self._options.model_copy(update={"episodes": count})
 
-    def baseline(self) -> tuple[Policy, str] | None:
-        """The baseline and its address, looked up anew, since an alias may move during a run."""
+    def _player(self, arena: Arena) -> Player:
+        seeds = EpisodeSeeds(self._config.seed or 0, "gate")
+        return Player(arena, seeds, self._config.eval.deterministic, self._interrupt)
+
+    def baseline(self) -> Rival | None:
         if not (self._options.baseline and self._options.episodes):
             return None
-        try:
-            found = find_policy(self._options.baseline, self._uri, self._trusted)
-            if found:
-                found[0].check(self._player.env)
-        except ConfigError as error:
-            raise ConfigError(f"gate.baseline: {error}") from error
-        return found
+        return find_rival(self._environments, self._wrappers, self._uri, self._trusted)
 
-    def run(self, policy: Policy) -> Gate | None:
+    def run(self, policy: Policy, experience: Experience) -> Judgement:
         options = self._options
         if not options.episodes:
-            return None
-        policy.check(self._player.env)
-        found = self.baseline()
-        played = self._player.play(policy, "gate", options.episodes)
-        gate = judge(played, options.min_return, options.confidence)
-        if not options.baseline:
-            return gate
-        baseline = Baseline(name=options.baseline, margin=options.margin, found=found and found[1])
-        if found is None:
+            has_bar = options.baseline or options.min_return is not None
+            return Judgement(None, [_NOT_GATED] if has_bar else [])
+        player, rival = self._players["ours"], self.baseline()
+        policy.check(player.arena.env)
+        played = self._play(player, policy, options.episodes)
+        worst = experience.worst_return if options.worst_return is None else options.worst_return
+        gate = judge(returns_of(played), options.min_return, options.confidence, worst)
+        is_one = len({episode.trajectory for episode in played}) == 1
+        if is_one and gate.verdict == "inconclusive" and self._is_deterministic(policy, played):
+            gate, worst = judge(returns_of(played), options.min_return, options.confidence), None
+        elif not (is_one or player.deterministic) and played[0].start == played[1].start:
+            is_one = player.play_with_first_draws(policy, 1).trajectory == played[0].trajectory
+        gate, found = self._described(gate, played), list(player.arena.notes)
+        if options.baseline:
+            gate = self._against(rival, gate, played, worst, found)
+        has_own_data = gate_recipe(self._config).kwargs != training_recipe(self._config).kwargs
+        if not player.held_out_episodes:  # a listed one is checked by its name
+            found += notes.on_holding_out(played, experience, is_one, has_own_data)
+        found += notes.on_scoring(played)
+        return Judgement(gate, [*found, *notes.on_the_bound(gate, played, experience)])
+
+    def _play(self, player: Player, policy: Policy, episodes: int) -> list[Played]:
+        return player.play(policy, episodes, setting=str(self._env_checksum()))
+
+    def _is_deterministic(self, policy: Policy, played: list[Played]) -> bool:
+        """Plays on, since episodes that fail rarely may look all alike too until one does."""
+        player = self._players["ours"]
+        if player.held_out_episodes:
+            return False
+        extra = min(_EXTRA_EPISODES, _EXTRA_STEPS // max(played[0].own_steps, 1))
+        counts = (*range(len(played), len(played) + extra, 100), len(played) + extra)
+        return all(
+            len({episode.trajectory for episode in self._play(player, policy, count)}) == 1
+            for count in counts
+        )
+
+    def _described(self, gate: Gate, played: list[Played]) -> Gate:
+        limit = self._players["ours"].arena.users_limit
+        if not (limit and any(e.cut_off and e.own_steps >= limit for e in played)):
+            limit = FALLBACK_STEP_LIMIT if any(e.is_endless for e in played) else None
+        return replace(
+            gate,
+            cut_off=sum(episode.cut_off for episode in played),
+            step_limit=limit,
+            distinct_episodes=len({episode.trajectory for episode in played}),
+            worst_return=self._options.worst_return,
+            env_checksum=self._env_checksum(),
+        )
+
+    def _against(
+        self,
+        rival: Rival | None,
+        gate: Gate,
+        played: list[Played],
+        worst: float | None,
+        found: list[Note],
+    ) -> Gate:
+        """Adds the test against the baseline, and its notes to `found`."""
+        options = self._options
+        assert options.baseline
+        address = rival.address if rival else None
+        baseline = Baseline(name=options.baseline, margin=options.margin, found=address)
+        if rival is None:
+            store = scrub(resolve_uri(self._uri))
             log.warning(
                 "gate.baseline: %s does not exist yet in %s, so it is not tested.",
-                *(baseline.name, scrub(resolve_uri(self._uri))),
+                *(baseline.name, store),
+            )
+            found.append(
+                Note("no_baseline", f"{baseline.name} does not exist, so it was not tested.")
             )
             return replace(gate, baseline=baseline)
-        theirs = self._player.play(found[0], "gate", options.episodes, "baseline")
-        return against_baseline(gate, baseline, played, theirs)
+        player = self._players["baseline"] = self._player(rival.arena)
+        player.load_state_dict(self._restored.get("baseline", {}))
+        theirs = self._play(player, rival.policy, options.episodes)
+        returns = rival.comparable_returns(played, theirs)
+        found += rival.notes
+        strict = against_baseline(gate, baseline, *returns, worst)
+        if options.worst_return is not None:
+            return strict
+        # Two policies that never fail could otherwise not replace each other without a margin.
+        gate = against_baseline(gate, baseline, *returns)
+        if gate.verdict == "passed" != strict.verdict:
+            found.append(notes.unseen_failures(len(played)))
+        return gate
+
+    def _env_checksum(self) -> str | None:
+        if not (kwargs := self._options.env.kwargs):
+            return None
+        return f"{zlib.crc32(json.dumps(kwargs, sort_keys=True, default=str).encode()):08x}"
 
     def is_as_asked(self, gate: Gate | None) -> bool:
         """Whether a stored gate was run with the present options."""
@@ -67,7 +170,17 @@ class Gating:
         if gate is None or not options.episodes:
             return gate is None and not options.episodes
         baseline = gate.baseline and (gate.baseline.name, gate.baseline.margin)
-        return (gate.episodes, gate.min_return, gate.confidence, baseline) == (
-            *(options.episodes, options.min_return, options.confidence),
-            options.baseline and (options.baseline, options.margin),
+        same = ("episodes", "min_return", "worst_return", "confidence")
+        return (
+            all(getattr(gate, key) == getattr(options, key) for key in same)
+            and baseline == (options.baseline and (options.baseline, options.margin))
+            and gate.env_checksum == self._env_checksum()
         )
+
+    def state_dict(self) -> State:
+        return self._restored | {name: own.state_dict() for name, own in self._players.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        self._restored = state
+        for name, player in self._players.items():
+            player.load_state_dict(state.get(name, {}))

@@ -2,8 +2,8 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,20 +14,22 @@ from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
 from rlpipe.console.summary import closing_summary, row
-from rlpipe.core.errors import DamagedFile, Interrupted
+from rlpipe.core.errors import DamagedFile, Interrupted, exit_as_error
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
-from rlpipe.core.interrupts import Interrupt, catching_signals
+from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub_message
 from rlpipe.core.trainer import Trainer
-from rlpipe.envs.make import Env
-from rlpipe.envs.optional_hooks import training_monitor
+from rlpipe.evaluation.notes import changed_code
 from rlpipe.runner import continuation
-from rlpipe.runner.assembly import environments, targets
+from rlpipe.runner.assembly import probing, targets
+from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.trainer import builtin_trainer
+from rlpipe.runner.locate import find_policy
 from rlpipe.runner.publishing import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import Training
+from rlpipe.runner.users_code import running_users_code
 from rlpipe.store.provenance import provenance, source_digest
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import how_to_open, read_link
@@ -36,8 +38,8 @@ from rlpipe.tracking.tracker import Tracker
 log = logging.getLogger(__name__)
 
 
-# Given the config, the seed, a training environment, and a stack that closes when the run ends.
-TrainerFactory = Callable[[Config, int, Env, ExitStack], Trainer]
+# Given the config, the seed, the run's environments, and a stack that closes when the run ends.
+TrainerFactory = Callable[[Config, int, Environments, ExitStack], Trainer]
 
 
 def train(
@@ -46,61 +48,73 @@ def train(
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
     make_trainer: TrainerFactory = builtin_trainer,
+    trust_code: bool = False,
 ) -> TrainResult:
     """Starts or continues a run. `quiet` leaves out idle keys' warnings and the closing summary."""
-    with catching_signals() as interrupt, ExitStack() as cleanup:
-        invocation = _Invocation(settings, make_trainer, callbacks, interrupt, cleanup)
+    with running_users_code() as (interrupt, cleanup):
+        invocation = _Invocation(settings, interrupt, cleanup)
+        invocation.build(make_trainer, callbacks, trust_code)
         return invocation.run(command, quiet)
 
 
-def check(settings: Settings) -> None:
+def check(settings: Settings, then: Callable[[Environments], None] = lambda _: None) -> None:
     """Refuses what `train` would, by building the parts. Nothing is written."""
-    with ExitStack() as cleanup:
-        _Invocation(settings, builtin_trainer, (), Interrupt(), cleanup)
+    with running_users_code() as (interrupt, cleanup):
+        invocation = _Invocation(settings, interrupt, cleanup, is_only_a_check=True)
+        invocation.build(builtin_trainer, (), trust_code=False)
+        then(invocation.environments)
 
 
 class _Invocation:
     def __init__(
         self,
         settings: Settings,
-        make_trainer: TrainerFactory,
-        callbacks: Sequence[Callback],
         interrupt: Interrupt,
         cleanup: ExitStack,
+        is_only_a_check: bool = False,
     ) -> None:
-        config = settings.config
+        """Settles the config and every path, and only then runs the first of the user's code."""
+        config, self._interrupt, self._cleanup = settings.config, interrupt, cleanup
         self._experiment = config.tracking.experiment or "rlpipe"
         label = config.run.name or self._experiment
         self._folder = folder = RunFolder(config.run.dir or continuation.new_folder(label))
         folder.check_usable()
-        self._warnings: list[str] = []
-        if manifest := folder.read_manifest():
-            settings, self._warnings = continuation.with_stored_values(settings, manifest, folder)
-        settings, seed = continuation.with_seed(settings)
-        config = settings.config
-        if foreign_code(config):
-            targets.search_working_folder()
-        env = cleanup.enter_context(environments.training_env(config))
-        source = self._env_source = source_digest(env) if ":" in config.env.id else None
-        trainer = make_trainer(config, seed, env, cleanup)
-        self._algorithm = trainer.info.algorithm
-        self._settings = settings.replace(trainer.info.chosen_values)
-        self._config = config = self._settings.config
+        manifest = folder.read_manifest()
+        settings, self._warnings = continuation.settle(settings, manifest, folder)
+        self._settings, self._config = settings, settings.config
         self._tracker = None
         if config.tracking.enabled:
             self._tracker = Tracker(folder, config.tracking.uri, interrupt)
+        if foreign_code(config) or config.gate.baseline:
+            targets.search_working_folder()
+        self.environments = Environments(settings.config, cleanup)
+        if manifest:
+            probing.take_stored_traits(self.environments, manifest.get("envTraits", {}))
+        else:
+            probing.probe_for_training(self.environments, interrupt, is_only_a_check)
+
+    def build(
+        self, make_trainer: TrainerFactory, callbacks: Sequence[Callback], trust_code: bool
+    ) -> None:
+        config, folder, environments = self._config, self._folder, self.environments
+        assert config.seed is not None
+        trainer = make_trainer(config, config.seed, environments, self._cleanup)
+        self._algorithm = trainer.info.algorithm
+        self._settings = settings = self._settings.replace(trainer.info.chosen_values)
+        self._config = settings.config
         uri = self._tracker.uri if self._tracker else config.tracking.uri
         self._training = Training(
-            config, trainer, training_monitor(env), folder, uri, callbacks, interrupt, cleanup
+            settings, trainer, environments, folder, uri, callbacks, self._interrupt, trust_code
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
-        if manifest and manifest.get("envSource", source) != source:
-            log.warning(
-                "The code of %s has changed since this run began, and what the run has learned "
-                "and scored is from the old code. To start again, use another run.dir.",
-                config.env.id,
-            )
+        source = self._env_source = (
+            source_digest(environments.main) if ":" in config.env.id else None
+        )
+        self._own_notes = []
+        if (folder.read_manifest() or {}).get("envSource", source) != source:
+            self._own_notes.append(changed_code(config.env.id))
+            log.warning("%s", self._own_notes[0].message)
 
     def _check_baseline(self) -> None:
         gate, is_missing = self._config.gate, self._training.gating.baseline() is None
@@ -121,16 +135,25 @@ class _Invocation:
                 result = self._revisit(stored, command)
             else:
                 result = self._train(command)
+            with self._failing(result):  # before the summary, which must not say that it passed
+                self._cleanup.close()
             if not quiet:
                 self._report(result)
-            try:
+            with self._failing(result):
                 end = TrainingEndEvent(result)
                 Hooks(self._training.user_callbacks).emit("on_training_end", end)
-            except Exception as error:
-                text = _describe(error)
-                self._record(replace(result, status="failed", stop_reason="error", error=text))
-                raise
             return self._publish(result)
+
+    @contextmanager
+    def _failing(self, result: TrainResult) -> Iterator[None]:
+        """Records a run that has ended as failed after all, if the block crashes or exits."""
+        try:
+            with exit_as_error():
+                yield
+        except Exception as error:
+            text = _describe(error)
+            self._record(replace(result, status="failed", stop_reason="error", error=text))
+            raise
 
     def _publish(self, result: TrainResult) -> TrainResult:
         """Publishes the policy if asked to. It comes last, since until then the run may fail."""
@@ -171,11 +194,16 @@ class _Invocation:
         if self._tracker:
             self._tracker.start()
         try:
-            result = self._training.run()
+            with exit_as_error():
+                result = self._training.run()
         except Exception as error:
             self._record(self._training.failure(_describe(error)))
             raise
-        return self._record(result)
+        return self._record(self._with_own_notes(result))
+
+    def _with_own_notes(self, result: TrainResult) -> TrainResult:
+        new = [note for note in self._own_notes if note not in result.notes]
+        return replace(result, notes=[*result.notes, *new])
 
     def _revisit(self, stored: TrainResult, command: Sequence[str]) -> TrainResult:
         """Trains nothing, but gates again and syncs where that is called for."""
@@ -183,8 +211,10 @@ class _Invocation:
             say(f"Nothing to train: the run in {self._folder.path} has {stored.status}.")
         result, config, gating = stored, self._config, self._training.gating
         # An alias may have moved since the verdict, and then this policy has another to beat.
+        # And a verdict of rlpipe 0.1.0, which allowed for less, is not enough to publish.
+        is_old = stored.gate and stored.gate.distinct_episodes is None
         may_promote = (
-            config.gate.baseline
+            (config.gate.baseline or is_old)
             and config.publish.model_name
             and not published_before(config, stored)
         )
@@ -193,13 +223,16 @@ class _Invocation:
             if stored.status == "finished":
                 policy = self._training.stored_policy()
                 if may_promote or not gating.is_as_asked(stored.gate):
-                    result = replace(stored, gate=gating.run(policy))
+                    found = find_policy(self._folder.path, None, policy.foreign_code)
+                    assert found
+                    result = replace(stored, **gating.run(policy, found.experience)._asdict())
                 if lacks_clip:
                     self._training.film(policy)
                     result = replace(result, synced=not self._tracker)
         except Interrupted as interruption:
             return replace(stored, status="interrupted", stop_reason=str(interruption))
         self._store_config(command)
+        result = self._with_own_notes(result)
         is_recorded = result == stored and (
             self._tracker is None or self._tracker.is_synced(stored)
         )
@@ -223,7 +256,9 @@ class _Invocation:
         if self._tracker:
             fields["trackingUri"] = self._tracker.public_uri
         if not self._folder.manifest.exists():
-            fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
+            with chdir(self.environments.home):
+                fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
+            fields["envTraits"] = probing.traits_to_store(self.environments)
             fields["envSource"] = self._env_source
             fields["fixed"] = continuation.fixed_values(settings)
         self._folder.write_manifest(fields)

@@ -3,15 +3,19 @@
 import re
 import tempfile
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from rlpipe.config.user_files import read_plain
+from rlpipe.config.wrappers import judged_with
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy, TrustAll
 from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
+from rlpipe.evaluation.experience import Experience
 from rlpipe.policies.loading import restore_policy
-from rlpipe.store.policy_file import read_policy
+from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import resolve_uri
 
@@ -39,58 +43,75 @@ def readable_folder(run: str | Path, uri: str | None) -> Iterator[RunFolder]:
         yield folder
 
 
-def find_policy(
-    address: str | Path, uri: str | None, trusted: Container[str]
-) -> tuple[Policy, str] | None:
-    """The policy, and an address that will keep meaning it. None for an alias not yet set."""
-    found = find_stored_policy(address, uri)
-    return found and (restore_policy(found[0], trusted), found[1])
+class Found(NamedTuple):
+    policy: Policy
+    address: str  # one that will keep meaning this policy
+    wrappers: list[State] | None  # those that it was judged with, if that is known
+    experience: Experience
 
 
-def find_stored_policy(address: str | Path, uri: str | None) -> tuple[State, str] | None:
-    """`find_policy`, with the policy left as plain data."""
+def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -> Found | None:
+    """The policy with what was stored beside it. None for an alias not yet set."""
+    if (found := find_policy_file(address, uri)) is None:
+        return None
+    stored, versioned = found
+    if "wrappers" not in stored:
+        stored |= _from_its_run(versioned, uri)
+    experience = Experience.from_state(stored.get("experience", {}))
+    policy = restore_policy(stored["policy"], trusted)
+    return Found(policy, versioned, stored.get("wrappers"), experience)
+
+
+def find_policy_file(address: str | Path, uri: str | None) -> tuple[State, str] | None:
+    """The content of the policy's file, and an address that will keep meaning it."""
     if str(address).startswith("models:"):
         from rlpipe.tracking import registry
 
         return registry.fetch(resolve_uri(uri), str(address))
     if (file := Path(address).expanduser()).is_file():
-        return read_policy(file), str(address)
+        return read_policy_file(file), str(address)
     with readable_folder(address, uri) as folder:
-        return _policy_in(folder), str(address)
+        if not folder.policy.exists():
+            raise ConfigError(
+                f"The run has no {folder.policy.name}: it has not ended, or it diverged before "
+                "its first evaluation. An unfinished run gets one from `rlpipe resume`."
+            )
+        return read_policy_file(folder.policy), str(address)
 
 
-def require_policy(address: str | Path, uri: str | None, trust_code: bool) -> tuple[Policy, str]:
+def require_policy(address: str | Path, uri: str | None, trust_code: bool) -> Found:
     if found := find_policy(address, uri, _trusted(trust_code)):
         return found
     raise ConfigError(f"{address} is not in {scrub(resolve_uri(uri))}.")
 
 
-@contextmanager
-def policy_and_folder(
-    run: str, uri: str | None, trust_code: bool
-) -> Iterator[tuple[Policy, RunFolder]]:
-    """A run's policy and folder. For `models:/`, the policy is the one that was published."""
-    published = None
-    if run.startswith("models:"):
+def run_of(address: str, uri: str | None) -> str:
+    """The run that made the policy at a `Found` address."""
+    if address.startswith("models:"):
         from rlpipe.tracking import registry
 
-        published, versioned = require_policy(run, uri, trust_code)
-        run = registry.run_of(resolve_uri(uri), versioned)
-    with readable_folder(run, uri) as folder:
-        yield published or restore_policy(_policy_in(folder), _trusted(trust_code)), folder
+        return registry.run_of(resolve_uri(uri), address)
+    if (file := Path(address).expanduser()).is_file():
+        return str(file.parent.parent if file.match("checkpoints/best-*") else file.parent)
+    return address
+
+
+def _from_its_run(address: str, uri: str | None) -> State:
+    """What a policy file of version 1 lacks, as far as the run that made it can still tell."""
+    if (file := Path(address).expanduser()).is_file() and not (
+        file.name == "policy.npz" or file.match("checkpoints/best-*")
+    ):
+        return {}  # a copy, which says nothing of the folder that it is in
+    with suppress(ConfigError), readable_folder(run_of(address, uri), uri) as folder:
+        result = folder.read_result()
+        worst = min(result.episode_rewards, default=None) if result else None
+        wrappers = judged_with(read_plain(folder.config)[1])
+        return {"wrappers": wrappers, "experience": {"worst_return": worst}}
+    return {}
 
 
 def _trusted(trust_code: bool) -> Container[str]:
     return TrustAll() if trust_code else ()
-
-
-def _policy_in(folder: RunFolder) -> State:
-    if not folder.policy.exists():
-        raise ConfigError(
-            f"The run has no {folder.policy.name}: it has not ended, or it diverged before its "
-            "first evaluation. An unfinished run gets one from `rlpipe resume`."
-        )
-    return read_policy(folder.policy)
 
 
 def _on_disk(run: str | Path, uri: str | None) -> RunFolder | None:

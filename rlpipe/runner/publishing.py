@@ -12,7 +12,8 @@ from rlpipe.core.result import Published, TrainResult
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import printable
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.locate import find_stored_policy, require_policy
+from rlpipe.runner.locate import find_policy_file, require_policy
+from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
 
 
@@ -20,7 +21,7 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
     """Writes the run's policy as ONNX, and returns a line on what the model takes and gives."""
     if trust_code:
         targets.search_working_folder()
-    policy, _ = require_policy(run, uri, trust_code)
+    policy = require_policy(run, uri, trust_code).policy
     if out.exists() and out.suffix.lower() != ".onnx":
         raise ConfigError(f"--out: {out} exists, and is no .onnx file. Choose another name.")
     from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
@@ -42,7 +43,7 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
 def refuse_untested_takeover(config: Config, uri: str) -> None:
     """Refuses to replace a model while the baseline is missing, since its name may be a typo."""
     name, alias = config.publish.model_name, config.publish.alias
-    if name and (holder := find_stored_policy(f"models:/{name}@{alias}", uri)):
+    if name and (holder := find_policy_file(f"models:/{name}@{alias}", uri)):
         raise ConfigError(
             f"gate.baseline: {config.gate.baseline} was not found, so this run would take "
             f"the alias from {holder[1]} untested. Did you mean models:/{name}@{alias}?"
@@ -71,13 +72,17 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     exported = to_onnx(policy)
-    note = outcome_rows(result).get("Gate")
+    rows, folder = outcome_rows(result), RunFolder(result.run_dir)
+    note = "\n\n".join(rows[label] for label in rows if label.startswith(("Gate", "Note")))
+    stored = read_policy_file(folder.policy)
+    beside = {key: stored[key] for key in ("wrappers", "experience") if key in stored}
     try:
-        version = registry.publish(uri, result.run_id, name, alias, policy, exported, note)
+        version = registry.publish(
+            uri, result.run_id, name, alias, policy, exported, note or None, **beside
+        )
     except (*store.FAILURES, OSError) as error:
         cause = " ".join(scrub(str(error)).split())[:300].rstrip(".")
         raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error
     done = Published(model_name=name, alias=alias, version=version, policy_sha256=policy.sha256)
-    folder = RunFolder(result.run_dir)
     folder.write_manifest({"published": [*_history(folder), vars(done)]})
     return done

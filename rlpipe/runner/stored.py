@@ -12,15 +12,18 @@ from rlpipe.config.stored import require_credentials, stored_settings
 from rlpipe.config.validate import KEYS, unknown_key
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
-from rlpipe.core.result import Gate, TrainResult
+from rlpipe.core.policy import TrustAll
+from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import is_under
-from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import on_backend
-from rlpipe.runner.assembly import environments, targets
+from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.backend import thread_limit
-from rlpipe.runner.gating import Gating
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.probing import probe_for_gate
+from rlpipe.runner.gating import Gating, Judgement
 from rlpipe.runner.invocation import train
-from rlpipe.runner.locate import local_folder, policy_and_folder
+from rlpipe.runner.locate import local_folder, readable_folder, require_policy, run_of
+from rlpipe.runner.users_code import running_users_code
 from rlpipe.store.study_folder import run_or_study
 from rlpipe.tracking.addresses import resolve_uri, sqlite_file
 from rlpipe.tracking.tracker import Tracker
@@ -50,12 +53,14 @@ def resume(
         if sqlite_file(used) and used != resolve_uri(uri):
             here.append(f"tracking.uri={quoted(escape(used))}")
             settings = stored_settings(folder.config, [*parsed, *parse(here)])
-    require_credentials(settings, "env", "eval", "callbacks", "agent", "replay", "extensions")
+    require_credentials(
+        settings, "env", "eval", "gate", "callbacks", "agent", "replay", "extensions"
+    )
     _check_trust(foreign_code(settings.config), parsed, trust_code)
-    return train(settings, command)
+    return train(settings, command, trust_code=trust_code)
 
 
-def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
+def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Judgement:
     """Gates a stored policy with other values, and leaves its run as it is."""
     parsed = parse(overrides)
     _allow_only(parsed, _GATE_KEYS, "eval")
@@ -65,17 +70,19 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
             override.key_or_group = f"eval.{override.key_or_group}"
     if trust_code:
         targets.search_working_folder()
-    with policy_and_folder(run, _tracking_uri(parsed), trust_code) as (policy, folder):
+    found = require_policy(run, uri := _tracking_uri(parsed), trust_code)
+    with readable_folder(run_of(found.address, uri), uri) as folder:
         settings = stored_settings(folder.config, parsed)
-        result = folder.read_result()
+        result, manifest = folder.read_result(), folder.read_manifest()
         is_final = run.startswith("models:") or (result and result.status == "finished")
-        if folder.manifest.exists() and not is_final:
-            log.warning("The run has not finished. This is its policy from step %d.", policy.step)
+        if manifest and not is_final:
+            step = found.policy.step
+            log.warning("The run has not finished. This is its policy from step %d.", step)
     config = settings.config
     own = config.eval.env
     inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]
     inherited += ["env.wrappers"] if own.wrappers is None else []
-    require_credentials(settings, "eval", *inherited)
+    require_credentials(settings, "eval", "gate", *inherited)
     if code := foreign_code(config, training=False):
         _check_trust(code, parsed, trust_code)
         targets.search_working_folder()
@@ -83,20 +90,16 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Gate:
         raise ConfigError("gate.episodes must be at least 2 here.")
     if config.seed is None:
         raise ConfigError("seed: give a number, so that the verdict can be repeated.")
-    policy = on_backend(policy, None if config.backend == "auto" else config.backend)
-
-    with (
-        catching_signals() as interrupt,
-        environments.evaluation_env(config, policy) as env,
-        thread_limit(config.backend, config.threads),
-    ):
-        trusted = policy.foreign_code if trust_code else []
-        player = Player(env, config.seed, config.eval.deterministic, interrupt)
-        episodes = config.gate.episodes or DEFAULTS["gate"]["episodes"]
-        options = config.gate.model_copy(update={"episodes": episodes})
-        gate = Gating(options, player, config.tracking.uri, trusted).run(policy)
-    assert gate
-    return gate
+    policy = on_backend(found.policy, None if config.backend == "auto" else config.backend)
+    settings = settings.replace(
+        {"gate.episodes": config.gate.episodes or DEFAULTS["gate"]["episodes"]}
+    )
+    trusted = TrustAll() if trust_code else foreign_code(config, training=False)
+    with running_users_code() as (interrupt, cleanup), thread_limit(config.backend, config.threads):
+        environments = Environments(settings.config, cleanup)
+        probe_for_gate(environments)
+        gating = Gating(settings, environments, policy, config.tracking.uri, trusted, interrupt)
+        return gating.run(policy, found.experience)
 
 
 def sync(run: str, overrides: Sequence[str]) -> bool:

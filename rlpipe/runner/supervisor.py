@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from rlpipe.core.errors import Diverged, Interrupted
+from rlpipe.core.errors import Diverged, EnvFault, Interrupted
 from rlpipe.core.events import CheckpointEvent, Hooks, StepEvent
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy, check_finite
@@ -42,7 +42,7 @@ class Supervisor:
     _has_begun: bool = field(default=False, init=False)
     _free_until: float = field(default=0, init=False)  # the step before which nothing is due
     _has_ended: bool = field(default=False, init=False)
-    _fault: Interrupted | Diverged | None = field(default=None, init=False)
+    _fault: Exception | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self._wants_steps = self.hooks.has_listeners("on_step")
@@ -62,6 +62,8 @@ class Supervisor:
         except Diverged:
             self.progress.steps += 1  # so that the message names the step that diverged
             raise
+        except EnvFault as fault:
+            raise fault.at(self.steps + 1, "training") from None
         if self._fault:
             raise self._fault
         if not self._has_ended:
@@ -69,7 +71,7 @@ class Supervisor:
         return self.stop_reason or "budget"
 
     def record(self, step: Step) -> None:
-        number, _, reward, info, terminated, episode_return, updates, rate = step
+        number, _, reward, info, terminated, episode_return, updates, rate, start = step
         progress, loss = self.progress, None
         if updates:
             loss_sum = 0.0
@@ -87,7 +89,7 @@ class Supervisor:
             counts = self.episodes + 1, number, progress.steps
             self.emit("on_step", StepEvent(*counts, reward, loss, bool(updates), rate, info))
         if episode_return is not None:
-            ended = progress.end_episode(episode_return, number, terminated)
+            ended = progress.end_episode(episode_return, number, terminated, start)
             self.emit("on_episode", ended)
             self._stop_for(self.early_stop.observe("train", ended.average_reward_recent))
 
@@ -111,7 +113,7 @@ class Supervisor:
                     self.checkpoint()
                 else:
                     self._free_until = self.next_duty().steps or math.inf
-        except (Interrupted, Diverged) as fault:  # raised later, and not through the trainer's code
+        except (Interrupted, Diverged, EnvFault) as fault:  # raised later, not through the trainer
             self._fault, self._has_ended = fault, True
         return False
 

@@ -1,26 +1,31 @@
 """Puts the parts of one run together, and takes them through the stages."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rlpipe.config.schema import Config
+from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.settings import Settings
+from rlpipe.config.wrappers import judged_with
 from rlpipe.console.training_log import TrainingLog
 from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.policy import Policy, sha256
+from rlpipe.core.policy import Policy, TrustAll, sha256
 from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress
-from rlpipe.core.result import Gate, Status, Summary, TrainResult
+from rlpipe.core.result import Status, Summary, TrainResult
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.core.trainer import Trainer
-from rlpipe.envs.optional_hooks import TrainingMonitor
+from rlpipe.envs.optional_hooks import training_monitor
 from rlpipe.evaluation import early_stop
 from rlpipe.evaluation.evaluations import Evaluations
+from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
-from rlpipe.runner.assembly import environments, targets
+from rlpipe.runner.assembly import targets
+from rlpipe.runner.assembly.environments import Environments, has_moving_rewards
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.supervisor import Supervisor
 from rlpipe.shipping.warm_start import WarmStart
@@ -35,34 +40,42 @@ class Training:
 
     def __init__(
         self,
-        config: Config,
+        settings: Settings,
         trainer: Trainer,
-        env_monitor: TrainingMonitor | None,
+        environments: Environments,
         folder: RunFolder,
         tracking_uri: str | None,
         callbacks: Sequence[Callback],
         interrupt: Interrupt,
-        cleanup: ExitStack,
+        trust_code: bool,
     ) -> None:
+        config = settings.config
         assert config.seed is not None
         self._config, self._seed = config, config.seed
-        self._trainer, self._folder = trainer, folder
-        untrained = trainer.policy(0)
+        self._trainer, self._folder, self._environments = trainer, folder, environments
+        self._wrappers = judged_with(settings.public)
+        untrained, env_monitor = trainer.policy(0), training_monitor(environments.main)
+        self._has_moving_rewards = has_moving_rewards(
+            environments.main, environments.training_traits
+        )
         self._restore_policy = partial(restore_policy, trusted=untrained.foreign_code)
-        evaluation_env = cleanup.enter_context(environments.evaluation_env(config, untrained))
-        player = Player(evaluation_env, config.seed, config.eval.deterministic, interrupt)
-        self.gating = Gating(config.gate, player, tracking_uri, untrained.foreign_code)
-        self._filming_env, self._warm_start = None, None
-        if config.eval.video:
-            self._filming_env = cleanup.enter_context(environments.filming_env(config, untrained))
+        player = None
+        if config.eval.enabled:
+            arena, seeds = environments.for_evaluation(untrained), EpisodeSeeds(config.seed, "eval")
+            player = Player(arena, seeds, config.eval.deterministic, interrupt)
+        trusted = TrustAll() if trust_code else [*untrained.foreign_code, *foreign_code(config)]
+        self.gating = Gating(settings, environments, untrained, tracking_uri, trusted, interrupt)
+        self._filming_env = environments.for_clip(untrained) if config.eval.video else None
+        self._warm_start = None
         if config.weights.persist:
             path = Path(config.weights.dir, config.weights.persist).expanduser()
-            self._warm_start = WarmStart(path, folder, trainer)
+            self._warm_start = WarmStart(environments.home / path, folder, trainer)
 
         train, progress = config.train, Progress()
         self._journal = Journal(folder.journal, config.tracking.step_interval, trainer.gauges)
         title = f"{trainer.info.algorithm} on {config.env.id}"
-        self._log = TrainingLog(title, progress, train.budget, train.log_frequency)
+        is_limited = bool(player and player.arena.is_limited)
+        self._log = TrainingLog(title, progress, train.budget, train.log_frequency, is_limited)
         own = [self._journal, self._log] if train.log_frequency else [self._journal]
         self.user_callbacks = [*targets.callbacks(config), *callbacks]
         episodes, keep = config.eval.episodes, config.checkpoint.keep_best
@@ -74,7 +87,12 @@ class Training:
             journal=self._journal,
             env_monitor=env_monitor,
             evaluations=Evaluations(
-                player, episodes, folder.checkpoints, keep, self._restore_policy
+                player,
+                episodes,
+                folder.checkpoints,
+                keep,
+                self._restore_policy,
+                {"wrappers": self._wrappers},
             ),
             evaluation_cadence=Cadence(config.eval.every if episodes else 0, config.eval.unit),
             early_stop=early_stop.EarlyStop(**config.early_stop.model_dump()),
@@ -89,11 +107,12 @@ class Training:
             "progress": progress,
             **({"env_monitor": env_monitor} if env_monitor else {}),
             "trainer": trainer,
-            "player": player,
+            **({"player": player} if player else {}),
+            "gate": self.gating,
             "evaluations": supervisor.evaluations,
             "early_stop": supervisor.early_stop,
         }
-        self._restored = False
+        self._restored = self._has_lost_statistics = False
         # A resumed run's backend counts as asked for, so the first reason is the one to keep.
         manifest = folder.read_manifest()
         self.backend_reason = manifest["backendReason"] if manifest else trainer.info.backend_reason
@@ -105,6 +124,7 @@ class Training:
     def restore(self) -> None:
         """Goes back to the newest whole checkpoint, if there is one."""
         self._restored = self._supervisor.checkpoints.restore()
+        self._has_lost_statistics = self._restored and self._has_moving_rewards
 
     def open_journal(self) -> None:
         self._journal.open()
@@ -118,9 +138,7 @@ class Training:
             best = self._supervisor.evaluations.best
             return self._result("diverged", "non_finite", best, error=error)
         finally:
-            self._supervisor.interrupt.set_time_limit(
-                None
-            )  # the jobs of a multirun share the interrupt
+            self._supervisor.interrupt.set_time_limit(None)  # a multirun's jobs share it
             self._log.close()
             self._journal.close()
 
@@ -137,7 +155,7 @@ class Training:
             supervisor.checkpoint()
             self._log.close()
             policy = supervisor.choose_policy()
-            gate = self.gating.run(policy)
+            judgement = self.gating.run(policy, self._experience())
             self.film(policy)
         except Interrupted as interruption:
             supervisor.checkpoint()
@@ -146,7 +164,19 @@ class Training:
         self._journal.end_window(progress.steps)
         if self._warm_start:
             self._warm_start.store(policy)
-        return self._result("finished", reason, policy, gate)
+        return replace(self._result("finished", reason, policy), **judgement._asdict())
+
+    def _experience(self) -> Experience:
+        progress, evaluations = self._supervisor.progress, self._supervisor.evaluations
+        seen = list(progress.returns)
+        # With other wrappers, training's returns may be on another scale.
+        if evaluations.worst_return is not None and self._config.eval.env.wrappers not in (
+            None,
+            self._config.env.wrappers,
+        ):
+            seen = []
+        seen += [] if evaluations.worst_return is None else [evaluations.worst_return]
+        return Experience(min(seen, default=None), progress.starts, evaluations.trajectories)
 
     def film(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""
@@ -166,13 +196,15 @@ class Training:
         status: Status,
         reason: str,
         policy: Policy | None,
-        gate: Gate | None = None,
         error: str | None = None,
     ) -> TrainResult:
         progress, trainer = self._supervisor.progress, self._trainer
         steps, episodes = progress.steps, len(progress.returns)
         if policy:
-            write_policy(self._folder.policy, policy)
+            experience = self._experience().to_state()
+            write_policy(
+                self._folder.policy, policy, wrappers=self._wrappers, experience=experience
+            )
         else:
             with suppress(ConfigError):  # an earlier command's policy is still the one that loads
                 policy = self.stored_policy()
@@ -186,7 +218,6 @@ class Training:
             status=status,
             stop_reason=reason,
             error=error,
-            gate=gate,
             summary=Summary(
                 total_episodes=episodes,
                 total_steps=steps,
@@ -201,7 +232,7 @@ class Training:
             weights_sha256=sha256(trainer.weights()),
             policy_sha256=policy.sha256 if policy else None,
             policy_step=policy.step if policy else None,
-            exact=reports.pop("exact", True),
+            exact=reports.pop("exact", True) and not self._has_lost_statistics,
             synced=not self._config.tracking.enabled,
             weights_loaded=bool(self._warm_start.loaded) if self._warm_start else None,
             weights_persisted=status == "finished" if self._warm_start else None,

@@ -45,7 +45,7 @@ def record(
     """Writes a GIF of one episode, or of its first `_MOST_FRAMES` frames."""
     per_second = env.metadata.get("render_fps") or 10
     every = math.ceil(per_second / _MOST_PER_SECOND)
-    episode = Episode(env, policy, seed, deterministic)
+    episode = Episode(env, policy, seed, None if deterministic else seed)
     frames = [_frame(env)]
     while not episode.is_over and len(frames) < _MOST_FRAMES:
         interrupt.check()

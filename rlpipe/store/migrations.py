@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rlpipe.core.protocols import State
 from rlpipe.networks.spec import infer_spec
 
@@ -44,6 +46,11 @@ def checkpoint_from_version_1(old: State) -> State:
     parts = {name: old.pop(name) for name in _PIPELINE_PARTS}
     if "dialogue_log" in old:
         parts["env_monitor"] = old.pop("dialogue_log")
+    # It kept too little of the episodes of an unfinished evaluation or gate, so they play again.
+    parts |= {"player": {}, "gate": {}}
+    parts["progress"]["starts"] = np.zeros(0, np.uint32)
+    scores = [score for score, _ in parts["evaluations"]["ranking"]]
+    parts["evaluations"]["seen"] = {"worst_return": min(scores, default=None)}
     if best := parts["evaluations"]["best"]:
         parts["evaluations"]["best"] = policy_from_version_1(best)
     window = parts["journal"]["window"]

@@ -1,6 +1,7 @@
 """The file that holds a policy: `policy.npz` and `best-*.npz`."""
 
 from pathlib import Path
+from typing import Any
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.files import read_archive, write_archive
@@ -11,7 +12,7 @@ from rlpipe.store.migrations import policy_from_version_1
 POLICY_VERSION = 2
 
 
-def write_policy(path: Path, policy: Policy, **beside: State) -> None:
+def write_policy(path: Path, policy: Policy, **beside: Any) -> None:
     write_archive(path, {"policy": policy.state_dict(), **beside}, POLICY_VERSION)
 
 

@@ -103,7 +103,7 @@ class RunFolder:
                 raise
             raise CannotWrite(
                 f"Cannot write to {self.path}: {error.strerror}. Its last checkpoint is whole. "
-                f"Once that is put right, repeat the command with run.dir={self.path}"
+                f"Once that is put right, repeat the command with {self.KEY}={self.path}"
             ) from error
         finally:
             lock.release()

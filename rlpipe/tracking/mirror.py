@@ -139,6 +139,7 @@ class Mirror:
         sent = {(metric.key, metric.step, metric.value) for metric in self._latest.values()}
         tags = {
             "rlpipe.verdict": gate.verdict if gate else "none",
+            "rlpipe.notes": ", ".join(note.code for note in result.notes) or None,
             "rlpipe.status": result.status,
             "rlpipe.stop_reason": result.stop_reason,
             "rlpipe.exact": result.exact,
@@ -146,8 +147,9 @@ class Mirror:
             "rlpipe.weights_sha256": result.weights_sha256,
             "rlpipe.model": published and f"models:/{published.model_name}/{published.version}",
         }
-        if not result.error and "rlpipe.error" in self._run.data.tags:
-            self._client.delete_tag(self.run_id, "rlpipe.error")
+        for key in ("rlpipe.error", "rlpipe.notes"):
+            if not tags[key] and key in self._run.data.tags:
+                self._client.delete_tag(self.run_id, key)
         new = [point for point in points if (point.key, point.step, point.value) not in sent]
         self._client.log_batch(self.run_id, new, tags=records.tags(tags))
         self._send_description({"Outcome": headline(result), **outcome_rows(result)})

@@ -5,6 +5,7 @@ import re
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import mlflow
 import numpy as np
@@ -18,7 +19,7 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
 from rlpipe.shipping.exported import EXPORT_VERSION, Exported
-from rlpipe.store.policy_file import read_policy, write_policy
+from rlpipe.store.policy_file import read_policy_file, write_policy
 from rlpipe.tracking import store
 from rlpipe.tracking.addresses import is_missing
 
@@ -28,7 +29,14 @@ _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime")
 
 
 def publish(
-    uri: str, run_id: str, name: str, alias: str, policy: Policy, onnx: Exported, note: str | None
+    uri: str,
+    run_id: str,
+    name: str,
+    alias: str,
+    policy: Policy,
+    onnx: Exported,
+    note: str | None,
+    **beside: Any,
 ) -> int:
     """Registers the policy, moves the alias, and returns the version. It is safe to repeat."""
     client = store.open_store(uri)
@@ -45,21 +53,23 @@ def publish(
     if earlier:
         model = earlier[0]
     else:
-        source = _upload(client, run_id, policy, onnx)
+        source = _upload(client, run_id, policy, onnx, beside)
         tags = {_POLICY_TAG: policy.sha256}
         model = client.create_model_version(name, source, run_id, tags, description=note)
     client.set_registered_model_alias(name, alias, model.version)
     return int(model.version)
 
 
-def _upload(client: MlflowClient, run_id: str, policy: Policy, onnx: Exported) -> str:
+def _upload(
+    client: MlflowClient, run_id: str, policy: Policy, onnx: Exported, beside: State
+) -> str:
     """Uploads the policy as an MLflow model, and returns its artifact URI."""
     # The folder is named by the policy's hash, so extending the run cannot alter an older version.
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         files = {"onnx": Path(scratch, "policy.onnx"), "policy": Path(scratch, _POLICY_FILE)}
         files["onnx"].write_bytes(onnx.model)
-        write_policy(files["policy"], policy)
+        write_policy(files["policy"], policy, **beside)
         inputs = TensorSpec(np.dtype("float32"), (-1, *onnx.observation_shape))
         outputs = TensorSpec(onnx.action_dtype, (-1, *onnx.action_shape))
         mlflow.pyfunc.save_model(
@@ -77,7 +87,7 @@ def _upload(client: MlflowClient, run_id: str, policy: Policy, onnx: Exported) -
 
 
 def fetch(uri: str, address: str) -> tuple[State, str] | None:
-    """The policy at `address` and its versioned address, or None for an alias not yet set."""
+    """The policy file at `address` and its versioned address, or None for an alias not yet set."""
     match = re.fullmatch(r"models:/([^/@]+)(?:@([\w\-]+)|/(\d+))", address)
     if not match:
         raise ConfigError(f"{address}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
@@ -114,4 +124,4 @@ def _download(uri: str, source: str, address: str) -> State:
             raise ConfigError(
                 f"{address} has no {_POLICY_FILE}: it is not rlpipe's, or its files are gone."
             ) from error
-        return read_policy(Path(path))
+        return read_policy_file(Path(path))

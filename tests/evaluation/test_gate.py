@@ -4,10 +4,9 @@ from scipy.special import betaincinv
 
 from rlpipe.evaluation.gate import judge
 from rlpipe.evaluation.interval import lower_bound
-from rlpipe.evaluation.player import Played
 from support.training import env, train
 
-ONE_TO_FIVE = Played([1.0, 2.0, 3.0, 4.0, 5.0], cut_off=0)
+ONE_TO_FIVE = [1.0, 2.0, 3.0, 4.0, 5.0]
 
 
 @pytest.mark.parametrize(("confidence", "t"), [(0.95, 2.1318), (0.99, 3.7469)])
@@ -42,7 +41,7 @@ def test_verdicts(threshold, verdict, code):
 
 
 def test_equal_returns_pass_at_their_own_value():
-    gate = judge(Played([0.1] * 3, 0), 0.1, 0.95)
+    gate = judge([0.1] * 3, 0.1, 0.95)
     assert (gate.verdict, gate.lower, gate.mean, gate.upper) == ("passed", 0.1, 0.1, 0.1)
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from rlpipe.core.result import Baseline
 from rlpipe.evaluation.gate import against_baseline, judge
-from rlpipe.evaluation.player import Played
 from support.commands import call, refusal, result_in
 from support.training import EVERY_AGENT, env, tiny, train
 
@@ -27,9 +26,9 @@ UNLEARNS = (*LEARNS, "env.wrappers=[{_target_:support.envs.Negated}]", "eval.eve
 )
 def test_differences_are_paired_and_both_tests_must_pass(shifts, margin, min_return, verdict):
     theirs = [100.0 * n for n in range(20)]  # far more spread than the differences have
-    ours = Played([value + shifts[n % 2] for n, value in enumerate(theirs)], 0)
+    ours = [value + shifts[n % 2] for n, value in enumerate(theirs)]
     gate = judge(ours, min_return, 0.95)
-    gate = against_baseline(gate, Baseline(name="b", margin=margin), ours, Played(theirs, 0))
+    gate = against_baseline(gate, Baseline(name="b", margin=margin), ours, theirs)
     assert (gate.verdict, gate.baseline.difference) == (verdict, sum(shifts) / 2)
 
 

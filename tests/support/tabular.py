@@ -57,7 +57,8 @@ class TableTrainer:
     info = TrainerInfo("tabular", "numpy", "a table needs no more", {})
     replay = None
 
-    def __init__(self, config, seed, env, cleanup):
+    def __init__(self, config, seed, environments, cleanup):
+        env = environments.main
         self._env, self._rng = env, np.random.default_rng(seed)
         self._table = np.zeros((env.observation_space.n, env.action_space.n))
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 from rlpipe.config.compose import Composer
-from rlpipe.runner.assembly.environments import training_env
+from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.trainer import builtin_trainer
 from support import tabular
 from support.training import EVERY_AGENT, tiny
@@ -27,4 +27,5 @@ def untrained(name):
     make, own = TRAINERS[name]
     config = Composer().settings(tiny(*own)).config
     with ExitStack() as cleanup:
-        yield make(config, 0, training_env(config), cleanup), lambda: training_env(config)
+        environments = Environments(config, cleanup)
+        yield make(config, 0, environments, cleanup), environments.training

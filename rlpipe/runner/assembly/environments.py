@@ -1,19 +1,52 @@
-"""Makes the environments that a config describes: for training, evaluation and clips."""
+"""Makes the environments that a config describes: for training, evaluation, the gate and clips."""
 
 import logging
+import os
 import warnings
-from functools import partial
-from typing import Any
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
-from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, make_env, own_step_limit
+from rlpipe.core.result import Note
+from rlpipe.envs.beneath import Beneath, layers
+from rlpipe.envs.generators import OwnGlobals, SeededGlobals, globals_put_back, seed_globals
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS, Env, make_env, own_step_limit
+from rlpipe.envs.probe import Traits
+from rlpipe.envs.single_instance import Simulator, TakingTurns
+from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
 
 _LIMIT = "max_episode_steps"  # a curriculum's stage may have this among its kwargs
+_OWN_REWARDS = Note(
+    "moving_rewards",
+    "A wrapper scales rewards by statistics that keep moving, so every return here is the "
+    "environment's own. env.normalize_rewards does the same job, and resumes exactly.",
+)
+_STATE_LEFT_BEHIND = Note(
+    "moving_observations",
+    "A wrapper's observations depend on earlier episodes, and what it remembers is not stored "
+    "with the policy. To normalise, use env.normalize_observations.",
+)
 
 log = logging.getLogger(__name__)
+
+
+class Recipe(NamedTuple):
+    """All that decides how an environment is made."""
+
+    kwargs: dict[str, Any]
+    wrappers: list[dict[str, Any]]
+    step_limit: int | None  # None if neither the user nor the environment has one; 0 for no limit
+    is_judged: bool = False
+
+    def is_like(self, other: "Recipe") -> bool:
+        return (self.kwargs, self.wrappers) == (other.kwargs, other.wrappers)
 
 
 def stages(config: Config) -> list[dict[str, Any]]:
@@ -25,56 +58,148 @@ def stages(config: Config) -> list[dict[str, Any]]:
     return [config.env.kwargs | stage for stage in stages]
 
 
-def training_env(config: Config, warn: bool = True, stage: int = -1, bounded: bool = False) -> Env:
-    """An environment to train in. A `bounded` one has a step limit even if training has none."""
+def training_recipe(config: Config, stage: int = -1) -> Recipe:
     kwargs = stages(config)[stage]
     limit = kwargs.pop(_LIMIT, config.env.step_limit)
-    if (limit is None or (bounded and not limit)) and not (limit := own_step_limit(config.env.id)):
-        limit = _fallback_step_limit(config, "env.step_limit") if warn else FALLBACK_STEP_LIMIT
-    return _env(config, kwargs, "env.wrappers", config.env.wrappers, limit)
+    limit = own_step_limit(config.env.id) if limit is None else int(limit)
+    return Recipe(kwargs, config.env.wrappers, limit)
 
 
-def evaluation_env(config: Config, policy: Policy, **kwargs: Any) -> Env:
-    """An environment to judge `policy` in. It is refused if the policy does not fit."""
-    own, last = config.eval.env, stages(config)[-1]
-    in_training = last.pop(_LIMIT, config.env.step_limit)
-    limit = own.step_limit or in_training or own_step_limit(config.env.id)
-    if limit is None and config.env.step_limit == 0:  # otherwise training has warned already
-        limit = _fallback_step_limit(config, "eval.env.step_limit")
-    key, wrappers = "env.wrappers", config.env.wrappers
-    if own.wrappers is not None:
-        key, wrappers = "eval.env.wrappers", own.wrappers
-    env = _env(config, last | own.kwargs | kwargs, key, wrappers, limit or FALLBACK_STEP_LIMIT)
-    try:
-        policy.check(env)
-    except ConfigError as error:
-        env.close()
-        raise ConfigError(f"eval.env: {error}") from error
-    return env
+def evaluation_recipe(config: Config) -> Recipe:
+    own, training = config.eval.env, training_recipe(config)
+    limit = own.step_limit or training.step_limit or own_step_limit(config.env.id)
+    wrappers = training.wrappers if own.wrappers is None else own.wrappers
+    return Recipe(training.kwargs | own.kwargs, wrappers, limit, is_judged=True)
 
 
-def filming_env(config: Config, policy: Policy) -> Env:
-    """The evaluation environment, made to draw itself into arrays."""
-    from rlpipe.shipping import clip  # imports Pillow
-
-    clip.without_a_display()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the error below says it better
-            env = evaluation_env(config, policy, render_mode="rgb_array")
-    except ConfigError as error:
-        raise ConfigError(f"eval.video: {config.env.id} takes no render_mode=rgb_array.") from error
-    clip.check_renders(env)
-    return env
+def gate_recipe(config: Config) -> Recipe:
+    recipe = evaluation_recipe(config)
+    return recipe._replace(kwargs=recipe.kwargs | config.gate.env.kwargs)
 
 
-def _fallback_step_limit(config: Config, key: str) -> int:
-    log.warning("%s has no step limit, so %s is %d.", config.env.id, key, FALLBACK_STEP_LIMIT)
-    return FALLBACK_STEP_LIMIT
+class Environments:
+    """The source of all of one run's environments. It is given to the trainer too."""
+
+    def __init__(self, config: Config, cleanup: ExitStack) -> None:
+        self.config = config
+        self.training_traits = self.judging_traits = Traits()  # until a probe knows better
+        self.home = Path.cwd()
+        self._cleanup, self._simulator = cleanup, Simulator()
+        self._judged: list[tuple[Recipe, Env]] = []
+        cleanup.callback(self._simulator.close)
+
+    @cached_property
+    def main(self) -> Env:
+        """An environment to train in, which is closed when the run ends."""
+        has_limit = training_recipe(self.config).step_limit is not None
+        if not (has_limit or self.training_traits.has_long_horizon):
+            log.warning(
+                "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
+                *(self.config.env.id, FALLBACK_STEP_LIMIT),
+            )
+        return self._cleanup.enter_context(self.training())
+
+    def training(self, stage: int = -1, bounded: bool = False) -> Env:
+        """One more, for the caller to close. A `bounded` one has a step limit in any case."""
+        recipe = training_recipe(self.config, stage)
+        if bounded and not recipe.step_limit:
+            recipe = recipe._replace(step_limit=own_step_limit(self.config.env.id))
+        if recipe.step_limit is None and not self.training_traits.has_long_horizon:
+            recipe = recipe._replace(step_limit=FALLBACK_STEP_LIMIT)
+        return self.open(recipe)
+
+    def for_evaluation(self, policy: Policy) -> Arena:
+        search = SEARCH_STEPS if self.judging_traits.has_long_horizon else FALLBACK_STEP_LIMIT
+        return self._arena(evaluation_recipe(self.config), policy, "eval.env", search)
+
+    def for_gate(self, policy: Policy, wrappers: list[dict[str, Any]] | None = None) -> Arena:
+        """With `wrappers`, it is for a baseline that has others than the run's."""
+        recipe, key = gate_recipe(self.config), "eval.env"
+        if self.config.gate.env.kwargs:
+            key = "gate.env"
+        if wrappers is not None:
+            recipe, key = recipe._replace(wrappers=wrappers), "gate.baseline"
+        return self._arena(recipe, policy, key, SEARCH_STEPS)
+
+    def for_clip(self, policy: Policy) -> Env:
+        """The gate's environment, made to draw itself into arrays."""
+        from rlpipe.shipping import clip  # imports Pillow
+
+        clip.without_a_display()
+        recipe = gate_recipe(self.config)
+        recipe = recipe._replace(kwargs=recipe.kwargs | {"render_mode": "rgb_array"})
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the error below says it better
+                env = self._arena(recipe, policy, "eval.env", SEARCH_STEPS).env
+        except ConfigError as error:
+            name = self.config.env.id
+            raise ConfigError(f"eval.video: {name} takes no render_mode=rgb_array.") from error
+        clip.check_renders(env)
+        return env
+
+    def _arena(self, recipe: Recipe, policy: Policy, key: str, search_steps: int) -> Arena:
+        env = next((env for made_by, env in self._judged if made_by == recipe), None)
+        try:
+            if env is None:
+                env = self._cleanup.enter_context(self.open(recipe))
+                self._judged.append((recipe, env))
+            policy.check(env)
+        except ConfigError as error:
+            if str(error).startswith(key):
+                raise
+            raise ConfigError(f"{key}: {error}") from error
+        limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
+        users_limit = limit if limit != own else None
+        return Arena(env, 0 if limit else search_steps, users_limit, self._notes(recipe, env))
+
+    def notes_on_judging(self) -> list[Note]:
+        """Those notes on a verdict that are known before any policy has played."""
+        return self._notes(*self._judged[0]) if self._judged else []
+
+    def _notes(self, recipe: Recipe, env: Env) -> list[Note]:
+        notes = [_OWN_REWARDS] if has_moving_rewards(env, self.judging_traits) else []
+        if self.judging_traits.has_moving_observations or _has(env, NormalizeObservation):
+            notes.append(_STATE_LEFT_BEHIND)
+        limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
+        if own and limit != own:
+            text = f"Episodes are limited to {limit:,} steps, and not to the environment's {own:,}."
+            notes.append(Note("other_step_limit", f"{text} Returns are not the usual ones."))
+        return notes
+
+    def open(self, recipe: Recipe) -> Env:
+        if not self.config.env.single_instance:
+            return self.make(recipe)
+        # Without wrappers, being judged makes no difference, so training can share the instance.
+        shared = recipe._replace(is_judged=recipe.is_judged and bool(recipe.wrappers))
+        return TakingTurns(self._simulator, shared, partial(self.make, recipe))
+
+    def make(self, recipe: Recipe) -> Env:
+        """A new instance, which keeps its draws from the global generators to itself."""
+        traits = self.judging_traits if recipe.is_judged else self.training_traits
+        env, bare = self.make_plain(recipe)
+        is_moving = has_moving_rewards(env, traits)
+        if is_moving or (recipe.is_judged and recipe.wrappers):
+            env = Beneath(env, bare, pays_own=is_moving and recipe.is_judged)
+        return OwnGlobals(env) if traits.uses_global_generators else SeededGlobals(env)
+
+    def make_plain(self, recipe: Recipe) -> tuple[Env, Env]:
+        """The environment as the user described it, and the layer that pays its own rewards."""
+        os.chdir(self.home)  # an earlier instance may have moved to a folder of its own
+        is_own = recipe.is_judged and self.config.eval.env.wrappers is not None
+        key = "eval.env.wrappers" if is_own else "env.wrappers"
+        wrap = [partial(targets.create, key, spec) for spec in recipe.wrappers]
+        limit = SEARCH_STEPS + 1 if recipe.step_limit is None else recipe.step_limit
+        with globals_put_back():
+            seed_globals(self.config.seed or 0)
+            env, bare = make_env(self.config.env.id, recipe.kwargs, wrap, limit)
+        scalers = [layer.env for layer in layers(bare) if isinstance(layer, NormalizeReward)]
+        return env, scalers[-1] if scalers else bare
 
 
-def _env(
-    config: Config, kwargs: dict[str, Any], key: str, wrappers: list[dict[str, Any]], limit: int
-) -> Env:
-    own_step_limit(config.env.id)  # explains an unknown id
-    wrap = [partial(targets.create, key, spec) for spec in wrappers]
-    return make_env(config.env.id, kwargs, wrap, int(limit))
+def has_moving_rewards(env: Env, traits: Traits) -> bool:
+    return traits.has_moving_rewards or _has(env, NormalizeReward)
+
+
+def _has(env: Env, wrapper: type) -> bool:
+    real = env.instance() if isinstance(env, TakingTurns) else env
+    return any(isinstance(layer, wrapper) for layer in layers(real))

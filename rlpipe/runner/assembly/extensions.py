@@ -8,9 +8,9 @@ from rlpipe.agents.agent import Agent
 from rlpipe.config.schema import Config
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy
-from rlpipe.core.seeds import generator
+from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.envs.make import Env
-from rlpipe.evaluation.player import Player
+from rlpipe.evaluation.player import Arena, Player, returns_of
 from rlpipe.extensions.base import ExtendedAgent, Extension
 from rlpipe.extensions.curiosity import Curiosity
 from rlpipe.extensions.deliberation import Deliberation
@@ -49,8 +49,8 @@ def attach(
         They are from training's seed stream. An interrupt waits for them, as they come mid-tick.
         """
         own_seed = int(generator(run_seed, "scores").integers(2**31))
-        player = Player(make_env(), own_seed, True, Interrupt())
-        return lambda: fmean(player.play(freeze(host, 0), "train", episodes).returns)
+        player = Player(Arena(make_env()), EpisodeSeeds(own_seed, "train"), True, Interrupt())
+        return lambda: fmean(returns_of(player.play(freeze(host, 0), episodes)))
 
     def add(name: str, kind: Callable[..., Extension], *unused: str, **given: Any) -> Any:
         options = getattr(sections, name).options if name in on else {}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
+from gymnasium import Wrapper
+
 from rlpipe.agents.agent import Agent
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.coherence import refuse_what_the_agent_lacks
@@ -14,6 +16,7 @@ from rlpipe.core.protocols import Reporter, Stateful
 from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.core.trainer import TrainerInfo
 from rlpipe.core.workers import Worker
+from rlpipe.envs.beneath import layers
 from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import Env
 from rlpipe.envs.optional_hooks import episode_split
@@ -21,9 +24,10 @@ from rlpipe.envs.remote import RemoteEnv, Served
 from rlpipe.envs.spaces import Observations, action_kind, actions_for
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.extensions.curriculum import Curriculum, Staged
-from rlpipe.runner.assembly import environments, learner
+from rlpipe.runner.assembly import learner
 from rlpipe.runner.assembly.agent import build_agent, freeze
 from rlpipe.runner.assembly.backend import choose_backend, thread_limit
+from rlpipe.runner.assembly.environments import Environments, stages
 from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
@@ -31,8 +35,10 @@ from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
 _NO_AGENT_FITS = "No agent fits it: actions are Discrete, MultiDiscrete or a bounded Box."
 
 
-def builtin_trainer(config: Config, seed: int, env: Env, cleanup: ExitStack) -> BuiltinTrainer:
-    """`env` is a training environment. It gives the spaces, and is trained in where it can be."""
+def builtin_trainer(
+    config: Config, seed: int, environments: Environments, cleanup: ExitStack
+) -> BuiltinTrainer:
+    env = environments.main
     _check_actions(config, env)
     refuse_what_the_agent_lacks(config)
     encoder = learner.encoder(config, env.observation_space)
@@ -41,7 +47,7 @@ def builtin_trainer(config: Config, seed: int, env: Env, cleanup: ExitStack) -> 
     config = config.model_copy(update=chosen)
     cleanup.enter_context(thread_limit(backend, config.threads))
 
-    builder, replay = _Builder(config, env, cleanup), None
+    builder, replay = _Builder(config, environments, cleanup), None
     parts: dict[str, Stateful] = {}
     reporters: list[Reporter] = []
     driver: Driver
@@ -75,14 +81,19 @@ def _check_actions(config: Config, env: Env) -> None:
     if (kind := action_kind(env.action_space)) not in config.agent.ACTIONS:
         fitting = [f"agent={name}" for name, known in ALGORITHMS.items() if kind in known.ACTIONS]
         hint = f"Use {' or '.join(fitting)}." if fitting else _NO_AGENT_FITS
+        whose = "whose actions are"
+        for layer in layers(env):
+            if isinstance(layer, Wrapper) and layer.action_space != layer.env.action_space:
+                whose = f"since the wrapper {type(layer).__name__} makes its actions"
+                break
         raise ConfigError(
-            f"agent={config.agent.name} cannot act in {config.env.id}, whose actions are "
+            f"agent={config.agent.name} cannot act in {config.env.id}, {whose} "
             f"{env.action_space}. {hint}"
         )
 
 
 def _curriculum(config: Config) -> Curriculum:
-    options, count = config.extensions.curriculum, len(environments.stages(config))
+    options, count = config.extensions.curriculum, len(stages(config))
     promote_at = options.promote_at and (options.promote_at * count)[: count - 1]
     if options.stages:
         return Curriculum(count, promote_at, options.window, options.collapse)
@@ -92,13 +103,14 @@ def _curriculum(config: Config) -> Curriculum:
 
 
 class _Builder:
-    def __init__(self, config: Config, env: Env, cleanup: ExitStack) -> None:
+    def __init__(self, config: Config, environments: Environments, cleanup: ExitStack) -> None:
+        env = environments.main
         self._config, self._cleanup, self._unused = config, cleanup, [env]
         self._spaces = env.observation_space, env.action_space
         self._observations = Observations(env.observation_space)
         self._actions = actions_for(env.action_space)
         self._blueprint = learner.blueprint(config, self._observations, self._actions)
-        self._make_env = partial(environments.training_env, config, warn=False)
+        self._make_env = environments.training
         self._trained_on = set(episode_split(env).training)
 
     def freeze(self, agent: Agent, step: int) -> Policy:
@@ -143,7 +155,7 @@ class _Builder:
         return self._cleanup.enter_context(self._make_env(stage=stage, bounded=bounded))
 
     def _stages(self) -> list[Env]:
-        envs = [self._env(stage) for stage in range(len(environments.stages(self._config)))]
+        envs = [self._env(stage) for stage in range(len(stages(self._config)))]
         for env in envs:
             _check_actions(self._config, env)
             if (env.observation_space, env.action_space) != self._spaces:

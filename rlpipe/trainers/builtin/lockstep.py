@@ -40,6 +40,6 @@ class Lockstep:
                 ended.append(env)
                 total = episode.total_reward
             happened = actions[env], rewards[env], infos[env], terminated[env]
-            yield Step(len(episode.actions), *happened, total, updates, rates[env])
+            yield Step(len(episode.actions), *happened, total, updates, rates[env], episode.start)
         if ended:
             collector.begin_episodes(ended)

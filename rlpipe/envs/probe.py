@@ -1,0 +1,195 @@
+"""Tries an environment for a few steps before a run, on instances that are then thrown away.
+
+It refuses what could never train or be judged rightly. A crash in the environment's own code is
+not its business: the run meets that too, and reports it with a traceback.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import NamedTuple
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from rlpipe.core.errors import ConfigError, Diverged, EnvFault
+from rlpipe.core.interrupts import Interrupt
+from rlpipe.envs.api_faults import api_fault, raised_at
+from rlpipe.envs.beneath import BENEATH, layers
+from rlpipe.envs.fingerprint import fingerprint
+from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, have_moved
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS, Env
+from rlpipe.envs.random_play import Moment, random_episode
+from rlpipe.envs.spaces import Observations, is_nearly_unbounded
+
+_STEPS = 4  # of one episode
+_REPEATS = 10  # before two instances are said to share a simulator
+_SLOW_SECONDS = 5.0
+_CRASHES = (Exception, SystemExit)
+
+log = logging.getLogger(__name__)
+
+
+class Traits(NamedTuple):
+    """What a probe found out. A run stores them, so that it goes on as it began."""
+
+    uses_global_generators: bool = False
+    has_moving_rewards: bool = False  # a wrapper's scale depends on earlier episodes
+    has_moving_observations: bool = False
+    has_long_horizon: bool = False  # it ends itself, but later than the fallback step limit
+
+
+class Search(NamedTuple):
+    """What may cut short the search for the end of an episode."""
+
+    seconds: float
+    interrupt: Interrupt
+
+
+def probe(
+    make: Callable[[], Env], search: Search | None = None, is_for_training: bool = True
+) -> Traits:
+    """With a `search`, it also looks for the end of an episode."""
+    with globals_put_back(), throwaway(make) as env:
+        if is_for_training:
+            _refuse_what_is_plain_to_see(env)
+        before = global_states()
+        first = _opening(env, is_for_training)
+        traits = Traits(uses_global_generators=have_moved(before))
+        with suppress(*_CRASHES):
+            alone = OwnGlobals(env)
+            if BENEATH in first[-1].info:
+                traits = traits._replace(**_what_wrappers_remember(alone))
+            if search:
+                played = alone if traits.uses_global_generators else env
+                traits = traits._replace(has_long_horizon=_has_long_horizon(played, search))
+    if search:
+        search.interrupt.check()  # a search that was cut short must not be stored
+    return traits
+
+
+def refuse_a_lone_simulator(
+    make: Callable[[], Env], make_other: Callable[[], Env], are_interleaved: bool
+) -> None:
+    """Refuses an environment whose instances cannot be used side by side."""
+    advice = "Set env.single_instance=true, and training and evaluation take turns at one."
+    with globals_put_back():
+        with throwaway(make) as env:
+            try:
+                with throwaway(make_other) as other:
+                    if not (are_interleaved and _disturbs(OwnGlobals(other), OwnGlobals(env))):
+                        return
+                cause = "its instances share one simulator, so each moves the others' episodes"
+            except _CRASHES as error:
+                cause = f"a second instance cannot be made: {raised_at(error.__cause__ or error)}"
+        with throwaway(make_other):  # if it fails alone too, that error is the true one
+            raise ConfigError(f"env.id: {cause}. {advice}")
+
+
+@contextmanager
+def throwaway(make: Callable[[], Env]) -> Iterator[Env]:
+    env = make()
+    try:
+        yield env
+    finally:
+        with suppress(*_CRASHES):
+            env.close()
+
+
+def _refuse_what_is_plain_to_see(env: Env) -> None:
+    name = type(env.unwrapped).__name__
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, space, None), spaces.Space):
+            raise ConfigError(f"env.id: {name} must set self.{space} to a gymnasium.spaces space.")
+    if is_nearly_unbounded(env.action_space):
+        raise ConfigError(
+            f"env.id: the actions of {name}, {env.action_space}, are as good as unbounded. "
+            "Give the Box the range that makes sense, since agents scale their actions to it."
+        )
+    if any(isinstance(layer, gym.wrappers.NormalizeObservation) for layer in layers(env)):
+        raise ConfigError(
+            "env.wrappers: the statistics of this NormalizeObservation would not be stored with "
+            "the policy. Take it out, and set env.normalize_observations=true."
+        )
+
+
+def _opening(env: Env, is_for_training: bool) -> list[Moment]:
+    """The first steps of an episode, as far as they go without a crash."""
+    observations, moments = Observations(env.observation_space), list[Moment]()
+    encode = observations.encode_for_replay if is_for_training else observations.encode
+    try:
+        for moment in islice(random_episode(env, 0), _STEPS + 1):
+            moments.append(moment)
+            encode([moment.observation])
+    except Diverged:
+        pass  # training reports it, with its own exit code
+    except _CRASHES as error:
+        if fault := api_fault(env):
+            raise ConfigError(f"env.id: {fault}") from None
+        if isinstance(error, EnvFault):
+            raise ConfigError(f"env.id: {error.at(max(len(moments) - 1, 0))}") from None
+    if not all(isinstance(moment.info, dict) for moment in moments) and (fault := api_fault(env)):
+        raise ConfigError(f"env.id: {fault}")
+    return moments
+
+
+def _what_wrappers_remember(env: Env) -> dict[str, bool]:
+    """Plays one opening twice. What differs then, but not beneath the wrappers, is their doing."""
+    first, second = (list(islice(random_episode(env, 0), 1, _STEPS + 1)) for _ in range(2))
+    pairs = list(zip(first, second, strict=True))
+    paid_alike = all(a.info[BENEATH] == b.info[BENEATH] for a, b in pairs)
+    moved = sum(a.reward != b.reward for a, b in pairs)
+    return {
+        "has_moving_rewards": paid_alike and moved > len(pairs) / 2,
+        "has_moving_observations": not _repeats(env) and _repeats(OwnGlobals(env.unwrapped)),
+    }
+
+
+def _has_long_horizon(env: Env, search: Search) -> bool:
+    """Whether it ends at a time of its own, such as at the end of its data.
+
+    An end that random play merely stumbles on is no horizon: a greedy policy may never reach it.
+    """
+    began, has_warned, ends = time.monotonic(), False, list[Moment]()
+    for seed in (1, 2):
+        for moment in random_episode(env, seed):
+            spent = time.monotonic() - began
+            if moment.step > SEARCH_STEPS or spent > search.seconds or search.interrupt.signalled:
+                return False
+            if spent > _SLOW_SECONDS and not has_warned:
+                has_warned = True
+                log.warning("Looking for the end of an episode. Set env.step_limit to skip this.")
+        if moment.step <= FALLBACK_STEP_LIMIT:
+            return False
+        if moment.truncated:
+            return True
+        ends.append(moment)
+    return ends[0].step == ends[1].step
+
+
+def _trace(env: Env, between_steps: Callable[[], object] = lambda: None) -> int:
+    trace = 0
+    for moment in islice(random_episode(env, 0), _STEPS + 1):
+        trace = fingerprint(moment.observation, trace)
+        between_steps()
+    return trace
+
+
+def _repeats(env: Env) -> bool:
+    with suppress(*_CRASHES):
+        return _trace(env) == _trace(env)
+    return False
+
+
+def _disturbs(other: Env, env: Env) -> bool:
+    """Whether an opening of `env` always repeats alone, and never while `other` is played."""
+
+    def play_other() -> None:
+        list(islice(random_episode(other, 1), 2))
+
+    with suppress(*_CRASHES):
+        alone = _trace(env)
+        return all(_trace(env, play_other) != alone == _trace(env) for _ in range(_REPEATS))
+    return False

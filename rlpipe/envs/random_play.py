@@ -1,0 +1,57 @@
+"""Plays an environment with random actions that its mask allows."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rlpipe.core.protocols import Info
+from rlpipe.envs.beneath import as_reward
+from rlpipe.envs.make import Env
+from rlpipe.envs.masks import find_mask
+from rlpipe.envs.spaces import Space
+
+
+class Moment(NamedTuple):
+    """What a reset or a step returned."""
+
+    step: int  # 0 for the reset
+    observation: Any
+    info: Info
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+    @property
+    def is_last(self) -> bool:
+        return self.terminated or self.truncated
+
+
+def random_episode(env: Env, seed: int, action_seed: int | None = None) -> Iterator[Moment]:
+    """The same seed gives the same actions. It steps only as far as it is read."""
+    actions = deepcopy(env.action_space)
+    actions.seed(seed if action_seed is None else action_seed)
+    observation, info = env.reset(seed=seed, options=None)
+    moment = Moment(0, observation, info)
+    yield moment
+    while not moment.is_last:
+        action = allowed_action(env, actions, moment.observation, moment.info)
+        observation, reward, terminated, truncated, info = env.step(action)
+        ends = bool(terminated), bool(truncated)
+        moment = Moment(moment.step + 1, observation, info, as_reward(reward), *ends)
+        yield moment
+
+
+def allowed_action(env: Env, actions: Space, observation: Any, info: Info) -> Any:
+    """A sample of `actions`, from among those that the environment's mask allows."""
+    if isinstance(actions, spaces.Discrete):
+        mask = find_mask(env, observation, info)
+        fits = mask is not None and len(mask) == actions.n
+        return int(actions.sample(mask.astype(np.int8) if mask is not None and fits else None))
+    if isinstance(actions, spaces.MultiDiscrete) and actions.nvec.ndim == 1:
+        mask = find_mask(env, observation, info)
+        if mask is not None and len(mask) == actions.nvec.sum():
+            return actions.sample(tuple(np.split(mask.astype(np.int8), actions.nvec.cumsum()[:-1])))
+    return actions.sample()

@@ -1,0 +1,110 @@
+"""What a reviewer must know of the gate's episodes before believing its verdict."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from rlpipe.core.result import Gate, Note
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS
+from rlpipe.evaluation.experience import Experience
+from rlpipe.evaluation.player import Played, returns_of
+
+_LOW_CONFIDENCE = 0.9
+_HOLD_OUT = "Give the gate other data with gate.env.kwargs."
+
+
+def on_holding_out(
+    episodes: Sequence[Played], experience: Experience, is_one_episode: bool, has_own_data: bool
+) -> Iterator[Note]:
+    """`has_own_data`: the gate's environment is made with other kwargs than training's."""
+    starts, trajectories = {e.start for e in episodes}, {e.trajectory for e in episodes}
+    # If one start leads to different episodes, or all data starts alike, a start tells nothing.
+    is_told_by_start = is_one_episode or len(starts) == len(trajectories)
+    is_told_by_start &= len(starts) > 1 or not has_own_data
+    trained = sum(e.start in experience.trained_on for e in episodes) * is_told_by_start
+    chosen = sum(e.trajectory in experience.chosen_by for e in episodes)
+    most = len(episodes) / 2
+    uses = [use for use, n in (("trained on", trained), ("chosen by", chosen)) if n >= most]
+    used = " and ".join(uses)
+    if is_one_episode:
+        text = f"The gate's {len(episodes)} episodes are all one episode, whatever the seed"
+        text += f", and it is the one that the policy was {used}." if used else "."
+        advice = _HOLD_OUT if used else "For a fair sample, let gate.env.kwargs give it several."
+        yield Note("one_episode", f"{text} The verdict is about that episode alone. {advice}")
+    elif used:
+        yield Note(
+            "not_held_out",
+            f"{max(trained, chosen)} of the gate's {len(episodes)} episodes ({len(trajectories)} "
+            f"different ones) are episodes that the policy was {used}. {_HOLD_OUT}",
+        )
+    elif len(trajectories) <= len(episodes) / 10:
+        yield Note(
+            "few_episodes",
+            f"The gate's {len(episodes)} episodes are only {len(trajectories)} different ones. "
+            "The verdict is about those alone. See gate.env.kwargs.",
+        )
+
+
+def on_scoring(episodes: Sequence[Played]) -> Iterator[Note]:
+    if endless := sum(episode.is_endless for episode in episodes):
+        yield Note(
+            "endless_episodes",
+            f"An episode had no end within {SEARCH_STEPS:,} steps, so {endless} of "
+            f"{len(episodes)} are judged by their first {FALLBACK_STEP_LIMIT}. "
+            "Choose a length with env.step_limit.",
+        )
+    if ended := sum(episode.ended_by_wrapper for episode in episodes):
+        yield Note(
+            "ended_by_wrapper",
+            f"A wrapper ended {ended} of {len(episodes)} episodes before the environment did. "
+            "To judge whole ones, leave it out of eval.env.wrappers.",
+        )
+    if not all(math.isclose(e.total_reward, e.own_reward, abs_tol=1e-6) for e in episodes):
+        yield Note(
+            "transformed_rewards",
+            "The verdict is on rewards that a wrapper changed. The environment's own mean return "
+            f"is {fmean(e.own_reward for e in episodes):.4g}. To judge that, leave the wrapper "
+            "out of eval.env.wrappers.",
+        )
+
+
+def on_the_bound(gate: Gate, episodes: Sequence[Played], experience: Experience) -> Iterator[Note]:
+    seen = min(returns_of(episodes))
+    seen = seen if experience.worst_return is None else min(seen, experience.worst_return)
+    if gate.verdict != "passed":
+        return
+    if gate.worst_return is not None and seen < gate.worst_return:
+        yield Note(
+            "worst_return_too_high",
+            f"gate.worst_return is {gate.worst_return:g}, but a return of {seen:g} was seen. "
+            "The lower bound allows too little for failures.",
+        )
+    if gate.worst_return is None and gate.min_return is not None and seen >= gate.min_return:
+        yield Note(
+            "nothing_worse_seen",
+            f"No episode of training, evaluation or the gate was below {gate.min_return:g}, so "
+            "the bound cannot allow for rare failures, and any policy might pass. If failures "
+            "are possible, set gate.worst_return.",
+        )
+    if gate.confidence < _LOW_CONFIDENCE:
+        yield Note(
+            "low_confidence",
+            f"With gate.confidence={gate.confidence:g}, a policy just under the bar passes about "
+            f"{1 - gate.confidence:.0%} of the time.",
+        )
+
+
+def unseen_failures(episodes: int) -> Note:
+    return Note(
+        "baseline_rare_failures",
+        f"It is no worse than the baseline in these {episodes} episodes, but they are too few to "
+        "rule out rare failures that would make it so. gate.worst_return makes the test strict.",
+    )
+
+
+def changed_code(env_id: str) -> Note:
+    return Note(
+        "changed_code",
+        f"The code of {env_id} has changed since this run began, and what the run has learned "
+        "and scored is from the old code. To start again, use another run.dir.",
+    )

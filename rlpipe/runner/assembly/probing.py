@@ -1,0 +1,97 @@
+"""Probes a run's environments before it begins, or takes what an earlier probe found."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from rlpipe.core.errors import ConfigError, WorkerFailed
+from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.protocols import State
+from rlpipe.core.workers import Worker
+from rlpipe.envs.beneath import Beneath
+from rlpipe.envs.make import Env
+from rlpipe.envs.probe import Search, Traits, probe, refuse_a_lone_simulator
+from rlpipe.runner.assembly.environments import (
+    Environments,
+    Recipe,
+    evaluation_recipe,
+    gate_recipe,
+    training_recipe,
+)
+
+_QUICK_SEARCH_SECONDS = 2.0
+
+
+def probe_for_training(
+    environments: Environments, interrupt: Interrupt, is_only_a_check: bool
+) -> None:
+    """Sets the environments' traits, or raises `ConfigError`."""
+    config = environments.config
+    if config.env.single_instance and config.agent.workers > 1:
+        raise ConfigError("env.single_instance: each of agent.num_workers needs an instance.")
+    seconds = _QUICK_SEARCH_SECONDS if is_only_a_check else math.inf
+    search = Search(seconds, interrupt)
+    find: Callable[[], State] = partial(_find_traits, environments, search)
+    if config.env.subprocess or config.agent.workers > 1 or is_only_a_check:
+        find = partial(_in_a_worker, find, config.env.worker_timeout)
+    take_stored_traits(environments, find())
+
+
+def probe_for_gate(environments: Environments) -> None:
+    """For a stored policy, which is judged with whatever wrappers it was trained with."""
+    make = partial(_make, environments, gate_recipe(environments.config))
+    environments.judging_traits = probe(make, is_for_training=False)
+
+
+def traits_to_store(environments: Environments) -> State:
+    training, judging = environments.training_traits, environments.judging_traits
+    return {"training": training._asdict(), "judging": judging._asdict()}
+
+
+def take_stored_traits(environments: Environments, stored: State) -> None:
+    environments.training_traits = Traits(**stored.get("training", {}))
+    environments.judging_traits = Traits(**stored.get("judging", {}))
+
+
+def _find_traits(environments: Environments, search: Search) -> State:
+    config = environments.config
+    training, judging = training_recipe(config), evaluation_recipe(config)
+    make_training, make_judging = (partial(_make, environments, r) for r in (training, judging))
+    own = other = probe(make_training, None if training.step_limit else search)
+    is_judged = config.eval.enabled or bool(config.gate.episodes)
+    if is_judged and not judging.is_like(training):
+        try:
+            other = probe(make_judging, None if judging.step_limit else search)
+        except ConfigError as error:
+            raise ConfigError(f"eval.env: {error}") from error
+    if not config.env.single_instance:
+        is_in_this_process = not config.env.subprocess and config.agent.workers == 1
+        if config.env.num_envs > 1:
+            refuse_a_lone_simulator(make_training, make_training, is_in_this_process)
+        elif is_judged:
+            are_interleaved = is_in_this_process and config.eval.enabled
+            refuse_a_lone_simulator(make_training, make_judging, are_interleaved)
+    return {"training": own._asdict(), "judging": other._asdict()}
+
+
+def _make(environments: Environments, recipe: Recipe) -> Env:
+    env, bare = environments.make_plain(recipe)
+    return Beneath(env, bare, pays_own=False) if recipe.wrappers else env
+
+
+def _in_a_worker(find: Callable[[], State], timeout: float) -> State:
+    """For an environment that this process never steps, since it may hang or end a process."""
+    with closing(Worker("The probe", partial(_Finder, find), timeout)) as worker:
+        try:
+            worker.receive()
+            found: State = worker.call("find")
+        except WorkerFailed:  # the run meets that too, and reports it
+            return {}
+    return found
+
+
+class _Finder:
+    def __init__(self, find: Callable[[], Any]) -> None:
+        self.find, self.close = find, lambda: None

@@ -1,0 +1,78 @@
+"""The gate's baseline: finding it, giving it its own wrappers, and scoring both policies alike."""
+
+from collections.abc import Container, Sequence
+from contextlib import chdir
+from typing import Any, NamedTuple
+
+from rlpipe.config.foreign_code import foreign_targets
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.policy import Policy, check_trust
+from rlpipe.core.result import Note
+from rlpipe.core.secrets import HIDDEN
+from rlpipe.evaluation.player import Arena, Played, returns_of
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.locate import find_policy
+
+_OWN_WRAPPERS = Note(
+    "baseline_wrappers",
+    "The baseline has other wrappers than this run. Each played with its own, and they are "
+    "compared by the environment's own rewards.",
+)
+_UNKNOWN_WRAPPERS = Note(
+    "baseline_wrappers_unknown",
+    "The baseline's file does not say which wrappers it was trained with, so it played with "
+    "this run's. Name its run folder in place of the file.",
+)
+
+
+class Rival(NamedTuple):
+    policy: Policy
+    address: str  # one that will keep meaning this policy
+    arena: Arena
+    notes: Sequence[Note]
+
+    def comparable_returns(
+        self, ours: Sequence[Played], theirs: Sequence[Played]
+    ) -> tuple[list[float], list[float]]:
+        if not self.has_own_wrappers:
+            return returns_of(ours), returns_of(theirs)
+        if _is_cut_sooner(ours, theirs) or _is_cut_sooner(theirs, ours):
+            raise ConfigError(
+                "gate.baseline: a wrapper ends one policy's episodes sooner than the other's, so "
+                "their returns do not compare. Judge both without it: see eval.env.wrappers."
+            )
+        return [episode.own_reward for episode in ours], [e.own_reward for e in theirs]
+
+    @property
+    def has_own_wrappers(self) -> bool:
+        return _OWN_WRAPPERS in self.notes
+
+
+def _is_cut_sooner(cut: Sequence[Played], other: Sequence[Played]) -> bool:
+    pairs = zip(cut, other, strict=True)
+    return any(a.ended_by_wrapper and b.own_steps > a.own_steps for a, b in pairs)
+
+
+def find_rival(
+    environments: Environments, our_wrappers: Any, uri: str | None, trusted: Container[str]
+) -> Rival | None:
+    """Looks the baseline up anew, since an alias may move. `our_wrappers` are as stored."""
+    address = environments.config.gate.baseline
+    assert address
+    try:
+        with chdir(environments.home):  # the environment may have moved elsewhere
+            found = find_policy(address, uri, trusted)
+        if found is None:
+            return None
+        wrappers, notes = found.wrappers, [_OWN_WRAPPERS]
+        if wrappers is None or wrappers == our_wrappers:
+            wrappers, notes = None, [_UNKNOWN_WRAPPERS] if wrappers is None else []
+        elif any(mark in str(wrappers) for mark in (HIDDEN, "${")):
+            raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
+        check_trust(trusted, *foreign_targets(wrappers))
+        return Rival(
+            found.policy, found.address, environments.for_gate(found.policy, wrappers), notes
+        )
+    except ConfigError as error:
+        cause = str(error).removeprefix("gate.baseline: ").removeprefix("eval.env: ")
+        raise ConfigError(f"gate.baseline: {cause}") from error

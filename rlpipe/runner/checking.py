@@ -1,0 +1,56 @@
+"""`rlpipe check`: all that `train` refuses, and then what a few seconds of random play show."""
+
+from statistics import fmean
+
+from rlpipe.config.coherence import idle_keys
+from rlpipe.config.settings import Settings
+from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
+from rlpipe.console.output import say
+from rlpipe.console.summary import row
+from rlpipe.core.errors import ConfigError, Exit
+from rlpipe.envs.api_faults import raised_at
+from rlpipe.envs.findings import Sample, findings, play_at_random
+from rlpipe.runner import invocation
+from rlpipe.runner.assembly.environments import Environments
+
+
+def check(settings: Settings) -> int:
+    """Prints a report, or raises `ConfigError`. No run folder is read or written."""
+    settings = settings.replace({"run.dir": None})
+    found = [] if with_own_normalizer(settings) is settings else [NORMALIZER_WARNING]
+    try:
+        invocation.check(settings, lambda environments: _report(environments, found))
+    except ConfigError:
+        raise
+    except Exception as error:  # in making the environment, which `train` shows as a traceback
+        raise ConfigError(f"env.id: {raised_at(error.__cause__ or error)}") from None
+    return Exit.OK
+
+
+def _report(environments: Environments, found: list[str]) -> None:
+    config, env = environments.config, environments.main
+    sample = play_at_random(env)
+    scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
+    found += findings(env, sample, config.env.normalize_observations, scales_rewards)
+    found += [note.message for note in environments.notes_on_judging()]
+    found += idle_keys(config)
+    rows = [
+        ("Sees", f"{env.observation_space!s:.150}"),
+        ("Acts in", f"{env.action_space!s:.150}"),
+        ("At random", _episodes(sample)),
+        ("Speed", f"{sample.steps / sample.seconds:,.0f} steps a second, without learning"),
+        *(("Warning", finding) for finding in found),
+    ]
+    count = f"{len(found)} warning{'s' * (len(found) != 1)}" if found else "no warnings"
+    say(f"{config.env.id} can be trained with agent={config.agent.name}, with {count}.")
+    say("\n".join(row(*pair) for pair in rows))
+
+
+def _episodes(sample: Sample) -> str:
+    if not sample.lengths:
+        return f"{sample.steps:,} steps of one episode"
+    return (
+        f"{len(sample.lengths):,} episodes of {min(sample.lengths):,} to {max(sample.lengths):,} "
+        f"steps, {len(set(sample.trajectories)):,} different. Returns from "
+        f"{min(sample.returns):.4g} to {max(sample.returns):.4g}, mean {fmean(sample.returns):.4g}"
+    )
