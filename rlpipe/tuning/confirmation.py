@@ -12,16 +12,35 @@ from typing import NamedTuple
 
 from rlpipe.console.output import say
 from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
+from rlpipe.tuning.jobs import last_line
 from rlpipe.tuning.plan import Plan, Values
 
 log = logging.getLogger(__name__)
 
 
+class Scores(NamedTuple):
+    """One config's score on each seed. A seed that crashed or diverged has the worst."""
+
+    by_seed: list[float]
+    crashed: list[int]
+    diverged: list[int]
+    error: str | None  # of one crash
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.by_seed)
+
+
 class Confirmed(NamedTuple):
     winner: int  # a trial's number
-    choosing_scores: dict[int, float]
-    best: list[float]  # by seed
-    baseline: list[float]
+    candidates: dict[int, Scores]  # on the choosing seeds
+    best: Scores
+    baseline: Scores
+
+    @property
+    def has_verdict(self) -> bool:
+        """A crash leaves a score unknown, and leaving its seed out would favour what crashes."""
+        return not (self.best.crashed or self.baseline.crashed)
 
 
 @dataclass(frozen=True)
@@ -32,26 +51,27 @@ class Confirmation:
 
     def run(self, candidates: dict[int, Values]) -> Confirmed:
         """Picks a winner from `candidates` (values by trial number, best first) and scores it."""
-        winner, means = self.choose(candidates)
+        winner, choosing = self.choose(candidates)
         seeds = self.plan.spec.seed_set("score")
         say(f"Scoring trial {winner} and the baseline on {len(seeds)} fresh seeds.")
         entries = {f"scoring/{winner:04d}": candidates[winner], "scoring/baseline": {}}
         # Score by the gate's mean, since a run's best evaluation is biased upward too.
         best, baseline = self.train(entries, seeds, gated=self.plan.objective.name == "return")
-        return Confirmed(winner, means, best, baseline)
+        return Confirmed(winner, choosing, best, baseline)
 
-    def choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, float]]:
+    def choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, Scores]]:
         if len(candidates) == 1:
             return next(iter(candidates)), {}
         seeds = self.plan.spec.seed_set("choose")
         say(f"Choosing among trials {', '.join(map(str, candidates))} on {len(seeds)} fresh seeds.")
         entries = {f"choosing/{number:04d}": values for number, values in candidates.items()}
-        means = dict(zip(candidates, map(fmean, self.train(entries, seeds)), strict=True))
-        return max(means, key=lambda number: self.plan.objective.sign * means[number]), means
+        scores = dict(zip(candidates, self.train(entries, seeds), strict=True))
+        sign = self.plan.objective.sign
+        return max(scores, key=lambda number: sign * scores[number].mean), scores
 
     def train(
         self, entries: dict[str, Values], seeds: list[int], gated: bool = False
-    ) -> list[list[float]]:
+    ) -> list[Scores]:
         """Trains each entry, in a subfolder of its name, and returns its score on each seed."""
         plan, dispatcher = self.plan, self.dispatcher
         cohorts = [
@@ -68,4 +88,12 @@ class Confirmation:
             delete_replay(cohort.folder)
             if error := cohort.error:
                 log.warning("A crash in %s counts as the worst score:\n%s", cohort.folder, error)
-        return [dispatcher.scores(cohort) for cohort in cohorts]
+        return [self._scores(cohort) for cohort in cohorts]
+
+    def _scores(self, cohort: Cohort) -> Scores:
+        return Scores(
+            self.dispatcher.scores(cohort),
+            crashed=[seed for seed in cohort.seeds if cohort.runs[seed].has_crashed],
+            diverged=[seed for seed in cohort.seeds if cohort.runs[seed].status == "diverged"],
+            error=cohort.error and last_line(cohort.error),
+        )

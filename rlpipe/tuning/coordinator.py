@@ -12,7 +12,7 @@ from typing import Any
 
 from rlpipe.console.output import say
 from rlpipe.console.summary import row
-from rlpipe.core.errors import ConfigError, Exit, Interrupted
+from rlpipe.core.errors import CannotWrite, ConfigError, Exit, Interrupted
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.store.provenance import provenance
@@ -105,6 +105,9 @@ def _tune_and_confirm(
             report.confirmed = Confirmation(plan, folder.path, dispatcher).run(top)
     except Interrupted as interruption:
         return "interrupted", str(interruption)
+    except CannotWrite as error:
+        report.cannot_write = str(error)
+        return "failed", str(error)
     except SweepFailed as error:
         return "failed", str(error)
     return "finished", None
@@ -147,7 +150,7 @@ def _summary(
     rows, path = report.rows(), shlex.quote(str(folder.path))
     if status == "finished":
         rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best"))
-    elif status == "interrupted":
+    elif status == "interrupted" or report.cannot_write:
         rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
     needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"
     rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}{needs}"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlpipe.config.settings import Settings
+from rlpipe.core.errors import CannotWrite
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tuning.jobs import Outcome
@@ -43,8 +44,7 @@ class Cohort:
 
     @property
     def error(self) -> str | None:
-        crashed = (run for run in self.runs.values() if run.status in ("failed", "lost"))
-        return next((run.error for run in crashed), None)
+        return next((run.error for run in self.runs.values() if run.has_crashed), None)
 
 
 class Dispatcher:
@@ -96,6 +96,11 @@ class Dispatcher:
             self._running[self._pool.submit(job)] = cohort, seed
 
     def _record_outcome(self, cohort: Cohort, seed: int, outcome: Outcome) -> None:
+        if outcome.status == "unwritable":  # it says nothing about the config, so it gets no score
+            raise CannotWrite(
+                f"The run in {cohort.run_folder(seed)} cannot write: {outcome.error}. It is not "
+                "counted against its trial. Once that is put right, repeat the command."
+            )
         cohort.deaths[seed] += outcome.status == "lost"
         if outcome.status == "lost" and cohort.deaths[seed] < _ATTEMPTS:
             log.warning("%s is tried again. %s", cohort.run_folder(seed), outcome.error)

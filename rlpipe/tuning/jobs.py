@@ -1,6 +1,8 @@
 """A sweep worker's job: to train one seed of one trial up to a budget."""
 
+import errno
 import logging
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +13,12 @@ from filelock import FileLock
 
 from rlpipe.config.settings import Settings
 from rlpipe.core import secrets
+from rlpipe.core.errors import CannotWrite, ConfigError, Interrupted
 from rlpipe.runner.invocation import train
 from rlpipe.store.journal import read_series
 from rlpipe.store.run_folder import RunFolder
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str  # the run's status, or `lost` if its worker died
+    status: str  # the run's status, `lost` if its worker died, or `unwritable`
     is_over: bool = True  # whether a larger budget would train no further
     curve: list[tuple[int, float]] = field(default_factory=list)  # evaluation returns by step
-    lowest: float | None = None  # the lowest return, in training or evaluation
+    lowest: float | None = None  # the lowest return, in training, evaluation or the gate
     gate_mean: float | None = None
     error: str | None = None
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.status in ("failed", "lost")
 
 
 @contextmanager
@@ -51,20 +60,54 @@ def run_job(job: Job) -> Outcome:
     """Trains the job's run. Safe to repeat: it resumes from its checkpoint, or reports again."""
     for secret in job.secrets:
         secrets.remember(secret)
+    folder = RunFolder(Path(str(job.settings.config.run.dir)))
     try:
-        folder = RunFolder(Path(str(job.settings.config.run.dir)))
         folder.path.parent.mkdir(parents=True, exist_ok=True)
         # A cluster's worker may still be busy with this run, for a coordinator that was killed.
         with FileLock(folder.path.with_name(f".{folder.path.name}.lock")), without_setup_warnings():
-            result = train(job.settings, job.command, quiet=True)
-            curve = read_series(folder.journal, "eval/return")
-    except Exception:
-        return Outcome("failed", error=secrets.scrub_message(traceback.format_exc()))
+            return _train(job, folder)
+    except OSError as error:
+        return Outcome("unwritable", error=secrets.scrub_message(str(error)))
+
+
+def _train(job: Job, folder: RunFolder) -> Outcome:
+    try:
+        result = train(job.settings, job.command, quiet=True)
+        curve = read_series(folder.journal, "eval/return")
+    except Interrupted:
+        return Outcome("interrupted")
+    except Exception as error:
+        trace = traceback.format_exc()
+        if obstacle := _obstacle_to_writing(error, trace, folder):
+            return Outcome("unwritable", error=secrets.scrub_message(obstacle))
+        return Outcome("failed", error=secrets.scrub_message(trace))
+    gate_means = [result.gate.mean] if result.gate else []
+    returns = [*result.episode_rewards, *(value for _, value in curve), *gate_means]
     return Outcome(
         result.status,
         is_over=result.stop_reason != "budget",
         curve=curve,
-        lowest=min([*result.episode_rewards, *(value for _, value in curve)], default=None),
+        lowest=min(returns, default=None),
         gate_mean=result.gate.mean if result.gate else None,
         error=result.error,
     )
+
+
+def _obstacle_to_writing(error: Exception, trace: str, folder: RunFolder) -> str | None:
+    """Why the run could not write, if that and not its config is what stopped it."""
+    if isinstance(error, CannotWrite):
+        return str(error.__cause__ or error)
+    # In the text, since the error may have been wrapped, or have come from a child process.
+    if full := re.search(rf"\[Errno ({'|'.join(map(str, _NO_ROOM))})\].*", trace):
+        return full[0]
+    try:  # `train` reports an unusable folder as bad input, but here the sweep chose it
+        folder.check_usable()
+        with folder.locked():
+            return None
+    except (ConfigError, OSError) as refusal:
+        return str(refusal).removeprefix(f"{folder.KEY}: ").partition(". ")[0]
+
+
+def last_line(error: str) -> str:
+    """The exception of a traceback, without its stack."""
+    return re.split(r"\n  .*\n(?=\S)", error.strip())[-1].splitlines()[0]

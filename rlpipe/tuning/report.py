@@ -11,8 +11,9 @@ from rlpipe.console.output import say
 from rlpipe.core.files import write_json, write_text
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
-from rlpipe.tuning import space
-from rlpipe.tuning.confirmation import Confirmed
+from rlpipe.tuning import notes, space
+from rlpipe.tuning.confirmation import Confirmed, Scores
+from rlpipe.tuning.notes import Note
 from rlpipe.tuning.plan import Plan, Values
 
 _REFRESH_SECONDS = 1.0
@@ -22,6 +23,7 @@ _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialSt
 class Report:
     def __init__(self, plan: Plan, study: Study, folder: StudyFolder) -> None:
         self.confirmed: Confirmed | None = None
+        self.cannot_write: str | None = None  # the message, if that is what stopped the sweep
         self._plan = plan
         self._study = study
         self._folder = folder
@@ -80,17 +82,19 @@ class Report:
             write_text(self._folder.best, plan.variants.experiment_file(self.values(best), title))
             self._written_best = best.number
         confirmed = self.confirmed
+        has_verdict = confirmed and confirmed.has_verdict
         content = {
             "formatVersion": SWEEP_VERSION,
             "status": status,
             "objective": plan.objective.name,
+            "notes": [note._asdict() for note in self._notes()],
             "best": best
             and {
                 "number": best.number,
                 "params": self.values(best),
                 "tuningScore": best.value,
                 **self._scored(confirmed and confirmed.best),
-                "clearlyBetter": self._gain().lower > 0 if confirmed else None,
+                "clearlyBetter": self._gain().lower > 0 if has_verdict else None,
                 "atEdge": self._edges(best),
             },
             "baseline": {
@@ -98,13 +102,25 @@ class Report:
                 **self._scored(confirmed and confirmed.baseline),
             },
             "candidates": [
-                {"number": number, "score": score, "seeds": plan.spec.seed_set("choose")}
-                for number, score in (confirmed.choosing_scores if confirmed else {}).items()
+                {
+                    "number": number,
+                    "score": scores.mean,
+                    "seeds": plan.spec.seed_set("choose"),
+                    **_mishaps(scores),
+                }
+                for number, scores in (confirmed.candidates if confirmed else {}).items()
             ],
             "trials": [self._entry(trial) for trial in self._trials()],
         }
         write_json(self._folder.report, content)
         self._written = self._progress()
+
+    def _notes(self) -> list[Note]:
+        return [
+            *([Note("cannot_write", self.cannot_write)] if self.cannot_write else []),
+            *(notes.of_confirmation(self.confirmed) if self.confirmed else []),
+            *notes.of_tuning(self._trials(), self._best()),
+        ]
 
     def _entry(self, trial: FrozenTrial) -> dict[str, Any]:
         return {
@@ -117,21 +133,22 @@ class Report:
             **trial.user_attrs,
         }
 
-    def _scored(self, scores: list[float] | None) -> dict[str, Any]:
-        mean, lower, upper = _estimate(scores) if scores else (None, None, None)
+    def _scored(self, scores: Scores | None) -> dict[str, Any]:
+        mean, lower, upper = _estimate(scores.by_seed) if scores else (None, None, None)
         seeds = self._plan.spec.seed_set("score") if scores else []
         return {
             "confirmedScore": mean,
             "lower": lower,
             "upper": upper,
             "seeds": seeds,
-            "scores": scores or [],
+            "scores": scores.by_seed if scores else [],
+            **_mishaps(scores),
         }
 
     def _gain(self) -> Estimate:
         """The winner's mean gain over the baseline, paired by seed, with its 95% interval."""
         assert self.confirmed
-        pairs = zip(self.confirmed.best, self.confirmed.baseline, strict=True)
+        pairs = zip(self.confirmed.best.by_seed, self.confirmed.baseline.by_seed, strict=True)
         return _estimate([self._plan.objective.sign * (ours - theirs) for ours, theirs in pairs])
 
     def _edges(self, best: FrozenTrial) -> dict[str, str]:
@@ -144,22 +161,37 @@ class Report:
         rows = [
             ("Trials", ", ".join(f"{count} {state}" for state, count in sorted(states.items())))
         ]
-        if (best := self._best()) is None:
-            return rows
+        if best := self._best():
+            rows += self._rows_of_the_best(best)
+        return rows + [("Note", note.message) for note in self._notes()]
+
+    def _rows_of_the_best(self, best: FrozenTrial) -> list[tuple[str, str]]:
         objective = self._plan.objective.name
-        rows.append(("Best", f"trial {best.number}: {_assignments(self.values(best))}"))
+        rows = [("Best", f"trial {best.number}: {_assignments(self.values(best))}")]
         rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
         if confirmed := self.confirmed:
-            fresh = f", on {len(confirmed.best)} fresh seeds"
-            gain = self._gain()
-            verdict = "Clearly better than" if gain.lower > 0 else "NOT clearly better than"
-            verdict = "WORSE than" if gain.upper < 0 else verdict
-            rows.append(("Confirmed", _interval(_estimate(confirmed.best)) + fresh))
-            rows.append(("Baseline", _interval(_estimate(confirmed.baseline)) + ", on the same"))
-            rows.append(("Verdict", f"{verdict} the baseline: it gains {_interval(gain)}"))
+            ours, theirs = confirmed.best.by_seed, confirmed.baseline.by_seed
+            rows.append(("Confirmed", f"{_interval(_estimate(ours))}, on {len(ours)} fresh seeds"))
+            rows.append(("Baseline", f"{_interval(_estimate(theirs))}, on the same"))
+            rows.append(("Verdict", self._verdict(confirmed)))
         for key, edge in self._edges(best).items():
             rows.append(("Edge", f"{key} is at the {edge} edge of its range. Try a wider one."))
         return rows
+
+    def _verdict(self, confirmed: Confirmed) -> str:
+        if not confirmed.has_verdict:
+            return "NONE, since runs crashed in scoring. Repeating the command tries them again"
+        gain = self._gain()
+        verdict = "Clearly better than" if gain.lower > 0 else "NOT clearly better than"
+        verdict = "WORSE than" if gain.upper < 0 else verdict
+        return f"{verdict} the baseline: it gains {_interval(gain)}"
+
+
+def _mishaps(scores: Scores | None) -> dict[str, list[int]]:
+    return {
+        "crashedSeeds": scores.crashed if scores else [],
+        "divergedSeeds": scores.diverged if scores else [],
+    }
 
 
 def _number(value: float | None) -> str:

@@ -15,6 +15,7 @@ from rlpipe.core.files import write_json
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import space
 from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
+from rlpipe.tuning.jobs import last_line
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.study import take_trial
 
@@ -122,12 +123,12 @@ class Tuning:
         }
         write_json(self._folder.trial_record(trial.number), record)
         if error:
-            trial.set_user_attr("error", _last_line(error))
+            trial.set_user_attr("error", last_line(error))
         self._on_finished(self._study.tell(trial, value, state))
         delete_replay(self._folder.trial(trial.number))
 
         if error and not self._anything_worked:
-            self._early_errors.append(re.sub(r"[\d.e+-]*\d", "#", _last_line(error)))
+            self._early_errors.append(re.sub(r"[\d.e+-]*\d", "#", last_line(error)))
             early = min(_EARLY_TRIALS, self._plan.spec.trials)
             if len(self._early_errors) >= early and len(set(self._early_errors)) == 1:
                 raise SweepFailed(f"The first {early} trials all failed alike:\n{error.rstrip()}")
@@ -142,8 +143,3 @@ def _mean_curve(cohort: Cohort) -> list[tuple[int, float]]:
         latest |= {index: curve[step] for index, curve in enumerate(curves) if step in curve}
         points.append((step, fmean(latest.values())))
     return points
-
-
-def _last_line(error: str) -> str:
-    """The exception of a traceback, without its stack."""
-    return re.split(r"\n  .*\n(?=\S)", error.strip())[-1].splitlines()[0]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ import gymnasium as gym
 import yaml
 
 import rlpipe
+from rlpipe.core.errors import Diverged, Interrupted
 from support.envs import Steady
 
 
@@ -89,3 +91,32 @@ def starts(folder):
     """The step that each invocation of a run under `folder` began at."""
     lines = [line.split() for line in Path("starts").read_text().splitlines()]
     return [int(step) for run, step, _ in lines if f"/{folder}" in run]
+
+
+class Trouble(rlpipe.Callback):
+    """Does to each run what the file `plan` says for a part of its path."""
+
+    def __init__(self, plan):
+        self._plan = Path(plan)
+
+    def on_training_start(self, event):
+        for part, kind in json.loads(self._plan.read_text()).items():
+            if part not in str(event.run_dir):
+                continue
+            if kind == "full":  # for the rest of this worker's life
+                resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
+            elif kind == "own file":
+                try:
+                    Path("/dev/full").write_text("a log")
+                except OSError as error:
+                    raise RuntimeError("cannot log") from error
+            else:
+                errors = {"nan": Diverged, "stop": Interrupted, "quit": SystemExit}
+                raise errors.get(kind, ValueError)(kind)
+
+
+def trouble(plan):
+    """The override for a `Trouble`. A later call changes the plan, and not the override."""
+    Path("trouble.json").write_text(json.dumps(plan))
+    path = Path("trouble.json").resolve()
+    return f"+callbacks.trouble={{_target_:support.sweeps.Trouble,plan:'{path}'}}"

@@ -26,6 +26,7 @@ def test_it_finds_the_known_best_and_hands_it_over():
     assert best["tuningScore"] == best["confirmedScore"] == pytest.approx(-((x - 0.3) ** 2))
     assert (baseline["confirmedScore"], best["clearlyBetter"]) == (pytest.approx(-0.36), True)
     assert "Clearly better than the baseline" in out
+    assert (report()["notes"], "Note" in out) == ([], False)
 
     assert {(t["state"], t["rungs"]) for t in trials} == {("complete", 2), ("pruned", 1)}
     assert {tuple(trial["seeds"]) for trial in trials} == {(1000, 1001)}
@@ -96,6 +97,7 @@ def test_crashes_and_divergence_cost_only_their_own_trials():
     }
     record = Path("study/trials", f"{by_fault['crash'][0]['number']:04d}", "trial.json")
     assert "Traceback" in json.loads(record.read_text())["traceback"]
+    assert "trials_failed" in [note["code"] for note in report()["notes"]]
     diverged = by_fault["nan"][-1]
     earlier = [trial["value"] for trial in by_fault[None] if trial["number"] < diverged["number"]]
     assert (diverged["state"], diverged["diverged"], diverged["value"]) == (

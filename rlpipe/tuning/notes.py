@@ -1,0 +1,45 @@
+"""What a reader must know before believing a sweep's outcome. A healthy sweep has no notes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from optuna.trial import FrozenTrial, TrialState
+
+from rlpipe.tuning.confirmation import Confirmed, Scores
+
+
+class Note(NamedTuple):
+    code: str
+    message: str
+
+
+def of_tuning(trials: Sequence[FrozenTrial], best: FrozenTrial | None) -> Iterator[Note]:
+    if failed := [trial for trial in trials if trial.state == TrialState.FAIL]:
+        yield Note(
+            "trials_failed",
+            f"{len(failed)} of {len(trials)} trials failed, and so could not win. "
+            f"The first, trial {failed[0].number}: {failed[0].user_attrs.get('error')}",
+        )
+    if best and (count := best.user_attrs.get("diverged")):
+        yield Note(
+            "diverged_in_tuning",
+            f"Trial {best.number} diverged on {count} of its tuning seeds, given the worst score.",
+        )
+
+
+def of_confirmation(confirmed: Confirmed) -> Iterator[Note]:
+    for number, scores in confirmed.candidates.items():
+        yield from _of_runs(f"Trial {number}", "choosing", scores, "may have decided the winner")
+    for name, scores in (("The winner", confirmed.best), ("The baseline", confirmed.baseline)):
+        yield from _of_runs(name, "scoring", scores, "no run earned")
+
+
+def _of_runs(name: str, stage: str, scores: Scores, caveat: str) -> Iterator[Note]:
+    for mishap, seeds in (("crashed", scores.crashed), ("diverged", scores.diverged)):
+        if seeds:
+            cause = f" {scores.error}" if mishap == "crashed" else ""
+            yield Note(
+                f"{mishap}_in_{stage}",
+                f"{name} {mishap} on {len(seeds)} of {len(scores.by_seed)} {stage} seeds, "
+                f"given the worst score, which {caveat}.{cause}",
+            )
