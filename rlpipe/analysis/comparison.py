@@ -1,7 +1,7 @@
 """Judges groups of runs against each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -16,7 +16,10 @@ from rlpipe.core.trees import is_under
 
 SIGNIFICANCE = 0.05
 _FEW_SEEDS = 5
-_TASK_KEYS = ("env.kwargs", "env.wrappers", "env.step_limit", "eval.env", "eval.deterministic")
+_TASK_KEYS = (
+    *("env.kwargs", "env.wrappers", "env.step_limit"),
+    *("eval.env", "eval.deterministic", "gate.env"),
+)
 _IGNORED_KEYS = (
     *("seed", "env.id", "run", "tracking", "checkpoint", "publish", "eval.video", "threads"),
     *("train.log_frequency", "train.max_seconds", "env.subprocess", "env.worker_timeout"),
@@ -32,6 +35,15 @@ class Scored:
     left_out: dict[str, str]  # the reason for each excluded run, by its name
     scores: list[Array]  # for each environment
     ranked: list[Array]  # the same, but a diverged run is below all others
+
+    @property
+    def diverged(self) -> int:
+        return sum(run.status == "diverged" for run in self.runs)
+
+    @property
+    def has_iqm(self) -> bool:
+        """Whether any score in the IQM would be one that a run of this group earned."""
+        return not statistics.is_iqm_only_of_the_lowest(self.diverged, len(self.runs))
 
     def values_of(self, key: str) -> list[str]:
         return sorted({run.config.get(key, "unset") for run in self.runs})
@@ -71,9 +83,10 @@ class Comparison:
         if tasks := [key for key in self.differing_keys if self._changes_the_task(key)]:
             notes.append(f"The scores may not be comparable, since {', '.join(tasks)} differs.")
         for group in self.groups:
+            notes += self._divergence_notes(group)
             if len({(run.env, run.config["seed"]) for run in group.runs}) < len(group.runs):
                 notes.append(f"Runs of {group.name} share seeds, so the evidence is overstated.")
-            if min(map(len, group.scores)) < _FEW_SEEDS:
+            if group.has_iqm and min(map(len, group.scores)) < _FEW_SEEDS:
                 notes.append(
                     f"{group.name} has too few seeds (under {_FEW_SEEDS}) for a reliable interval."
                 )
@@ -81,6 +94,21 @@ class Comparison:
                 notes.append(f"The runs of {group.name} differ in {', '.join(mixed)}. See --by.")
             notes += [f"Left out: {run} ({why})." for run, why in group.left_out.items()]
         return notes
+
+    def _divergence_notes(self, group: Scored) -> Iterator[str]:
+        if not group.diverged:
+            return
+        start = f"{group.diverged} of {len(group.runs)} runs of {group.name} diverged and rank last"
+        if not group.has_iqm:
+            yield f"{start}. That is all of its middle half, so it has no IQM."
+            return
+        yield f"{start}. Its IQM and interval count each as the lowest score of any run."
+        for (env, (lowest, _)), ranked in zip(self._ranges.items(), group.ranked, strict=True):
+            if ranked.min() == -math.inf and ranked.max() <= lowest:
+                yield (
+                    f"That flatters {group.name}: on {env} the lowest score, {lowest:g}, "
+                    "is as high as any that it earned."
+                )
 
     def _changes_the_task(self, key: str) -> bool:
         values = {(run.env, run.config.get(key)) for group in self.groups for run in group.runs}
@@ -149,13 +177,16 @@ def _score_range(env: str, runs: list[Run]) -> tuple[float, float]:
 
 
 def _summary(group: Scored) -> dict[str, Any]:
-    lower, upper = statistics.iqm_interval(group.scores).tolist()
+    iqm = lower = upper = None
+    if group.has_iqm:
+        iqm = float(statistics.iqm(np.concatenate(group.scores)))
+        lower, upper = statistics.iqm_interval(group.scores).tolist()
     return {
         "name": group.name,
         "runs": len(group.runs),
-        "iqm": float(statistics.iqm(np.concatenate(group.scores))),
+        "iqm": iqm,
         "lower": lower,
         "upper": upper,
-        "diverged": sum(run.status == "diverged" for run in group.runs),
+        "diverged": group.diverged,
         "leftOut": list(group.left_out),
     }

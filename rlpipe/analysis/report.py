@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 
 from rlpipe.analysis import statistics, tables
 from rlpipe.analysis.comparison import Comparison
+from rlpipe.analysis.groups import Run
+from rlpipe.core.protocols import Array
 from rlpipe.core.text import escape_mathtext
 
 _POINTS = 60
@@ -41,15 +43,16 @@ def _curves(comparison: Comparison) -> Figure:
         axes = figure.add_subplot(rows, columns, index)
         runs = [[run for run in group.runs if run.env == env] for group in comparison.groups]
         for metric, label in _METRICS.items():  # use the first with enough points for a line
-            curves = [[np.array(c) for run in own if (c := run.series(metric))] for own in runs]
+            curves = [[(r, np.array(c)) for r in own if (c := r.series(metric))] for own in runs]
             axes.set(ylabel=label)
-            if all(any(len(curve) > 1 for curve in own) for own in curves):
+            if all(any(len(curve) > 1 for _, curve in own) for own in curves):
                 break
+        lowest = min((curve[:, 1].min() for own in curves for _, curve in own), default=0)
         for colour, own in enumerate(curves):
             if own:
-                first, last = min(c[0, 0] for c in own), max(c[-1, 0] for c in own)
+                first, last = min(c[0, 0] for _, c in own), max(c[-1, 0] for _, c in own)
                 steps = np.linspace(first, last, _POINTS)
-                values = np.array([np.interp(steps, *curve.T) for curve in own]).T
+                values = np.array([_at(steps, run, curve, lowest) for run, curve in own]).T
                 band = statistics.iqm_interval([values], _CURVE_RESAMPLES)
                 axes.plot(
                     steps, statistics.iqm(values), f"C{colour}", marker="." if first == last else ""
@@ -62,6 +65,12 @@ def _curves(comparison: Comparison) -> Figure:
     return figure
 
 
+def _at(steps: Array, run: Run, curve: Array, lowest: float) -> Array:
+    """A run's curve at `steps`. One that diverged did not stay as good as it last was."""
+    after = lowest if run.status == "diverged" else None
+    return np.asarray(np.interp(steps, curve[:, 0], curve[:, 1], right=after))
+
+
 def _performance_profiles(comparison: Comparison) -> Figure:
     figure = Figure((9, 3.2), layout="constrained")
     axes = figure.subplots()
@@ -69,7 +78,9 @@ def _performance_profiles(comparison: Comparison) -> Figure:
     margin = np.ptp(everything) / 20 or 1
     bars = np.unique([everything.min() - margin, *everything, everything.max() + margin])
     for colour, group in enumerate(comparison.groups):
-        above = np.mean([(own > bars[:, None]).mean(axis=1) for own in group.scores], 0)
+        pairs = zip(group.scores, group.ranked, strict=True)
+        earned = [np.where(np.isfinite(ranked), own, -np.inf) for own, ranked in pairs]
+        above = np.mean([(own > bars[:, None]).mean(axis=1) for own in earned], 0)
         axes.step(bars, above, f"C{colour}", where="post")
     axes.set(xlabel="score", ylabel="share of runs above it")
     _tidy(axes)

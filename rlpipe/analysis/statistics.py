@@ -19,6 +19,11 @@ def iqm(scores: Array) -> Array:
     return np.asarray(trim_mean(scores, 0.25, axis=-1))
 
 
+def is_iqm_only_of_the_lowest(count: int, runs: int) -> bool:
+    """Whether the middle half of `runs` scores lies within the lowest `count` of them."""
+    return count >= runs - runs // 4
+
+
 def iqm_interval(strata: Strata, resamples: int = 10_000) -> Array:
     """The IQM's 95% interval, by stratified percentile bootstrap. Runs are the last axis."""
     rng, drawn = np.random.default_rng(0), []

@@ -9,10 +9,10 @@ Table = list[list[str]]
 def groups(comparison: Comparison) -> Table:
     rows = [["Group", "Runs", "Diverged", "IQM", "95% interval"]]
     for own in comparison.summaries:
-        iqm, lower, upper = (_number(own[key]) for key in ("iqm", "lower", "upper"))
-        rows.append(
-            [own["name"], str(own["runs"]), str(own["diverged"]), iqm, f"{lower} to {upper}"]
-        )
+        figures = ["-", "-"]
+        if own["iqm"] is not None:
+            figures = [_number(own["iqm"]), f"{_number(own['lower'])} to {_number(own['upper'])}"]
+        rows.append([own["name"], str(own["runs"]), str(own["diverged"]), *figures])
     return rows
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rlpipe.analysis import groups, report
+from rlpipe.analysis.comparison import Comparison
 from support.commands import call, refusal
 from support.tracking import new_store
 from support.training import env, tiny, train
@@ -62,6 +64,34 @@ def test_a_diverged_run_ranks_last_and_takes_the_lowest_score(group):
     found = compared(group("a", ["diverged", 5]), group("b", [-3]))
     assert (found["groups"][0]["iqm"], found["groups"][0]["diverged"]) == (1, 1)
     assert found["pairs"][0]["probabilityOfImprovement"] == 0.5
+
+
+@pytest.mark.parametrize("last", ["diverged", 500])
+def test_a_group_shows_no_score_that_its_runs_did_not_earn(group, last):
+    names = group("a", ["diverged"] * 7 + [last]), group("b", [500] * 5)
+    found = compared(*names)
+    assert [[g[key] for key in ("iqm", "lower", "upper")] for g in found["groups"]] == [
+        [None] * 3,
+        [500] * 3,
+    ]
+    assert found["pairs"][0]["verdict"] == "worse"
+    out = call("compare", *names, "--report", "report.html").out
+    assert re.search(r"^a +8 +\d +- +-$", out, re.MULTILINE)
+    assert "so it has no IQM" in out
+    assert "<td>-</td><td>-</td>" in Path("report.html").read_text()
+
+
+def test_a_diverged_run_is_above_no_score_in_the_profile(group):
+    names = group("a", ["diverged", 500]), group("b", [500])
+    figure = report._performance_profiles(Comparison([groups.load(name, None) for name in names]))
+    assert [max(line.get_ydata()) for line in figure.axes[0].lines[:2]] == [0.5, 1]
+
+
+def test_a_lowest_score_that_flatters_a_group_is_pointed_out(group):
+    group("a", ["diverged", 400])
+    assert "That flatters a" in call("compare", "a", group("b", [500])).out
+    out = call("compare", "a", group("c", [3])).out
+    assert ("1 of 2 runs of a diverged" in out, "flatters" in out) == (True, False)
 
 
 def test_runs_without_a_score_and_repeats_are_named_and_left_out(group):
@@ -122,8 +152,8 @@ def test_bad_groups_are_refused(group):
 
 
 def test_the_report_stands_alone_and_keeps_markup_as_text(group):
-    groups = group(MARKUP, [1, 2], step_size="<b>"), group("b", [3, "diverged"])
-    code, out, _ = call("compare", *groups, "--report", "deep/report.html")
+    names = group(MARKUP, [1, 2], step_size="<b>"), group("b", [3, "diverged"])
+    code, out, _ = call("compare", *names, "--report", "deep/report.html")
     page = Path("deep/report.html").read_text()
     assert (code, "\x1b" in out, "<script>alert" in out) == (0, False, True)
     assert not re.search("<script|<b>|http", re.sub('base64,[^"]*', "", page))
