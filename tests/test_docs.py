@@ -22,7 +22,8 @@ def defaults_in(page):
 
 
 def test_the_config_reference_has_every_key_with_its_default():
-    composed = flatten(shown()) | {key: {} for key in USER_MAPS}
+    with_the_rest = shown("agent=ddpg", "replay=prioritized")  # the keys that DQN's run leaves out
+    composed = flatten(with_the_rest) | flatten(shown()) | {key: {} for key in USER_MAPS}
     for name in ALGORITHMS:  # a key that DQN lacks has the default of the first agent with it
         composed = flatten(own_keys(name), "agent.") | composed
     for group in GROUPS:

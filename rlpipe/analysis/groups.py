@@ -1,7 +1,8 @@
 """Reads groups of runs from folders, or from MLflow experiments."""
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ import yaml
 
 from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import GROUPS
+from rlpipe.config.stored_values import with_every_key
+from rlpipe.config.unused_keys import unused
 from rlpipe.core.errors import ConfigError, DamagedFile, suggest
 from rlpipe.core.files import read_json
 from rlpipe.core.result import RESULT_VERSION
-from rlpipe.core.trees import flatten
+from rlpipe.core.trees import flatten, is_under
 from rlpipe.store.journal import read_series
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.store.study_folder import StudyFolder
@@ -50,7 +53,27 @@ def load(name: str, uri: str | None) -> Group:
         runs = _from_mlflow(name, uri)
     if not runs:
         raise ConfigError(f"{name} holds no runs.")
-    return Group(name, runs)
+    return Group(name, [replace(run, config=_as_stored_today(run.config)) for run in runs])
+
+
+def _as_stored_today(texts: dict[str, str]) -> dict[str, str]:
+    """The keys that the same run would store now, so that its release makes no difference."""
+    if not texts:
+        return {}
+    values = with_every_key(texts)
+    ignored = unused({k: _literal(v) if is_under(k, "agent") else v for k, v in values.items()})
+    return {
+        key: str(value)
+        for key, value in values.items()
+        if key not in ignored and (key in texts or not is_under(key, "extensions"))
+    }
+
+
+def _literal(text: Any) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
 
 
 def split(groups: Sequence[Group], key: str) -> list[Group]:

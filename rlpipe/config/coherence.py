@@ -1,16 +1,14 @@
 """No option is silently ignored: it is refused if it cannot apply, and warned of if idle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.config import unused_keys
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
 from rlpipe.config.schema import DEFAULTS, Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
-
-_USED_BY_SOME = {key for options in ALGORITHMS.values() for key in options.USES}
 
 
 def refuse_what_the_agent_lacks(config: Config) -> None:
@@ -24,15 +22,8 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         for key, value in agent.foreign_keys.items()
         if key not in ONCE_SHARED or value != ONCE_SHARED[key]
     ]
-    unused = foreign + _changed(config, *_USED_BY_SOME - {*agent.USES})
-    lacking = {f"agent={agent.name}": unused}
-    if exploration.name != "ornstein_uhlenbeck" or exploration.plug_in:
-        keys = _changed(config, "exploration.theta" if exploration.is_on else "exploration")
-        lacking[f"{agent.name} with exploration={exploration.name}"] = keys
-    if config.replay.name == "uniform":
-        prioritized = (f"replay.{key}" for key in DEFAULTS["replay"] if key != "capacity")
-        lacking["replay=uniform"] = _changed(config, *prioritized)
-    for owner, keys in lacking.items():
+    for owner, sections in unused_keys.lacking(_values(config)).items():
+        keys = (foreign if owner == f"agent={agent.name}" else []) + _changed(config, *sections)
         if keys:
             raise ConfigError(
                 f"{', '.join(keys)}: {owner} has no such option. Leave it out, "
@@ -59,8 +50,11 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         )
 
 
-def idle_keys(config: Config) -> Iterator[str]:
-    """A warning for each key that is set but has no effect, and if nothing would be learned."""
+def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
+    """A warning for each key that is set but has no effect, and if nothing would be learned.
+
+    `given` is the keys that the user set, perhaps to their defaults.
+    """
     agent, train, stop = config.agent, config.train, config.early_stop
     if train.steps and train.steps <= train.warmup_steps:
         yield (
@@ -70,12 +64,15 @@ def idle_keys(config: Config) -> Iterator[str]:
     yield from agent.warnings(_values(config))
     if foreign := [f"agent.{key}" for key in agent.foreign_keys]:
         yield f"{', '.join(foreign)}: no effect, since agent={agent.name} has no such option."
+    for key, reason in unused_keys.unused(_values(config)).items():
+        if key in given and not _changed(config, key):  # another value is refused, or warned of
+            yield f"{key}: no effect, since {reason}."
 
     conditions: list[tuple[bool, str, Sequence[str]]] = [
         (
             config.exploration.schedule == "constant",
             "exploration.schedule is constant",
-            ("exploration.end", "exploration.decay", "exploration.unit"),
+            unused_keys.SHAPE_OF_A_SCHEDULE,
         ),
         (
             not config.eval.enabled,

@@ -103,9 +103,11 @@ class Composer:
         settings = Settings.of(_job_of(composed))
         refuse_what_the_agent_lacks(settings.config)
         if part != "hydra":
-            tree |= settings.public
+            tree |= settings.in_use()
         for name in package.split(".") if package else ():
             if not isinstance(tree, dict) or name not in tree:
+                if part != "hydra" and package in (values := flatten(settings.public)):
+                    return str(values[package])  # it plays no part, but was asked for by name
                 raise unknown_key(str(package))
             tree = tree[name]
         return OmegaConf.to_yaml(tree).rstrip() if isinstance(tree, dict | list) else str(tree)

@@ -12,10 +12,11 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.agent_keys import fill_in_agent_defaults
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import Config
+from rlpipe.config.unused_keys import unused
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import HIDDEN, is_secret, is_secret_name, remember, scrub
-from rlpipe.core.trees import flatten, is_under, put
+from rlpipe.core.trees import ABSENT, flatten, is_under, put
 
 _TELL_RUNS_APART = ("agent", "replay", "exploration", "env", "train", "extensions")
 _TRIVIAL = ("train.log_frequency", "train.max_seconds", "train.steps", "train.episodes")
@@ -80,8 +81,20 @@ class Settings:
         label = "-".join(changes) or self.config.tracking.experiment or "rlpipe"
         return f"{label[:200]}-seed{self.config.seed}"
 
+    @property
+    def given(self) -> frozenset[str]:
+        """The keys that the user is known to have set."""
+        return self.origin.given if self.origin else frozenset()
+
+    def in_use(self) -> dict[str, Any]:
+        """`public`, without the keys that play no part in this run. It is what a run stores."""
+        tree = copy.deepcopy(self.public)
+        for key in unused(flatten(self.config.model_dump(mode="json"))):
+            put(tree, key, ABSENT)
+        return tree
+
     def to_yaml(self) -> str:
-        return OmegaConf.to_yaml(self.public)
+        return OmegaConf.to_yaml(self.in_use())
 
 
 def escape(value: Any) -> Any:

@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import DEFAULTS, GROUPS
 from rlpipe.config.settings import Settings
-from rlpipe.config.stored_values import with_todays_keys
+from rlpipe.config.stored_values import with_every_key
 from rlpipe.config.user_files import read_plain
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import HIDDEN, scrub
@@ -24,7 +24,7 @@ def stored_settings(path: Path, overrides: Sequence[Override]) -> Settings:
     setup_globals()
     _, tree = read_plain(path)
     old = flatten(tree)
-    new = with_todays_keys(old)
+    new = with_every_key(old)
     for key in old.keys() ^ new.keys():
         put(tree, key, new.get(key, ABSENT))
     empty_sections: Any = {**DEFAULTS, "agent": {}}  # which dotted keys cannot bring

@@ -14,6 +14,7 @@ from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import DEFAULTS, GROUPS, Config
+from rlpipe.config.unused_keys import unused
 from rlpipe.core.fields import added_keys
 from rlpipe.core.secrets import HIDDEN
 from rlpipe.core.text import snake_case
@@ -23,7 +24,13 @@ Values = dict[str, Any]  # by dotted key
 
 
 def with_todays_keys(stored: Values) -> Values:
-    """Adds the keys that a stored config is too old to have, and drops other agents' keys."""
+    """As `with_every_key`, with defaults for the unused keys, so that those never differ."""
+    ignored = unused(with_every_key(stored))
+    return with_every_key({key: value for key, value in stored.items() if key not in ignored})
+
+
+def with_every_key(stored: Values) -> Values:
+    """Adds the keys that a stored config left out or is too old for, and drops other agents'."""
     name = str(stored.get("agent.name", "dqn"))
     values = flatten({**DEFAULTS, "agent": own_keys(name)})
     for key, before in _added_keys(Config, "", name).items():

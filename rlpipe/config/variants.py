@@ -58,7 +58,7 @@ class Variants:
 
     def experiment_file(self, values: dict[str, Any], title: str) -> str:
         """An experiment file for these values: its groups, and what differs from them."""
-        public = self.settings(values).public
+        public = self.settings(values).in_use()
         choices = {group: public[group]["name"] for group in GROUPS}
         plain = Settings.of(self._composer.job([f"{k}={v}" for k, v in choices.items()])).public
         own = _difference(public, plain)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config import stored_values
+from rlpipe.config import stored_values, unused_keys
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import USER_MAPS
@@ -54,12 +54,13 @@ def _with_earlier_defaults(
     settings: Settings, origin: Origin, manifest: dict[str, Any], folder: RunFolder
 ) -> tuple[Settings, list[str]]:
     trees = settings.public, read_plain(folder.config)[1]
-    now, stored = (stored_values.with_todays_keys(flatten(tree)) for tree in trees)
+    now = stored_values.with_every_key(flatten(trees[0]))
+    stored = stored_values.with_todays_keys(flatten(trees[1]))
     is_whole = "callbacks" in trees[1]  # the file's last key
     if not (is_whole and stored_values.is_same_choice(origin, now, stored, manifest)):
         return settings, []
     given = {*origin.given, *stored_values.given_before(manifest, FIXED), *_RESOLVED, *_NEVER_KEPT}
-    if not (kept := stored_values.values_to_keep(now, stored, given)):
+    if not (kept := stored_values.values_to_keep(now, stored, {*given, *unused_keys.idle(stored)})):
         return settings, []
     earlier = settings.with_values(kept)
     if not {*foreign_code(earlier.config)} <= {*foreign_code(settings.config)}:
@@ -79,10 +80,12 @@ def fixed_values(settings: Settings) -> dict[str, Any]:
     A number from ${oc.env:...} is given as the number. Text, which may be a secret, is not.
     """
     public = flatten(settings.public)
+    values = flatten(settings.config.model_dump(mode="json"))
     off = [f"extensions.{name}" for name, own in settings.config.extensions if not own.enabled]
+    off += unused_keys.inapplicable(values)
     return {
         key: public.get(key) if is_under(key, *USER_MAPS) or _has_text(value) else value
-        for key, value in flatten(settings.config.model_dump(mode="json")).items()
+        for key, value in values.items()
         if is_under(key, *FIXED, *_FIXED_WITH_EARLY_STOP) and not is_under(key, *_FREE, *off)
     }
 

@@ -62,4 +62,5 @@ def _with_todays_keys(definition: dict[str, Any]) -> dict[str, Any]:
     base = {
         key.removeprefix("base."): plain.pop(key) for key in definition if key.startswith("base.")
     }
-    return plain | flatten(stored_values.with_todays_keys(base), "base.")
+    # A key that is idle in the base still counts, since a trial may switch it on.
+    return plain | flatten(stored_values.with_every_key(base), "base.")

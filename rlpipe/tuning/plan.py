@@ -88,7 +88,7 @@ class Plan:
         """Gives the base the defaults and preset values that it had when the study began."""
         definition, origin = manifest["definition"], self.variants.origin
         base = {k.removeprefix("base."): v for k, v in definition.items() if k.startswith("base.")}
-        now, stored = map(stored_values.with_todays_keys, (_fixed_base(self.base), base))
+        now, stored = map(stored_values.with_every_key, (_fixed_base(self.base), base))
         if stored_values.is_same_choice(origin, now, stored, manifest):
             given = {*origin.given, *manifest.get("given", ())}
             self.variants.stored_values = kept = stored_values.values_to_keep(now, stored, given)
@@ -100,10 +100,11 @@ class Plan:
 
     def _warn_about_idle_keys(self) -> None:
         """Warns of keys that have no effect, since the runs' own warnings are muted."""
+        given = {*self.variants.origin.given, *self.space}
         # A key with no effect at both ends of the space is assumed to have none in between.
         with suppress(ConfigError):  # values that do not go together fail their own trials
             first, last = (
-                list(idle_keys(self.variants.settings(corner(self.space, end)).config))
+                list(idle_keys(self.variants.settings(corner(self.space, end)).config, given))
                 for end in (0, -1)
             )
             for warning in filter(last.__contains__, first):
@@ -181,8 +182,8 @@ class Plan:
         }
 
     def baseline(self) -> Values:
-        """The value that each swept parameter has in the base config."""
-        public = self.base.public
+        """The value that each swept parameter has in the base config, if it is used there."""
+        public = self.base.in_use()
         return {key: _value(public, f"{key}.name" if key in GROUPS else key) for key in self.space}
 
     def job(self, settings: Settings, seed: int, folder: Path, rung: int, gated: bool) -> Job:

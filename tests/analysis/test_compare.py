@@ -8,7 +8,7 @@ import yaml
 
 from rlpipe.analysis import groups, report
 from rlpipe.analysis.comparison import Comparison
-from support.commands import call, refusal
+from support.commands import call, refusal, shown
 from support.tracking import new_store
 from support.training import env, tiny, train
 
@@ -135,6 +135,15 @@ def test_a_group_is_split_by_a_key_and_mixing_is_pointed_out(group):
 def test_scores_from_different_tasks_are_pointed_out():
     folders = [train(f"env.step_limit={limit}").run_dir for limit in (3, 9)]
     assert "may not be comparable, since env.step_limit differs" in call("compare", *folders).out
+
+
+@pytest.mark.parametrize("agent", ["dqn", "sac", "ppo"])
+def test_a_released_run_does_not_differ_from_the_same_run_today(group, agent):
+    released = (Path(__file__).parents[1] / f"fixtures/released-0.1.0/{agent}.yaml").read_text()
+    today = shown(f"agent={agent}", f"env.id={yaml.safe_load(released)['env']['id']}")
+    for name, config in (("old", released), ("new", yaml.safe_dump(today))):
+        Path(group(name, [1]), "Walk-0.001-0/config.yaml").write_text(config)
+    assert Comparison([groups.load(name, None) for name in ("old", "new")]).differing_keys == []
 
 
 def test_bad_groups_are_refused(group):
