@@ -15,13 +15,11 @@ import rlpipe
 from rlpipe.core.files import write_archive
 from rlpipe.store.journal import read_records
 from support.commands import call, finish, result_in, start
-from support.processes import shell
+from support.processes import UNPRIVILEGED, shell
 from support.tracking import assert_mirrored, new_store, runs, tracked
 from support.training import Recorder, outcome, signal_at, tiny, train
 
 HERE = ("run.dir=run", "checkpoint.every=20")
-# Root may write anywhere, unless it gives that up.
-UNPRIVILEGED = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
 
 
 def command(*overrides):

@@ -12,6 +12,9 @@ import psutil
 import rlpipe
 from support.commands import start
 
+# Root may write anywhere, unless it gives that up.
+UNPRIVILEGED = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
+
 
 def until(condition, seconds=120):
     """The limit only keeps a broken test from hanging."""

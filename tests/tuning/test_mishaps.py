@@ -1,6 +1,5 @@
 """Runs that cannot write, crash or diverge, and what a sweep then says."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from rlpipe.config.compose import Composer
 from rlpipe.tuning.jobs import Job, run_job
 from support.commands import call
+from support.processes import UNPRIVILEGED, shell
 from support.sweeps import BASE, report, sweep_file, trouble
 
 SMALL = {"trials": 2, "seeds": 1, "rungs": 1, "confirm": {"top": 2, "seeds": 3}}
@@ -32,15 +32,17 @@ def test_a_folder_or_lock_that_cannot_be_made_is_no_crash(file):
     assert outcome().status == "unwritable"
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
-@pytest.mark.parametrize("folder", ["trial", "trial/run", "trial/run/checkpoints"])
-def test_a_read_only_folder_is_no_crash(folder):
-    assert outcome().status == "finished"
-    Path("trial/.run.lock").unlink(missing_ok=True)
-    Path(folder).chmod(0o555)
-    assert outcome("train.steps=30").status == "unwritable"
-    Path(folder).chmod(0o755)
-    assert outcome("train.steps=30").status == "finished"
+@pytest.mark.slow
+def test_a_read_only_run_folder_fails_no_trial():
+    file = sweep_file([trouble({"trials/0000": "full"})], trials=1, seeds=1)
+    assert call("sweep", file).code == 1
+    trouble({})
+    run = "study/trials/0000/seed=1000"
+    done = shell(
+        f"chmod a-w {run}; rlpipe sweep {file}; c=$?; chmod u+w {run}; exit $c", *UNPRIVILEGED
+    )
+    assert (done.returncode, codes()) == (1, ["cannot_write"]), done.stderr
+    assert (call("sweep", file).code, report()["trials"][0]["state"]) == (0, "complete")
 
 
 @pytest.mark.parametrize(
