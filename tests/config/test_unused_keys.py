@@ -91,3 +91,8 @@ def test_a_winners_file_has_only_keys_that_apply():
     variants = Variants(["agent.v_max=9"], [], None)
     for is_on in (False, True):
         assert ("v_max" in variants.experiment_file({"agent.categorical": is_on}, "")) == is_on
+
+
+def test_train_warns_of_an_unused_key_that_was_typed_at_its_default():
+    code, _, err = call("train", *tiny("replay.alpha=0.6"))
+    assert (code, "replay.alpha: no effect" in err) == (0, True)

@@ -18,7 +18,9 @@ from support.envs import Steady
 class Hill(Steady):
     """Pays `-(x - 0.3)²` for a one-step episode, unless it has a `fault`."""
 
-    def __init__(self, x=0.9, fault=None):
+    def __init__(self, x=0.9, fault=None, moves_to=None):
+        if moves_to:
+            os.chdir(moves_to)
         reward = float("nan") if fault == "nan" else -((x - 0.3) ** 2)
         super().__init__(reward=reward, terminates=True)
         self._fault = fault

@@ -90,3 +90,18 @@ def test_no_verdict_rests_on_a_crash():
     trouble({})
     assert call("sweep", file).code == 0
     assert (report()["best"]["clearlyBetter"], codes()) == (True, ["diverged_in_choosing"])
+
+
+def test_an_exit_in_the_users_code_is_a_crash():
+    assert outcome(trouble({"run": "quit"})).status == "failed"
+
+
+@pytest.mark.slow
+def test_an_environment_that_changes_folder_moves_nothing():
+    here = Path.cwd()
+    Path("elsewhere").mkdir()
+    base = [f"+env.kwargs.moves_to='{here / 'elsewhere'}'", "tracking.enabled=true"]
+    file = sweep_file(base, trials=1, seeds=1, storage="sqlite:///study.db")
+    assert call("sweep", file).code == 0
+    assert not list((here / "elsewhere").iterdir())
+    assert all((here / name).exists() for name in ("study/sweep.json", "study.db", "mlflow.db"))
