@@ -29,7 +29,7 @@ _LARGE_ACTION = 1e4
 # Gymnasium's findings that rlpipe has itself, or that make no difference to it.
 _NOT_OURS = re.compile(
     "unwrapped version|infinity|symmetric and normalized|not within the observation space"
-    "|eterministic|not equal although|random number generator|np_random|reus|same object"
+    "|eterministic|not equal although|random number generator|np_random|share an object"
     "|expected to be `?(bool|float)|reward returned by|dtype|truncates after 1 step",
 )
 
@@ -127,8 +127,6 @@ def findings(env: Env, sample: Sample, is_normalized: bool, scales_rewards: bool
         yield f"Agents explore all of action_space, {actions}. Narrow it if less makes sense."
     if sample.has_mask:
         yield "It has an action mask, which rlpipe's agents ignore: step() must take any action."
-    if not sample.lengths:
-        yield f"No episode ended in {sample.steps:,} random steps. Set env.step_limit."
     yield from _on_seeds(env, sample)
     yield from _gymnasiums_findings(env)
 

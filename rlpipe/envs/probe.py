@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium import spaces
@@ -38,7 +38,12 @@ class Traits(NamedTuple):
     uses_global_generators: bool = False
     has_moving_rewards: bool = False  # a wrapper's scale depends on earlier episodes
     has_moving_observations: bool = False
-    has_long_horizon: bool = False  # it ends itself, but later than the fallback step limit
+    shares_state: bool = False  # with other instances, as through one global simulator
+    horizon: int | None = None  # the step at which it ends itself, if it has no step limit
+
+    @property
+    def has_long_horizon(self) -> bool:
+        return (self.horizon or 0) > FALLBACK_STEP_LIMIT
 
 
 class Search(NamedTuple):
@@ -64,28 +69,26 @@ def probe(
                 traits = traits._replace(**_what_wrappers_remember(alone))
             if search:
                 played = alone if traits.uses_global_generators else env
-                traits = traits._replace(has_long_horizon=_has_long_horizon(played, search))
+                traits = traits._replace(horizon=_horizon(played, search))
     if search:
         search.interrupt.check()  # a search that was cut short must not be stored
     return traits
 
 
-def refuse_a_lone_simulator(
-    make: Callable[[], Env], make_other: Callable[[], Env], are_interleaved: bool
-) -> None:
-    """Refuses an environment whose instances cannot be used side by side."""
-    advice = "Set env.single_instance=true, and training and evaluation take turns at one."
+def share_state(make: Callable[[], Env], make_other: Callable[[], Env]) -> bool:
+    """Whether one instance moves another's episode. It refuses if two cannot exist at once."""
     with globals_put_back():
         with throwaway(make) as env:
             try:
                 with throwaway(make_other) as other:
-                    if not (are_interleaved and _disturbs(OwnGlobals(other), OwnGlobals(env))):
-                        return
-                cause = "its instances share one simulator, so each moves the others' episodes"
+                    return _disturbs(OwnGlobals(other), OwnGlobals(env))
             except _CRASHES as error:
-                cause = f"a second instance cannot be made: {raised_at(error.__cause__ or error)}"
+                cause = raised_at(error.__cause__ or error)
         with throwaway(make_other):  # if it fails alone too, that error is the true one
-            raise ConfigError(f"env.id: {cause}. {advice}")
+            raise ConfigError(
+                f"env.id: a second instance cannot be made: {cause}. Set "
+                "env.single_instance=true, and training and evaluation take turns at one."
+            )
 
 
 @contextmanager
@@ -135,7 +138,7 @@ def _opening(env: Env, is_for_training: bool) -> list[Moment]:
     return moments
 
 
-def _what_wrappers_remember(env: Env) -> dict[str, bool]:
+def _what_wrappers_remember(env: Env) -> dict[str, Any]:
     """Plays one opening twice. What differs then, but not beneath the wrappers, is their doing."""
     first, second = (list(islice(random_episode(env, 0), 1, _STEPS + 1)) for _ in range(2))
     pairs = list(zip(first, second, strict=True))
@@ -147,8 +150,8 @@ def _what_wrappers_remember(env: Env) -> dict[str, bool]:
     }
 
 
-def _has_long_horizon(env: Env, search: Search) -> bool:
-    """Whether it ends at a time of its own, such as at the end of its data.
+def _horizon(env: Env, search: Search) -> int | None:
+    """The step at which it ends whatever is done, such as at the end of its data.
 
     An end that random play merely stumbles on is no horizon: a greedy policy may never reach it.
     """
@@ -157,16 +160,14 @@ def _has_long_horizon(env: Env, search: Search) -> bool:
         for moment in random_episode(env, seed):
             spent = time.monotonic() - began
             if moment.step > SEARCH_STEPS or spent > search.seconds or search.interrupt.signalled:
-                return False
+                return None
             if spent > _SLOW_SECONDS and not has_warned:
                 has_warned = True
                 log.warning("Looking for the end of an episode. Set env.step_limit to skip this.")
-        if moment.step <= FALLBACK_STEP_LIMIT:
-            return False
         if moment.truncated:
-            return True
+            return moment.step
         ends.append(moment)
-    return ends[0].step == ends[1].step
+    return ends[0].step if ends[0].step == ends[1].step else None
 
 
 def _trace(env: Env, between_steps: Callable[[], object] = lambda: None) -> int:

@@ -45,8 +45,10 @@ class Observations:
         try:
             features = self._flatten(observations)
         except (ValueError, TypeError, LookupError):
-            misfit = next((each for each in observations if each not in self.space), observations)
-            raise EnvFault(f"The observation {_brief(misfit)} is not in {self.space}") from None
+            if len(observations) > 1:  # one by one, which also names the one at fault
+                return np.concatenate([self.encode([each]) for each in observations])
+            misfit = _brief(observations[0])
+            raise EnvFault(f"The observation {misfit} is not in {self.space}") from None
         _check_finite(features, "observation")
         return features
 
@@ -90,10 +92,16 @@ def _check_range(value: Any, space: Any) -> None:
         raise ValueError("out of range")
 
 
+def _size(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    return len(value) if isinstance(value, list) else 1
+
+
 def _brief(value: Any) -> str:
     with np.printoptions(threshold=12, precision=4):
         text = f"{' '.join(str(value).split()):.200}"
-    return f"{text} of shape {value.shape}" if np.ndim(getattr(value, "real", 0)) else text
+    return f"{text}, of {size} values," if (size := _size(value)) > 1 else text
 
 
 class DiscreteActions:

@@ -24,11 +24,6 @@ class Arena(NamedTuple):
     users_limit: int | None = None  # a step limit that is not the environment's own
     notes: Sequence[Note] = ()
 
-    @property
-    def is_limited(self) -> bool:
-        """Whether a limit of rlpipe's or the user's may end an episode before its own end."""
-        return bool(self.users_limit) or self.search_steps == FALLBACK_STEP_LIMIT
-
 
 class Played(NamedTuple):
     """One finished episode. What is called `own` is from beneath the wrappers."""

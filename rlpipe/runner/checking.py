@@ -1,5 +1,6 @@
 """`rlpipe check`: all that `train` refuses, and then what a few seconds of random play show."""
 
+from collections.abc import Collection
 from statistics import fmean
 
 from rlpipe.config.coherence import idle_keys
@@ -10,6 +11,7 @@ from rlpipe.console.summary import row
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.envs.api_faults import raised_at
 from rlpipe.envs.findings import Sample, findings, play_at_random
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT
 from rlpipe.runner import invocation
 from rlpipe.runner.assembly.environments import Environments
 
@@ -19,7 +21,9 @@ def check(settings: Settings) -> int:
     settings = settings.replace({"run.dir": None})
     found = [] if with_own_normalizer(settings) is settings else [NORMALIZER_WARNING]
     try:
-        invocation.check(settings, lambda environments: _report(environments, found))
+        invocation.check(
+            settings, lambda environments: _report(environments, found, settings.given)
+        )
     except ConfigError:
         raise
     except Exception as error:  # in making the environment, which `train` shows as a traceback
@@ -27,13 +31,17 @@ def check(settings: Settings) -> int:
     return Exit.OK
 
 
-def _report(environments: Environments, found: list[str]) -> None:
+def _report(environments: Environments, found: list[str], given: Collection[str]) -> None:
     config, env = environments.config, environments.main
     sample = play_at_random(env)
     scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
     found += findings(env, sample, config.env.normalize_observations, scales_rewards)
+    shortest = min(sample.lengths, default=FALLBACK_STEP_LIMIT)
+    if environments.is_open_ended and shortest >= FALLBACK_STEP_LIMIT:
+        found.append(f"No episode ended by itself in {sample.steps:,} steps. Set env.step_limit.")
+    found += filter(None, [environments.sharing_warning()])
     found += [note.message for note in environments.notes_on_judging()]
-    found += idle_keys(config)
+    found += idle_keys(config, given)
     rows = [
         ("Sees", f"{env.observation_space!s:.150}"),
         ("Acts in", f"{env.action_space!s:.150}"),

@@ -57,8 +57,8 @@ def train(
         return invocation.run(command, quiet)
 
 
-def check(settings: Settings, then: Callable[[Environments], None] = lambda _: None) -> None:
-    """Refuses what `train` would, by building the parts. Nothing is written."""
+def check(settings: Settings, then: Callable[[Environments], None] = Environments.warn) -> None:
+    """Refuses what `train` would, by building the parts, and calls `then`. Nothing is written."""
     with running_users_code() as (interrupt, cleanup):
         invocation = _Invocation(settings, interrupt, cleanup, is_only_a_check=True)
         invocation.build(builtin_trainer, (), trust_code=False)
@@ -128,8 +128,11 @@ class _Invocation:
                 tracking.callback(self._tracker.close)
             if manifest := folder.read_manifest():
                 continuation.check_continues(self._settings, manifest, folder.path)
-            for warning in () if quiet else (*self._warnings, *idle_keys(self._config)):
+            for warning in (
+                () if quiet else (*self._warnings, *idle_keys(self._config, self._settings.given))
+            ):
                 log.warning("%s", warning)
+            self.environments.warn()
             stored = folder.read_result()
             if stored and self._is_over(stored):
                 result = self._revisit(stored, command)

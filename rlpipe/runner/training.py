@@ -74,7 +74,7 @@ class Training:
         train, progress = config.train, Progress()
         self._journal = Journal(folder.journal, config.tracking.step_interval, trainer.gauges)
         title = f"{trainer.info.algorithm} on {config.env.id}"
-        is_limited = bool(player and player.arena.is_limited)
+        is_limited = bool(player and player.arena.users_limit) or environments.is_open_ended
         self._log = TrainingLog(title, progress, train.budget, train.log_frequency, is_limited)
         own = [self._journal, self._log] if train.log_frequency else [self._journal]
         self.user_callbacks = [*targets.callbacks(config), *callbacks]

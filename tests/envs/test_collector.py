@@ -47,4 +47,5 @@ def test_training_evaluation_and_the_gate_reset_with_their_own_seeds(monkeypatch
     monkeypatch.setattr(gym.Env, "reset", recording)
     train(*env("Steady"), "train.steps=9", "seed=0")
     counts = {"train": 2, "eval": 2, "gate": 4}
-    assert seeds == [EpisodeSeeds(0, name)[n] for name in counts for n in range(counts[name])]
+    of_the_run = [seed for seed in seeds if seed > 2]  # the probe's are 0 to 2
+    assert of_the_run == [EpisodeSeeds(0, s)[n] for s in counts for n in range(counts[s])]

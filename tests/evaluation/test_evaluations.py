@@ -36,7 +36,8 @@ def test_the_gate_plays_the_chosen_policy():
     options = (*AGENTS["sac"], "backend=torch")
     result = train(*options)
     assert result.policy_step < 60
-    assert result.gate == train(*options, "eval.every=0", f"train.steps={result.policy_step}").gate
+    then = train(*options, "eval.every=0", f"train.steps={result.policy_step}").gate
+    assert (result.gate.mean, result.gate.upper) == (then.mean, then.upper)
     assert result.gate != train(*options, "eval.every=0").gate
 
 

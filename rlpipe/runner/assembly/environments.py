@@ -91,13 +91,39 @@ class Environments:
     @cached_property
     def main(self) -> Env:
         """An environment to train in, which is closed when the run ends."""
-        has_limit = training_recipe(self.config).step_limit is not None
-        if not (has_limit or self.training_traits.has_long_horizon):
+        return self._cleanup.enter_context(self.training())
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether only the fallback step limit is known to end a training episode."""
+        return training_recipe(self.config).step_limit is None and not self.training_traits.horizon
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether all who need an environment use one instance."""
+        env = self.config.env
+        is_alone = env.num_envs == self.config.agent.workers == 1 and not env.subprocess
+        return env.single_instance or (self.training_traits.shares_state and is_alone)
+
+    def warn(self) -> None:
+        """Gives the warnings about what the probe found."""
+        env = self.config.env
+        if self.is_open_ended:
             log.warning(
                 "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
-                *(self.config.env.id, FALLBACK_STEP_LIMIT),
+                *(env.id, FALLBACK_STEP_LIMIT),
             )
-        return self._cleanup.enter_context(self.training())
+        if warning := self.sharing_warning():
+            log.warning("%s", warning)
+
+    def sharing_warning(self) -> str | None:
+        env = self.config.env
+        shared = f"The instances of {env.id} share their state, so"
+        if self.takes_turns and not env.single_instance:
+            return f"{shared} training and evaluation take turns, as with env.single_instance=true."
+        if self.training_traits.shares_state and env.num_envs > 1 and not env.subprocess:
+            return f"{shared} each moves the others' episodes. Set env.subprocess=true."
+        return None
 
     def training(self, stage: int = -1, bounded: bool = False) -> Env:
         """One more, for the caller to close. A `bounded` one has a step limit in any case."""
@@ -167,7 +193,7 @@ class Environments:
         return notes
 
     def open(self, recipe: Recipe) -> Env:
-        if not self.config.env.single_instance:
+        if not self.takes_turns:
             return self.make(recipe)
         # Without wrappers, being judged makes no difference, so training can share the instance.
         shared = recipe._replace(is_judged=recipe.is_judged and bool(recipe.wrappers))

@@ -12,7 +12,7 @@ from rlpipe.core.protocols import State
 from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath
 from rlpipe.envs.make import Env
-from rlpipe.envs.probe import Search, Traits, probe, refuse_a_lone_simulator
+from rlpipe.envs.probe import Search, Traits, probe, share_state
 from rlpipe.runner.assembly.environments import (
     Environments,
     Recipe,
@@ -66,13 +66,9 @@ def _find_traits(environments: Environments, search: Search) -> State:
             other = probe(make_judging, None if judging.step_limit else search)
         except ConfigError as error:
             raise ConfigError(f"eval.env: {error}") from error
-    if not config.env.single_instance:
-        is_in_this_process = not config.env.subprocess and config.agent.workers == 1
-        if config.env.num_envs > 1:
-            refuse_a_lone_simulator(make_training, make_training, is_in_this_process)
-        elif is_judged:
-            are_interleaved = is_in_this_process and config.eval.enabled
-            refuse_a_lone_simulator(make_training, make_judging, are_interleaved)
+    if not config.env.single_instance and (is_judged or config.env.num_envs > 1):
+        make_second = make_training if config.env.num_envs > 1 else make_judging
+        own = own._replace(shares_state=share_state(make_training, make_second))
     return {"training": own._asdict(), "judging": other._asdict()}
 
 
