@@ -121,6 +121,9 @@ class Agent(ABC):
                 observation=self.normalized(batch.observation),
                 next_observation=self.normalized(batch.next_observation),
             )
+        return self._with_scaled_rewards(batch)
+
+    def _with_scaled_rewards(self, batch: Batch) -> Batch:
         if self.reward_scale:
             batch = batch._replace(reward=self.reward_scale.scale(batch.reward))
         return batch

@@ -1,4 +1,4 @@
-"""Scales what the learner sees. Replay and reports keep the unscaled values."""
+"""Scales what the learner sees. Replay buffers and reports keep the unscaled values."""
 
 from collections.abc import Sequence
 

@@ -6,7 +6,7 @@ import pytest
 from rlpipe.algorithms.ppo import reference as ppo
 from rlpipe.algorithms.ppo.agent import advantages
 from rlpipe.algorithms.ppo.network import sample
-from support.training import Recorder, env, train
+from support.training import Recorder, env, signal_at, train
 
 
 def test_advantages_stay_within_an_environment_and_an_episode():
@@ -46,3 +46,27 @@ def test_samples_follow_the_distribution():
     assert picks.mean(axis=0) == pytest.approx([0.75, 0.5], abs=0.03)
     points = sample(np.float32([[3, math.log(2)]] * 4000), [], rng)
     assert (points.mean(), points.std()) == pytest.approx((3, 2), abs=0.1)
+
+
+@pytest.mark.parametrize("task", [env("Walk", offset=50), env("Sides")], ids=["floats", "bytes"])
+def test_a_round_begins_with_the_probabilities_that_the_policy_acted_by(monkeypatch, task):
+    acted, learned = [], []
+    act, update = ppo.Actor.act_batch, ppo.Learner.update
+
+    def spy_on_acting(actor, observations, rng):
+        actions = act(actor, observations, rng)
+        acted.extend(actor.output(observations).log_softmax(1)[[0, 1], actions].tolist())
+        return actions
+
+    monkeypatch.setattr(ppo.Actor, "act_batch", spy_on_acting)
+    monkeypatch.setattr(
+        ppo.Learner, "update", lambda own, batch: learned.append(batch) or update(own, batch)
+    )
+    sizes = ("env.num_envs=2", "agent.rollout_steps=8", "agent.epochs=1", "train.steps=32")
+    only_training = ("train.warmup_steps=0", "eval.every=0", "gate.episodes=0", "run.dir=run")
+    options = ("agent=ppo", "backend=torch", "env.normalize_observations=true", *task)
+    train(*options, *sizes, *only_training, callbacks=[signal_at(12)])
+    train(*options, *sizes, *only_training)
+    assert np.sort([batch.log_prob for batch in learned]) == pytest.approx(
+        np.sort(np.reshape(acted, (4, 8))), abs=1e-6
+    )

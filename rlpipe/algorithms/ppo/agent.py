@@ -9,7 +9,7 @@ import numpy as np
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.protocols import Learner
 from rlpipe.algorithms.ppo.rollout import Minibatch, Rollout
-from rlpipe.core.protocols import Array, Metrics, State, Transitions
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Transitions
 
 if TYPE_CHECKING:
     from rlpipe.algorithms.ppo.options import PPO
@@ -41,10 +41,14 @@ class OnPolicyAgent(Agent):
     batch_size: int
     options: "PPO"
     _gauges: Metrics = field(default_factory=dict)  # of the latest rollout
+    _holds_raw_rows: bool = False  # only while it finishes a rollout that rlpipe 0.1.0 began
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         if steps >= self.warmup_steps:  # the warm-up's actions are not the policy's
             observations, actions, _, _, next_observations, terminated, _, _ = transitions
+            if not self._holds_raw_rows:  # later statistics would change the policy that acted
+                observations = self.normalized(observations)
+                next_observations = self.normalized(next_observations)
             if self.actions.shape:
                 actions = actions.reshape(self.envs, -1)
             discounts = [0.0 if is_last else self.options.discount for is_last in terminated]
@@ -57,7 +61,7 @@ class OnPolicyAgent(Agent):
 
     def _learn_from_rollout(self) -> list[Metrics]:
         rollout, size = self.replay, self.batch_size
-        batch = self._normalized_batch(rollout.everything())
+        batch = self._take_rollout()
         action = batch.action.reshape(rollout.capacity, -1).astype(np.float32)
         log_prob, value = self._log_probs_and_values(batch.observation, action)
         next_value = self._log_probs_and_values(batch.next_observation, action)[1]
@@ -84,6 +88,13 @@ class OnPolicyAgent(Agent):
         self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
         return updates
 
+    def _take_rollout(self) -> Batch:
+        batch = self.replay.everything()
+        if self._holds_raw_rows:
+            self._holds_raw_rows = False
+            return self._normalized_batch(batch)
+        return self._with_scaled_rewards(batch)
+
     def _log_probs_and_values(self, observation: Array, action: Array) -> Array:
         """The learner's, for any number of rows. It takes whole batches, so the last one wraps."""
         both = np.empty((2, len(action)), np.float32)
@@ -107,8 +118,9 @@ class OnPolicyAgent(Agent):
         return super().gauges() | self._gauges
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "gauges": self._gauges}
+        return {**super().state_dict(), "gauges": self._gauges, "raw_rows": self._holds_raw_rows}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._gauges = state["gauges"]
+        self._holds_raw_rows = state.get("raw_rows", self.replay.added % self.replay.capacity > 0)

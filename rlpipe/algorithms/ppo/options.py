@@ -49,9 +49,11 @@ class PPO(AgentOptions):
         # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.
         envs, warmup = setup.common["envs"], setup.common["warmup_steps"]
         length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))
+        # Normalised observations are plain floats, whatever their space.
+        layout = setup.replay_layout[: 4 if setup.common["observation_moments"] else None]
         return OnPolicyAgent(
             **setup.common | {"warmup_steps": warmup},
-            replay=Rollout(length, *setup.replay_layout, envs=envs),
+            replay=Rollout(length, *layout, envs=envs),
             batch_size=setup.batch_size,
             options=self,
         )
