@@ -52,9 +52,15 @@ class Trained:
 
     @torch.no_grad()
     def sync_target(self, rho: float) -> None:
-        """Moves the target a share `rho` of the way to the online network."""
+        """Moves the target a share `rho` of the way to the online network.
+
+        Buffers are copied, since they are counts or averages already.
+        """
         for target, online in self._pairs:
             target.lerp_(online, rho)
+        # Looked up each time, since a module may replace a buffer rather than change it.
+        for stale, fresh in zip(self.target.buffers(), self.online.buffers(), strict=False):
+            stale.copy_(fresh)
 
     def weights(self) -> Weights:
         return weights_of(self.online)
