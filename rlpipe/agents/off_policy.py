@@ -8,7 +8,7 @@ import numpy as np
 
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.protocols import OffPolicyLearner
-from rlpipe.core.protocols import Batch, Metrics, Stateful, Transitions
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful, Transitions
 from rlpipe.replay.n_step import NStep
 from rlpipe.replay.uniform import UniformReplay
 
@@ -23,11 +23,13 @@ class OffPolicyAgent(Agent):
     frequency: int
     gradient_steps: int
     target_sync_interval: int
+    syncs_by_updates: bool  # whether that interval counts updates, rather than steps
     # Is shown each tick's transitions, with their rewards as the learner will get them.
     watch_rewards: Callable[[Transitions, Any], None] | None = None
 
     def __post_init__(self) -> None:
         self._n_step = NStep(self.replay, self.n_step, self.discount, self.envs)
+        self._updates = 0
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         self._n_step.add(transitions, rewards)
@@ -41,7 +43,7 @@ class OffPolicyAgent(Agent):
             if step % self.frequency == 0:
                 for _ in range(self.gradient_steps):
                     updates.append(self._update())
-            if step % self.target_sync_interval == 0:
+            if not self.syncs_by_updates and step % self.target_sync_interval == 0:
                 self.learner.sync_target()
         return updates
 
@@ -49,9 +51,16 @@ class OffPolicyAgent(Agent):
         return self._update_on(self._normalized_batch(self.replay.sample(self.batch_size)))
 
     def _update_on(self, batch: Batch) -> Metrics:
-        metrics = self.learner.update(batch, self.replay.importance)
+        metrics = self._counted_update(batch, self.replay.importance)
         if self.replay.importance is not None:
             self.replay.prioritize(self.learner.errors())
+        return metrics
+
+    def _counted_update(self, batch: Batch, importance: Array | None) -> Metrics:
+        metrics = self.learner.update(batch, importance)
+        self._updates += 1
+        if self.syncs_by_updates and self._updates % self.target_sync_interval == 0:
+            self.learner.sync_target()
         return metrics
 
     def _update_on_any_data(self) -> None:
@@ -63,3 +72,10 @@ class OffPolicyAgent(Agent):
 
     def _parts(self) -> dict[str, Stateful | None]:
         return {**super()._parts(), "n_step": self._n_step}
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "updates": self._updates}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._updates = state.get("updates", 0)  # runs from before the count do not go by it

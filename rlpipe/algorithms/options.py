@@ -117,6 +117,7 @@ class OffPolicyOptions(AgentOptions):
     KNOWN_AS = {"tau": "rho"}
 
     target_sync_interval: PositiveCount = 1
+    target_sync_unit: Annotated[Literal["step", "update"], AnyCase, Added(before="step")] = "step"
     rho: Rho = 0.005
     n_step: PositiveCount = 1
 
@@ -133,4 +134,5 @@ class OffPolicyOptions(AgentOptions):
             frequency=setup.frequency,
             gradient_steps=setup.gradient_steps,
             target_sync_interval=self.target_sync_interval,
+            syncs_by_updates=self.target_sync_unit == "update",
         )

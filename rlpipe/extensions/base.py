@@ -161,7 +161,7 @@ class ExtendedAgent(OffPolicyAgent):
 
     def extra_update(self, batch: Batch) -> None:
         """Makes one more update, on transitions that are not from the replay buffer."""
-        self._extra_updates.append(self.learner.update(self._shaped(batch), None))
+        self._extra_updates.append(self._counted_update(self._shaped(batch), None))
 
     def _shaped(self, batch: Batch) -> Batch:
         for extension in self.extensions.values():

@@ -51,6 +51,7 @@ AROUND_IT = {
 # By the agent, and the other overrides, that they need.
 OF_SOME = {
     ("dqn",): {"agent.double": "true", "agent.dueling": "true", "agent.n_step": "3"},
+    ("sac", "train.gradient_steps=2"): {"agent.target_sync_unit": "update"},
     ("rainbow",): {
         **dict.fromkeys(("agent.double", "agent.noisy", "agent.categorical"), "false"),
         **{"agent.atom_size": "5", "agent.v_min": "-1", "agent.v_max": "9"},

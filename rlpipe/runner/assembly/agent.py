@@ -20,6 +20,7 @@ from rlpipe.networks.spec import infer_spec
 from rlpipe.policies.network import NetworkPolicy
 from rlpipe.replay.uniform import UniformReplay
 from rlpipe.runner.assembly import targets
+from rlpipe.runner.assembly.learner import options_and_plug_in
 
 
 def build_agent(
@@ -30,6 +31,7 @@ def build_agent(
     learner: Learner,
     worker: int = 0,
 ) -> Agent:
+    options, _ = options_and_plug_in(config)
     env, train, plan = config.env, config.train, config.exploration
     schedule = Schedule(plan.schedule, plan.start, plan.end, plan.decay, plan.unit)
     reward_scale = RewardScale(config.agent.discount, env.num_envs)
@@ -59,7 +61,7 @@ def build_agent(
         off_policy_agent=ExtendedAgent if is_extended else OffPolicyAgent,
         worker=worker,
     )
-    return config.agent.make_agent(setup)
+    return options.make_agent(setup)
 
 
 def _exploration(config: Config, actions: Actions) -> Exploration:

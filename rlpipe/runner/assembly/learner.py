@@ -50,7 +50,7 @@ def encoder(config: Config, space: Space) -> State | None:
 
 
 def blueprint(config: Config, observations: Observations, actions: Actions) -> Blueprint:
-    options, _ = _options_and_plug_in(config)
+    options, _ = options_and_plug_in(config)
     values: dict[str, Any] = {"batch_size": config.train.batch_size, "rho": 1.0}
     return Blueprint(
         features=observations.size,
@@ -69,7 +69,7 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
 
 
 def build_learner(config: Config, plan: Blueprint, seed: int) -> Learner:
-    rng, (options, plug_in) = generator(seed, "learner"), _options_and_plug_in(config)
+    rng, (options, plug_in) = generator(seed, "learner"), options_and_plug_in(config)
     if not plug_in:
         return make_learner(config.backend, plan, options, rng)
     from rlpipe.plugins import agent  # imports torch
@@ -83,7 +83,7 @@ def build_learner(config: Config, plan: Blueprint, seed: int) -> Learner:
     return agent.AdaptedLearner(own)
 
 
-def _options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | None]:
+def options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | None]:
     """Splits `agent` into our options and the plug-in, which gets an `Added` key if it takes it."""
     options, plug_in = config.agent, config.agent.plug_in
     if not plug_in:
