@@ -15,12 +15,13 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Array, Metrics, State, Weights
 from rlpipe.kernels import buffers
 from rlpipe.kernels.adam import move_toward
-from rlpipe.kernels.buffers import Adam, Network, Trained
+from rlpipe.kernels.buffers import Adam, Trained
 from rlpipe.networks.spec import NetworkSpec
 
 NEEDS_TORCH = (
     "backend=fused has only plain dense layers, and this policy has more. Use backend=torch."
 )
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Samples(NamedTuple):
@@ -40,12 +41,19 @@ class FusedActor(Actor):
             raise ConfigError(NEEDS_TORCH)
         self.spec, self.head = spec, head
         self.network = buffers.network(spec, weights, samples=1)
+        self._batch_shape: tuple[int, ...] = (1, spec.inputs)
 
-    def network_for(self, observations: Array) -> Network:
-        """Its network, with room for this batch."""
-        if self.network.samples != len(observations):
-            self.network = buffers.resized(self.network, len(observations))
-        return self.network
+    def admit(self, observations: Array) -> Array:
+        """The batch as kernels read it, since they check no type. It makes room in `network`."""
+        batch = np.ascontiguousarray(observations, _FLOAT32)
+        if batch.shape != self._batch_shape:
+            if batch.shape[1:] != (self.spec.inputs,):
+                raise ValueError(
+                    f"This actor takes rows of {self.spec.inputs} values, "
+                    f"but got a batch of shape {batch.shape}."
+                )
+            self.network, self._batch_shape = buffers.resized(self.network, len(batch)), batch.shape
+        return batch
 
 
 class FusedLearner:

@@ -83,13 +83,14 @@ class Actor(FusedActor):
         super().__init__(spec, weights, head)
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        observations = self.admit(observations)
         actions = np.empty(len(observations), np.int64)
-        _act(actions, self.network_for(observations), observations, self._dueling)
+        _act(actions, self.network, observations, self._dueling)
         return actions
 
     def values_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         self.act_batch(observations, rng)
-        outputs = self.network_for(observations).values[-1]
+        outputs = self.network.values[-1]
         values: Array = outputs[: len(observations), : self.spec.outputs - self._dueling].copy()
         return values
 

@@ -132,7 +132,8 @@ class Actor(FusedActor):
     _rng: np.random.Generator | None = None
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        network, choices = self.network_for(observations), self.head["choices"]
+        observations = self.admit(observations)
+        network, choices = self.network, self.head["choices"]
         if rng is None or len(choices) != 1:
             _predict(network, observations)
             return sample(network.values[-1, : network.samples, : self.spec.outputs], choices, rng)

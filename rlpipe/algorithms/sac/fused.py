@@ -131,11 +131,12 @@ class Actor(FusedActor):
         self._drawn = _room_to_draw(1, spec.outputs // 2)
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        observations = self.admit(observations)
         shape = len(observations), self.spec.outputs // 2
         if self._drawn.action.shape != shape:
             self._drawn = _room_to_draw(*shape)
         noise = rng.standard_normal(shape, np.float32) if rng else np.zeros(shape, np.float32)
-        _act(self._drawn, self.network_for(observations), observations, noise)
+        _act(self._drawn, self.network, observations, noise)
         return self._drawn.action.copy()
 
 

@@ -84,8 +84,9 @@ def _act(actions: Array, policy: Network, observations: Array) -> None:
 
 class Actor(FusedActor):
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        observations = self.admit(observations)
         actions = np.empty((len(observations), self.spec.outputs), np.float32)
-        _act(actions, self.network_for(observations), observations)
+        _act(actions, self.network, observations)
         return actions
 
 
