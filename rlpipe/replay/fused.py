@@ -35,12 +35,12 @@ class FusedReplay(UniformReplay):
         super().__init__(*uniform)
         self._sampled, self._source = self.at(_DRAW), source_of(self.rng)
         self._gather = _gather_vectors if self._sampled.action.ndim > 1 else _gather_indices
-        self._is_all_floats = self._columns.observation.dtype == np.float32
+        self._is_plain = self._columns.observation.dtype == np.float32 and not self._packing
         self._floats = self._table.view(np.float32).reshape(self.capacity, -1)
 
     def sample(self, size: int, slots: Array = _DRAW) -> Batch:
         """The transitions in `slots`, or without those in `size` random ones."""
-        if not self._is_all_floats:
+        if not self._is_plain:
             return self.at(slots) if len(slots) else super().sample(size)
         if len(self._sampled.reward) != size:
             self._sampled = self.at(np.zeros(size, np.intp))

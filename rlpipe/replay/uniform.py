@@ -8,6 +8,7 @@ import numpy as np
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.limits import format_bytes, memory_left
 from rlpipe.core.protocols import Array, Batch, State
+from rlpipe.replay.packing import Packing
 
 
 class UniformReplay:
@@ -26,13 +27,15 @@ class UniformReplay:
         action_dtype: type,
         rng: np.random.Generator,
         observation_dtype: type = np.float32,
+        packing: Packing | None = None,
     ) -> None:
         self.capacity = capacity
         self.added = 0
         self.importance: Array | None = None  # of the last batch's samples, if they differ
         self.rng = rng
         self._action_dtype = action_dtype
-        seen = (observation_dtype, (features,))
+        self._packing = packing
+        seen = (observation_dtype, (packing.width if packing else features,))
         fields: list[Any] = [("reward", "f4"), ("discount", "f4"), ("observation", seen)]
         fields += [("next_observation", seen), ("action", ("f4", action_shape))]
         self._table = _allocate(self.KEY, capacity, np.dtype(fields, align=True))
@@ -43,11 +46,19 @@ class UniformReplay:
         """The transitions in these slots. The nth to arrive is in slot n modulo the capacity."""
         rows = self._table.take(slots)
         dtypes = {"action": self._action_dtype}
-        return Batch(*[rows[name].astype(dtypes.get(name, np.float32)) for name in Batch._fields])
+        batch = Batch(*[rows[name].astype(dtypes.get(name, np.float32)) for name in Batch._fields])
+        if not self._packing:
+            return batch
+        return batch._replace(
+            observation=self._packing.unpack(batch.observation),
+            next_observation=self._packing.unpack(batch.next_observation),
+        )
 
     def add_batch(self, columns: Sequence[Any]) -> None:
         """Stores transitions, given as the columns of a `Batch`. Each is an array or a list."""
         observation, action, reward, next_observation, discount = columns
+        if self._packing:
+            observation, next_observation = map(self._packing.pack, (observation, next_observation))
         start, count = self.added % self.capacity, len(reward)
         slots: Any = slice(start, start + count)
         if count == 1:  # NumPy sets one element several times as fast as a slice
@@ -78,6 +89,9 @@ class UniformReplay:
         return rows | {"action": rows["action"].astype(self._action_dtype)}
 
     def restore_rows(self, start: int, rows: dict[str, Array]) -> None:
+        packing = self._packing
+        if packing and rows["observation"].shape[1] == packing.features:  # as 0.1.0 stored them
+            rows = rows | {k: packing.pack(rows[k]) for k in ("observation", "next_observation")}
         slots = np.arange(start, start + len(rows["reward"])) % self.capacity
         for name, column in self._columns._asdict().items():
             column[slots] = rows[name]

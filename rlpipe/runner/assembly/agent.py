@@ -18,6 +18,7 @@ from rlpipe.envs.spaces import Actions, Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.networks.spec import infer_spec
 from rlpipe.policies.network import NetworkPolicy
+from rlpipe.replay.packing import Packing
 from rlpipe.replay.uniform import UniformReplay
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.learner import options_and_plug_in
@@ -50,14 +51,17 @@ def build_agent(
     }
     rng = generator(seed, "replay")
     layout = (observations.size, actions.shape, actions.dtype, rng, observations.stored_as)
+    packing = Packing(observations.space)
+    # A plug-in's buffer takes the released arguments only.
+    packed = (packing,) if packing.is_worthwhile and not config.replay.plug_in else ()
     is_extended = set(config.extensions.on) - {"curriculum"}  # which wraps the environment instead
     setup = AgentSetup(
         common=common,
         batch_size=train.batch_size,
         frequency=train.frequency,
         gradient_steps=train.gradient_steps,
-        replay_layout=layout,
-        make_replay=partial(_replay, config, config.replay.capacity, *layout),
+        replay_layout=(*layout, *packed),
+        make_replay=partial(_replay, config, config.replay.capacity, *layout, *packed),
         off_policy_agent=ExtendedAgent if is_extended else OffPolicyAgent,
         worker=worker,
     )
