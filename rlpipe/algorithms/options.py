@@ -67,6 +67,7 @@ class AgentOptions(Pluggable):
     activation: Annotated[Activation, Added(before="relu")] = "relu"
     network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
     convolutions: list[tuple[PositiveCount, PositiveCount, PositiveCount]] | None = None
+    scale_bytes: Annotated[bool, Added(before=False)] = True
     gradient_limit: Positive | None = 40.0
     gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
     # Keys that were given, but are other algorithms'. They are warned of or refused, never stored.

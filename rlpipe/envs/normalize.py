@@ -1,5 +1,6 @@
 """Scales what the learner sees. Replay buffers and reports keep the unscaled values."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +9,14 @@ from rlpipe.core.protocols import Array, State
 
 CLIP = 10.0
 _EPSILON = 1e-8
+_LARGEST_CODE = 16  # maps of object types and colours are learned faster as they are
+_LARGEST_SUM = 128  # Adam moves all weights alike, so a part's effect grows with its inputs' sum
 
 
 class Moments:
     """Running mean and variance by Welford's method, which holds up far from zero."""
+
+    limit = CLIP  # on the size of a standardised value
 
     def __init__(self, size: int) -> None:
         self._count = 0
@@ -39,6 +44,52 @@ class Moments:
 
     def load_state_dict(self, state: State) -> None:
         self._count, self.mean, self._squares = state["count"], state["mean"], state["squares"]
+
+
+class ByteScale(Moments):
+    """Shrinks each part that holds bytes by its largest value so far, and a large part further.
+
+    Small codes stay as they are. Nothing is centred, since DQN does far worse on noisy pictures
+    that are.
+    """
+
+    limit = math.inf  # the other columns pass unchanged
+
+    def __init__(self, size: int, parts: Sequence[Sequence[int]] = ()) -> None:
+        """Each of the `parts` is the start and the stop of its columns."""
+        super().__init__(size)
+        self._parts, self._divisors = parts, np.ones(size, np.float32)
+
+    def update(self, rows: Array) -> None:
+        for start, stop in self._parts:
+            peak = rows[:, start:stop].max().item()
+            divisor = peak * max(1, (stop - start) / _LARGEST_SUM)
+            if peak > _LARGEST_CODE and divisor > self._divisors[start]:
+                self._divisors[start:stop] = divisor
+
+    @property
+    def deviation(self) -> Array:
+        return self._divisors
+
+    def standardize(self, values: Array) -> Array:
+        return values / self._divisors
+
+    def state_dict(self) -> State:
+        return {"parts": np.array(self._parts, np.int64), "divisors": self._divisors.copy()}
+
+    def load_state_dict(self, state: State) -> None:
+        self._parts, self._divisors = state["parts"].tolist(), state["divisors"].copy()
+
+
+def is_byte_scale(state: State | None) -> bool:
+    return state is not None and "divisors" in state
+
+
+def restore_moments(state: State) -> Moments:
+    is_bytes = is_byte_scale(state)
+    moments = ByteScale(len(state["divisors"])) if is_bytes else Moments(len(state["mean"]))
+    moments.load_state_dict(state)
+    return moments
 
 
 class RewardScale:

@@ -13,7 +13,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import PolicyInputs, check_trust, sha256
 from rlpipe.core.protocols import State, Weights
 from rlpipe.envs.make import Env
-from rlpipe.envs.normalize import Moments
+from rlpipe.envs.normalize import Moments, restore_moments
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.envs.spaces import Actions, Observations, action_kind, actions_for, describe, rebuild
 from rlpipe.networks.spec import NetworkSpec
@@ -110,11 +110,7 @@ class NetworkPolicy:
 
     @cached_property
     def moments(self) -> Moments | None:
-        if not self.observation_moments:
-            return None
-        moments = Moments(len(self.observation_moments["mean"]))
-        moments.load_state_dict(self.observation_moments)
-        return moments
+        return restore_moments(self.observation_moments) if self.observation_moments else None
 
     @cached_property
     def _observations(self) -> Observations:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from rlpipe.algorithms.reference import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
-from rlpipe.envs.normalize import CLIP, Moments
+from rlpipe.envs.normalize import Moments
 from rlpipe.envs.spaces import layout, rebuild
 from rlpipe.policies.network import NetworkPolicy
 from rlpipe.shipping.exported import EXPORT_VERSION, Exported
@@ -34,7 +34,8 @@ class _Graph(nn.Module):
         features, space = observation.unsqueeze(-1).flatten(1), self._actions
         if self._moments:
             mean, deviation = map(torch.tensor, (self._moments.mean, self._moments.deviation))
-            features = ((features.double() - mean) / deviation).float().clamp(-CLIP, CLIP)
+            features = ((features.double() - mean) / deviation.double()).float()
+            features = features.clamp(-self._moments.limit, self._moments.limit)
         action = self._actor.best(self.network(features)).reshape(-1, *space.shape)
         if isinstance(space, spaces.Box):
             low, high = (torch.tensor(bound.astype(float)) for bound in (space.low, space.high))

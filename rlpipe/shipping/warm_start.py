@@ -12,8 +12,11 @@ from rlpipe.core.policy import Policy, sha256
 from rlpipe.core.protocols import State, Weights
 from rlpipe.core.trainer import Trainer
 from rlpipe.core.trees import flatten
+from rlpipe.envs.normalize import is_byte_scale
 from rlpipe.store.policy_file import POLICY_VERSION, read_policy_file, write_policy
 from rlpipe.store.run_folder import RunFolder
+
+_SCALED = "agent.scale_bytes"
 
 
 @runtime_checkable
@@ -77,6 +80,8 @@ class WarmStart:
         if "networks" not in stored:
             raise ConfigError(f"weights.persist: {path} was not stored by weights.persist.")
         theirs, ours = _layout(stored["policy"], stored["networks"]), self._layout
+        if _SCALED not in theirs:  # they go on as they were trained, with bytes as they are
+            ours = {key: value for key, value in ours.items() if key != _SCALED}
         if key := next((k for k in ours | theirs if ours.get(k) != theirs.get(k)), None):
             raise ConfigError(
                 f"weights.persist: {path} has weights of another shape: {key} is "
@@ -89,11 +94,14 @@ class WarmStart:
 def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:
     """All that has to agree for weights to mean the same, by a name to show the user."""
     head = {} if policy["plug_in_actor"] else policy["head"]
+    moments = policy["observation_moments"]
     described = {
         "the agent": policy["agent"],
-        "env.normalize_observations": bool(policy["observation_moments"]),
+        "env.normalize_observations": bool(moments) and not is_byte_scale(moments),
         "agent.activation": policy["network"]["activation"],
         **{key: array.shape for key, array in flatten(networks).items()},
         **flatten({"head": head, "network": policy["network"]["encoder"] or {}}),
     }
+    if is_byte_scale(moments) and len(moments["parts"]):
+        described[_SCALED] = True
     return {key: str(value) for key, value in described.items()}

@@ -5,6 +5,7 @@ import rlpipe
 from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.validate import KEYS
 from rlpipe.core.trees import is_under
+from support.learning_tasks import chosen
 from support.training import (
     AGENTS,
     EVERY_AGENT,
@@ -74,6 +75,7 @@ OF_SOME = {
     },
     ("async_q",): {"agent.num_workers": "2"},
     ("dqn", *env("Sides")): {"agent.network": "mlp", "agent.convolutions": "[[4,2,2]]"},
+    ("dqn", *chosen("Camera")): {"agent.scale_bytes": "false"},
     ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
     ("dqn", "replay=prioritized", "replay.beta_steps=50"): {
         **{"replay.alpha": "0.2", "replay.beta_start": "0", "replay.beta_end": "0.5"},

@@ -96,3 +96,41 @@ class Catalogue(EightSteps):
         self.observation_space.seed(int(self.np_random.integers(2**31)))
         seen = self.observation_space.sample()
         return seen, int(seen["item"] if self.mixed else seen) % 2
+
+
+@task
+class Camera(Signs):
+    """A picture of `low` to `high` beside the numbers of `Signs`.
+
+    With a `lamp`, the numbers say nothing, and one corner or the other is brighter by that much.
+    """
+
+    observation_space = spaces.Dict(
+        picture=spaces.Box(0, 255, (16, 16, 3), np.uint8), sensors=Signs.observation_space
+    )
+
+    def __init__(self, low=90, high=102, lamp=0):
+        self.low, self.high, self.lamp = low, high, lamp
+
+    def pose(self):
+        sensors, right = super().pose()
+        picture = self.np_random.integers(self.low, self.high, (16, 16, 3), np.uint8)
+        if self.lamp:
+            right = int(self.np_random.integers(2))
+            picture[:4, 12 * right : 12 * right + 4] += self.lamp
+        return {"picture": picture, "sensors": sensors}, right
+
+
+@task
+class Tiles(EightSteps):
+    """A map of small codes for each cell's object and colour. The action is the key's side."""
+
+    observation_space = spaces.Dict(map=spaces.Box(0, 255, (7, 7, 2), np.uint8))
+
+    def pose(self):
+        cells = np.full((7, 7, 2), (2, 5), np.uint8)
+        cells[1:-1, 1:-1] = 1, 0
+        key, goal = self.np_random.choice([1, 2, 4, 5], 2, replace=False)
+        cells[self.np_random.integers(1, 6), key] = 5, self.np_random.integers(6)
+        cells[self.np_random.integers(1, 6), goal] = 8, 1
+        return {"map": cells}, int(key > 3)

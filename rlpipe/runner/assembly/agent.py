@@ -5,15 +5,19 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.exploration import Exploration, built_in
 from rlpipe.agents.off_policy import OffPolicyAgent
 from rlpipe.agents.protocols import Learner
-from rlpipe.algorithms.options import AgentSetup
+from rlpipe.algorithms.options import AgentOptions, AgentSetup
 from rlpipe.config.schema import Config
 from rlpipe.core.schedules import Schedule
 from rlpipe.core.seeds import generator
-from rlpipe.envs.normalize import Moments, RewardScale
+from rlpipe.envs.columns import parts_of
+from rlpipe.envs.normalize import ByteScale, Moments, RewardScale
 from rlpipe.envs.spaces import Actions, Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.networks.spec import infer_spec
@@ -21,7 +25,7 @@ from rlpipe.policies.network import NetworkPolicy
 from rlpipe.replay.packing import Packing
 from rlpipe.replay.uniform import UniformReplay
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.assembly.learner import options_and_plug_in
+from rlpipe.runner.assembly.learner import encoder, options_and_plug_in
 
 
 def build_agent(
@@ -47,7 +51,7 @@ def build_agent(
         "warmup_steps": train.warmup_steps,
         "reward_clip": env.reward_clip,
         "reward_scale": reward_scale if env.normalize_rewards else None,
-        "observation_moments": Moments(observations.size) if env.normalize_observations else None,
+        "observation_moments": _moments(config, options, observations),
     }
     rng = generator(seed, "replay")
     layout = (observations.size, actions.shape, actions.dtype, rng, observations.stored_as)
@@ -66,6 +70,20 @@ def build_agent(
         worker=worker,
     )
     return options.make_agent(setup)
+
+
+def _moments(config: Config, options: AgentOptions, observations: Observations) -> Moments | None:
+    if config.env.normalize_observations:
+        return Moments(observations.size)
+    # An encoder scales for itself, and workers cannot share running statistics.
+    if not options.scale_bytes or options.workers > 1 or encoder(config, observations.space):
+        return None
+    parts = [
+        (columns.start, columns.stop)
+        for part, columns in parts_of(observations.space)
+        if isinstance(part, spaces.Box) and part.dtype == np.uint8 and (part.high > 1).any()
+    ]
+    return ByteScale(observations.size, parts) if parts else None
 
 
 def _exploration(config: Config, actions: Actions) -> Exploration:

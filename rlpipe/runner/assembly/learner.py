@@ -94,4 +94,5 @@ def options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | 
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
         ours = set() if takes_any else ours - takes.keys()
     values = {k: v for k, v in options.model_dump().items() if k in ours or k not in plug_in}
+    values = added_keys(type(options)) | values  # a newer default must not change a plug-in's runs
     return validate_agent(values), {k: v for k, v in plug_in.items() if k not in ours}

@@ -9,6 +9,7 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.progress import Budget
 from rlpipe.core.protocols import Metrics, Reporter, Ring, State, Stateful, Weights
 from rlpipe.core.trainer import Run, Step, TrainerInfo
+from rlpipe.envs.normalize import ByteScale
 
 
 class Driver(Protocol):
@@ -66,7 +67,8 @@ class BuiltinTrainer:
             state[name] |= {"weights": weights, "target": weights if state[name]["target"] else {}}
         agent.learner.load_state_dict(state)
         if agent.observation_moments:
-            agent.observation_moments.load_state_dict(policy["observation_moments"])
+            unscaled = ByteScale(agent.features).state_dict()  # for weights that knew raw bytes
+            agent.observation_moments.load_state_dict(policy["observation_moments"] or unscaled)
 
     def gauges(self) -> Metrics:
         reporters = self.driver.agent, *self.reporters
