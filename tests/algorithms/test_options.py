@@ -62,10 +62,11 @@ OF_SOME = {
         "agent.target_noise": "1",
         "agent.target_noise_clip": "0.1",
     },
-    ("ppo",): {
+    ("ppo", "agent.target_kl=null"): {
         **{"agent.rollout_steps": "10", "agent.epochs": "3", "agent.clip_range": "0.001"},
         **{"agent.gae_lambda": "0.5", "agent.entropy_weight": "0.5", "train.batch_size": "4"},
         **dict(list(AROUND_IT.items())[:8]),
+        "agent.target_kl": "1e-5",
         "train.warmup_steps": "5",
     },
     ("async_n_step_q", "agent.update_interval=2"): {

@@ -9,10 +9,12 @@ import numpy as np
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.protocols import Learner
 from rlpipe.algorithms.ppo.rollout import Minibatch, Rollout
-from rlpipe.core.protocols import Array, Batch, Metrics, State, Transitions
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Transitions, Weights
 
 if TYPE_CHECKING:
     from rlpipe.algorithms.ppo.options import PPO
+
+_MOST_HALVINGS = 20  # rounding may keep the KL above a tiny limit
 
 
 class OnPolicyLearner(Learner, Protocol):
@@ -60,8 +62,7 @@ class OnPolicyAgent(Agent):
         return self._learn_from_rollout() if is_full else ()
 
     def _learn_from_rollout(self) -> list[Metrics]:
-        rollout, size = self.replay, self.batch_size
-        batch = self._take_rollout()
+        rollout, batch = self.replay, self._take_rollout()
         action = batch.action.reshape(rollout.capacity, -1).astype(np.float32)
         log_prob, value = self._log_probs_and_values(batch.observation, action)
         next_value = self._log_probs_and_values(batch.next_observation, action)[1]
@@ -72,21 +73,43 @@ class OnPolicyAgent(Agent):
             target = value + advantage
             standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
-        updates, whole = [], Minibatch(batch.observation, action, log_prob, standard, target)
-        for _ in range(self.options.epochs):
-            order = self.rng.permutation(rollout.capacity)
+        updates, kl = self._improve(
+            Minibatch(batch.observation, action, log_prob, standard, target)
+        )
+        with np.errstate(all="ignore"):
+            gauges = {"kl": kl, "explained_variance": 1 - advantage.var() / target.var()}
+        self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
+        return updates
+
+    def _improve(self, whole: Minibatch) -> tuple[list[Metrics], float]:
+        """Goes over the rollout. Returns each update's metrics, and how far the policy moved."""
+        limit, size, updates = self.options.target_kl, self.batch_size, []
+        acted_with = self.learner.weights()["actor"]
+        for epoch in range(self.options.epochs):
+            if limit and epoch and self._kl(whole) > 2 * limit:
+                break
+            order = self.rng.permutation(len(whole.action))
             for start in range(0, len(order) - size + 1, size):
                 rows = order[start : start + size]
                 updates.append(self.learner.update(Minibatch(*[c.take(rows, 0) for c in whole])))
+        # Stopping is not enough: once a task is solved, a few updates can undo it.
+        kl, halvings = self._kl(whole), 0
+        while limit and kl > limit and halvings < _MOST_HALVINGS:
+            self._go_halfway_back(acted_with)
+            kl, halvings = self._kl(whole), halvings + 1
+        return updates, kl
 
+    def _kl(self, whole: Minibatch) -> float:
+        """An estimate of the divergence from the policy that acted to the present one."""
         with np.errstate(all="ignore"):
-            change = self._log_probs_and_values(batch.observation, action)[0] - log_prob
-            gauges = {
-                "kl": np.mean(np.expm1(change) - change),
-                "explained_variance": 1 - advantage.var() / target.var(),
-            }
-        self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
-        return updates
+            change = self._log_probs_and_values(whole.observation, whole.action)[0] - whole.log_prob
+            return float(np.mean(np.expm1(change) - change))
+
+    def _go_halfway_back(self, earlier: Weights) -> None:
+        state = self.learner.state_dict()
+        now = state["actor"]["weights"]
+        state["actor"]["weights"] = {name: (now[name] + earlier[name]) / 2 for name in now}
+        self.learner.load_state_dict(state)
 
     def _take_rollout(self) -> Batch:
         batch = self.replay.everything()

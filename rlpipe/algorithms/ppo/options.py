@@ -9,7 +9,7 @@ from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, Co
 from rlpipe.algorithms.ppo.agent import OnPolicyAgent
 from rlpipe.algorithms.ppo.rollout import Rollout
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.fields import Count, Fraction, NonNegative, Positive, PositiveCount
+from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount
 
 
 class PPO(AgentOptions):
@@ -22,6 +22,7 @@ class PPO(AgentOptions):
     rollout_steps: Annotated[Count, Field(ge=2)] = 2048
     epochs: PositiveCount = 10
     clip_range: Positive = 0.2
+    target_kl: Annotated[Positive | None, Added(before=None)] = 0.02
     gae_lambda: Fraction = 0.95
     entropy_weight: NonNegative = 0.0
 
