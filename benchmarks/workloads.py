@@ -82,6 +82,7 @@ def overrides(workload: Workload, steps: int) -> list[str]:
     }
     if workload.agent == "ppo":
         values |= {"agent.rollout_steps": ROLLOUT_STEPS, "agent.epochs": EPOCHS}
+        values["agent.target_kl"] = "null"  # so that it makes as many updates as the peers
     else:
         values |= {
             "agent.rho": workload.rho,

@@ -8,6 +8,7 @@ env:
 agent:
   step_size: 3e-3
   rollout_steps: 256
+  target_kl: null  # it stops as soon as it is solved
 train:
   steps: 100000
   log_frequency: 50
