@@ -3,9 +3,12 @@ import math
 import numpy as np
 import pytest
 
+import rlpipe
 from rlpipe.algorithms.ppo import reference as ppo
 from rlpipe.algorithms.ppo.agent import advantages
 from rlpipe.algorithms.ppo.network import sample
+from rlpipe.store.journal import read_records
+from support.learning_tasks import chosen
 from support.training import Recorder, env, signal_at, train
 
 
@@ -70,3 +73,22 @@ def test_a_round_begins_with_the_probabilities_that_the_policy_acted_by(monkeypa
     assert np.sort([batch.log_prob for batch in learned]) == pytest.approx(
         np.sort(np.reshape(acted, (4, 8))), abs=1e-6
     )
+
+
+def logged(result, name):
+    records, _ = read_records(result.run_dir / "metrics.jsonl")
+    return [record["metrics"][name] for record in records if name in record["metrics"]]
+
+
+def test_no_round_moves_the_policy_beyond_target_kl(backend):
+    options = ("agent=ppo", "agent.rollout_steps=16", "agent.step_size=0.1", f"backend={backend}")
+    free, held = (train(*options, f"agent.target_kl={limit}") for limit in ("null", 0.001))
+    assert 0 < max(logged(held, "step/kl")) <= 0.001 < max(logged(free, "step/kl"))
+    assert held.summary.total_updates < free.summary.total_updates == 3 * 10 * 2
+
+
+def test_on_its_defaults_it_stays_solved():
+    every_round = ("train.steps=102400", "eval.every=2048", "eval.episodes=1", "env.num_envs=16")
+    quiet = ("train.log_frequency=0", "gate.episodes=0", "tracking.enabled=false", "seed=0")
+    result = rlpipe.train(["agent=ppo", *chosen("Lock"), *every_round, *quiet])
+    assert logged(result, "eval/return")[15:] == [8] * 35
