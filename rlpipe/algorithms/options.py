@@ -67,6 +67,7 @@ class AgentOptions(Pluggable):
     activation: Annotated[Activation, Added(before="relu")] = "relu"
     network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
     convolutions: list[tuple[PositiveCount, PositiveCount, PositiveCount]] | None = None
+    scale_bytes: Annotated[bool, Added(before=False)] = True
     gradient_limit: Positive | None = 40.0
     gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
     # Keys that were given, but are other algorithms'. They are warned of or refused, never stored.
@@ -117,6 +118,7 @@ class OffPolicyOptions(AgentOptions):
     KNOWN_AS = {"tau": "rho"}
 
     target_sync_interval: PositiveCount = 1
+    target_sync_unit: Annotated[Literal["step", "update"], AnyCase, Added(before="step")] = "step"
     rho: Rho = 0.005
     n_step: PositiveCount = 1
 
@@ -133,4 +135,5 @@ class OffPolicyOptions(AgentOptions):
             frequency=setup.frequency,
             gradient_steps=setup.gradient_steps,
             target_sync_interval=self.target_sync_interval,
+            syncs_by_updates=self.target_sync_unit == "update",
         )

@@ -5,6 +5,7 @@ import rlpipe
 from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.validate import KEYS
 from rlpipe.core.trees import is_under
+from support.learning_tasks import chosen
 from support.training import (
     AGENTS,
     EVERY_AGENT,
@@ -51,6 +52,7 @@ AROUND_IT = {
 # By the agent, and the other overrides, that they need.
 OF_SOME = {
     ("dqn",): {"agent.double": "true", "agent.dueling": "true", "agent.n_step": "3"},
+    ("sac", "train.gradient_steps=2"): {"agent.target_sync_unit": "update"},
     ("rainbow",): {
         **dict.fromkeys(("agent.double", "agent.noisy", "agent.categorical"), "false"),
         **{"agent.atom_size": "5", "agent.v_min": "-1", "agent.v_max": "9"},
@@ -60,10 +62,11 @@ OF_SOME = {
         "agent.target_noise": "1",
         "agent.target_noise_clip": "0.1",
     },
-    ("ppo",): {
+    ("ppo", "agent.target_kl=null"): {
         **{"agent.rollout_steps": "10", "agent.epochs": "3", "agent.clip_range": "0.001"},
         **{"agent.gae_lambda": "0.5", "agent.entropy_weight": "0.5", "train.batch_size": "4"},
         **dict(list(AROUND_IT.items())[:8]),
+        "agent.target_kl": "1e-5",
         "train.warmup_steps": "5",
     },
     ("async_n_step_q", "agent.update_interval=2"): {
@@ -73,6 +76,7 @@ OF_SOME = {
     },
     ("async_q",): {"agent.num_workers": "2"},
     ("dqn", *env("Sides")): {"agent.network": "mlp", "agent.convolutions": "[[4,2,2]]"},
+    ("dqn", *chosen("Camera")): {"agent.scale_bytes": "false"},
     ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
     ("dqn", "replay=prioritized", "replay.beta_steps=50"): {
         **{"replay.alpha": "0.2", "replay.beta_start": "0", "replay.beta_end": "0.5"},

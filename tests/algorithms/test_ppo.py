@@ -3,10 +3,13 @@ import math
 import numpy as np
 import pytest
 
+import rlpipe
 from rlpipe.algorithms.ppo import reference as ppo
 from rlpipe.algorithms.ppo.agent import advantages
 from rlpipe.algorithms.ppo.network import sample
-from support.training import Recorder, env, train
+from rlpipe.store.journal import read_records
+from support.learning_tasks import chosen
+from support.training import Recorder, env, signal_at, train
 
 
 def test_advantages_stay_within_an_environment_and_an_episode():
@@ -46,3 +49,46 @@ def test_samples_follow_the_distribution():
     assert picks.mean(axis=0) == pytest.approx([0.75, 0.5], abs=0.03)
     points = sample(np.float32([[3, math.log(2)]] * 4000), [], rng)
     assert (points.mean(), points.std()) == pytest.approx((3, 2), abs=0.1)
+
+
+@pytest.mark.parametrize("task", [env("Walk", offset=50), env("Sides")], ids=["floats", "bytes"])
+def test_a_round_begins_with_the_probabilities_that_the_policy_acted_by(monkeypatch, task):
+    acted, learned = [], []
+    act, update = ppo.Actor.act_batch, ppo.Learner.update
+
+    def spy_on_acting(actor, observations, rng):
+        actions = act(actor, observations, rng)
+        acted.extend(actor.output(observations).log_softmax(1)[[0, 1], actions].tolist())
+        return actions
+
+    monkeypatch.setattr(ppo.Actor, "act_batch", spy_on_acting)
+    monkeypatch.setattr(
+        ppo.Learner, "update", lambda own, batch: learned.append(batch) or update(own, batch)
+    )
+    sizes = ("env.num_envs=2", "agent.rollout_steps=8", "agent.epochs=1", "train.steps=32")
+    only_training = ("train.warmup_steps=0", "eval.every=0", "gate.episodes=0", "run.dir=run")
+    options = ("agent=ppo", "backend=torch", "env.normalize_observations=true", *task)
+    train(*options, *sizes, *only_training, callbacks=[signal_at(12)])
+    train(*options, *sizes, *only_training)
+    assert np.sort([batch.log_prob for batch in learned]) == pytest.approx(
+        np.sort(np.reshape(acted, (4, 8))), abs=1e-6
+    )
+
+
+def logged(result, name):
+    records, _ = read_records(result.run_dir / "metrics.jsonl")
+    return [record["metrics"][name] for record in records if name in record["metrics"]]
+
+
+def test_no_round_moves_the_policy_beyond_target_kl(backend):
+    options = ("agent=ppo", "agent.rollout_steps=16", "agent.step_size=0.1", f"backend={backend}")
+    free, held = (train(*options, f"agent.target_kl={limit}") for limit in ("null", 0.001))
+    assert 0 < max(logged(held, "step/kl")) <= 0.001 < max(logged(free, "step/kl"))
+    assert held.summary.total_updates < free.summary.total_updates == 3 * 10 * 2
+
+
+def test_on_its_defaults_it_stays_solved():
+    every_round = ("train.steps=102400", "eval.every=2048", "eval.episodes=1", "env.num_envs=16")
+    quiet = ("train.log_frequency=0", "gate.episodes=0", "tracking.enabled=false", "seed=0")
+    result = rlpipe.train(["agent=ppo", *chosen("Lock"), *every_round, *quiet])
+    assert logged(result, "eval/return")[15:] == [8] * 35

@@ -9,10 +9,12 @@ import numpy as np
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.protocols import Learner
 from rlpipe.algorithms.ppo.rollout import Minibatch, Rollout
-from rlpipe.core.protocols import Array, Metrics, State, Transitions
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Transitions, Weights
 
 if TYPE_CHECKING:
     from rlpipe.algorithms.ppo.options import PPO
+
+_MOST_HALVINGS = 20  # rounding may keep the KL above a tiny limit
 
 
 class OnPolicyLearner(Learner, Protocol):
@@ -41,10 +43,14 @@ class OnPolicyAgent(Agent):
     batch_size: int
     options: "PPO"
     _gauges: Metrics = field(default_factory=dict)  # of the latest rollout
+    _holds_raw_rows: bool = False  # only while it finishes a rollout that rlpipe 0.1.0 began
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         if steps >= self.warmup_steps:  # the warm-up's actions are not the policy's
             observations, actions, _, _, next_observations, terminated, _, _ = transitions
+            if not self._holds_raw_rows:  # later statistics would change the policy that acted
+                observations = self.normalized(observations)
+                next_observations = self.normalized(next_observations)
             if self.actions.shape:
                 actions = actions.reshape(self.envs, -1)
             discounts = [0.0 if is_last else self.options.discount for is_last in terminated]
@@ -56,8 +62,7 @@ class OnPolicyAgent(Agent):
         return self._learn_from_rollout() if is_full else ()
 
     def _learn_from_rollout(self) -> list[Metrics]:
-        rollout, size = self.replay, self.batch_size
-        batch = self._normalized_batch(rollout.everything())
+        rollout, batch = self.replay, self._take_rollout()
         action = batch.action.reshape(rollout.capacity, -1).astype(np.float32)
         log_prob, value = self._log_probs_and_values(batch.observation, action)
         next_value = self._log_probs_and_values(batch.next_observation, action)[1]
@@ -68,21 +73,50 @@ class OnPolicyAgent(Agent):
             target = value + advantage
             standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
-        updates, whole = [], Minibatch(batch.observation, action, log_prob, standard, target)
-        for _ in range(self.options.epochs):
-            order = self.rng.permutation(rollout.capacity)
+        updates, kl = self._improve(
+            Minibatch(batch.observation, action, log_prob, standard, target)
+        )
+        with np.errstate(all="ignore"):
+            gauges = {"kl": kl, "explained_variance": 1 - advantage.var() / target.var()}
+        self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
+        return updates
+
+    def _improve(self, whole: Minibatch) -> tuple[list[Metrics], float]:
+        """Goes over the rollout. Returns each update's metrics, and how far the policy moved."""
+        limit, size, updates = self.options.target_kl, self.batch_size, []
+        acted_with = self.learner.weights()["actor"]
+        for epoch in range(self.options.epochs):
+            if limit and epoch and self._kl(whole) > 2 * limit:
+                break
+            order = self.rng.permutation(len(whole.action))
             for start in range(0, len(order) - size + 1, size):
                 rows = order[start : start + size]
                 updates.append(self.learner.update(Minibatch(*[c.take(rows, 0) for c in whole])))
+        # Stopping is not enough: once a task is solved, a few updates can undo it.
+        kl, halvings = self._kl(whole), 0
+        while limit and kl > limit and halvings < _MOST_HALVINGS:
+            self._go_halfway_back(acted_with)
+            kl, halvings = self._kl(whole), halvings + 1
+        return updates, kl
 
+    def _kl(self, whole: Minibatch) -> float:
+        """An estimate of the divergence from the policy that acted to the present one."""
         with np.errstate(all="ignore"):
-            change = self._log_probs_and_values(batch.observation, action)[0] - log_prob
-            gauges = {
-                "kl": np.mean(np.expm1(change) - change),
-                "explained_variance": 1 - advantage.var() / target.var(),
-            }
-        self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
-        return updates
+            change = self._log_probs_and_values(whole.observation, whole.action)[0] - whole.log_prob
+            return float(np.mean(np.expm1(change) - change))
+
+    def _go_halfway_back(self, earlier: Weights) -> None:
+        state = self.learner.state_dict()
+        now = state["actor"]["weights"]
+        state["actor"]["weights"] = {name: (now[name] + earlier[name]) / 2 for name in now}
+        self.learner.load_state_dict(state)
+
+    def _take_rollout(self) -> Batch:
+        batch = self.replay.everything()
+        if self._holds_raw_rows:
+            self._holds_raw_rows = False
+            return self._normalized_batch(batch)
+        return self._with_scaled_rewards(batch)
 
     def _log_probs_and_values(self, observation: Array, action: Array) -> Array:
         """The learner's, for any number of rows. It takes whole batches, so the last one wraps."""
@@ -107,8 +141,9 @@ class OnPolicyAgent(Agent):
         return super().gauges() | self._gauges
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "gauges": self._gauges}
+        return {**super().state_dict(), "gauges": self._gauges, "raw_rows": self._holds_raw_rows}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._gauges = state["gauges"]
+        self._holds_raw_rows = state.get("raw_rows", self.replay.added % self.replay.capacity > 0)
