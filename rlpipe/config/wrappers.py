@@ -28,7 +28,11 @@ def judged_with(tree: dict[str, Any]) -> Any:
 
 
 def with_own_normalizer(settings: Settings) -> Settings:
-    """Swaps the wrapper for the key, where that changes nothing else. The probe refuses others."""
+    """Replaces a `NormalizeObservation` wrapper with `env.normalize_observations=true`.
+
+    It returns `settings` itself if there is none, or if a later wrapper would then see other
+    values. The probe refuses a `NormalizeObservation` that remains.
+    """
     config, public = settings.config, copy.deepcopy(settings.public)
     training, judging, shown = config.env.wrappers, config.eval.env.wrappers, flatten(public)
     lists = {

@@ -124,15 +124,15 @@ def _opening(env: Env, is_for_training: bool) -> list[Moment]:
     encode = observations.encode_for_replay if is_for_training else observations.encode
     try:
         for moment in islice(random_episode(env, 0), _STEPS + 1):
-            moments.append(moment)
             encode([moment.observation])
+            moments.append(moment)
     except Diverged:
         pass  # training reports it, with its own exit code
     except _CRASHES as error:
         if fault := api_fault(env):
             raise ConfigError(f"env.id: {fault}") from None
         if isinstance(error, EnvFault):
-            raise ConfigError(f"env.id: {error.at(max(len(moments) - 1, 0))}") from None
+            raise ConfigError(f"env.id: {error.at(len(moments))}") from None
     if not all(isinstance(moment.info, dict) for moment in moments) and (fault := api_fault(env)):
         raise ConfigError(f"env.id: {fault}")
     return moments

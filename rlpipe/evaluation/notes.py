@@ -19,7 +19,8 @@ def on_holding_out(
     """`has_own_data`: the gate's environment is made with other kwargs than training's."""
     starts, trajectories = {e.start for e in episodes}, {e.trajectory for e in episodes}
     # If one start leads to different episodes, or all data starts alike, a start tells nothing.
-    is_told_by_start = is_one_episode or len(starts) == len(trajectories)
+    # And a few episodes may all differ though their starts tell nothing.
+    is_told_by_start = is_one_episode or (len(starts) == len(trajectories) and len(episodes) >= 10)
     is_told_by_start &= len(starts) > 1 or not has_own_data
     trained = sum(e.start in experience.trained_on for e in episodes) * is_told_by_start
     chosen = sum(e.trajectory in experience.chosen_by for e in episodes)
@@ -35,7 +36,7 @@ def on_holding_out(
         yield Note(
             "not_held_out",
             f"{max(trained, chosen)} of the gate's {len(episodes)} episodes ({len(trajectories)} "
-            f"different ones) are episodes that the policy was {used}. {_HOLD_OUT}",
+            f"different ones) begin exactly as episodes that the policy was {used}. {_HOLD_OUT}",
         )
     elif len(trajectories) <= len(episodes) / 10:
         yield Note(

@@ -50,7 +50,7 @@ def train(
     make_trainer: TrainerFactory = builtin_trainer,
     trust_code: bool = False,
 ) -> TrainResult:
-    """Starts or continues a run. `quiet` leaves out idle keys' warnings and the closing summary."""
+    """Starts or continues a run. `quiet` hides the closing summary and warnings on the config."""
     with running_users_code() as (interrupt, cleanup):
         invocation = _Invocation(settings, interrupt, cleanup)
         invocation.build(make_trainer, callbacks, trust_code)

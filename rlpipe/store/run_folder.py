@@ -42,7 +42,10 @@ class RunFolder:
         return read_json(self.manifest, RUN_VERSION) if self.manifest.exists() else None
 
     def write_manifest(self, fields: dict[str, Any]) -> None:
-        """Updates `run.json`. Its `key` names the run in MLflow, so a copy gets a new one."""
+        """Merges `fields` into `run.json`.
+
+        The file's `key` identifies the run in MLflow, so a copied run folder gets a new key.
+        """
         stored = self.read_manifest()
         key = stored["key"] if stored and not self._is_copy(stored) else uuid.uuid4().hex
         own = {"formatVersion": RUN_VERSION, "key": key, "path": str(self.path)}

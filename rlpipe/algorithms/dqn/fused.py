@@ -48,7 +48,7 @@ def _act(actions: Array, network: Network, observations: Array, dueling: bool) -
 def _update(
     net: Trained, batch: Batch, samples: Samples, next_action: Array, double: bool, dueling: bool
 ) -> tuple[float, float]:
-    """Takes one step. Returns the loss, and the mean value of the actions that were taken."""
+    """Makes one gradient update. Returns the loss, and the mean Q-value of the batch's actions."""
     size, actions, target = len(batch.reward), net.online.layers[-1, 1] - dueling, samples.target
     next_q = _values(net.online if double else net.target, batch.next_observation, dueling)
     for i in range(size):

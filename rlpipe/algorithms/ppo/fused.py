@@ -32,7 +32,10 @@ class Parts(NamedTuple):
 def _categorical(
     logits: Array, action: Array, choices: Array, slopes: Array
 ) -> tuple[float, float]:
-    """`losses.categorical` for one sample. It also fills `slopes`."""
+    """One action's log-probability and the policy's entropy, as in `losses.categorical`.
+
+    Their gradients with respect to `logits` go into `slopes[0]` and `slopes[1]`.
+    """
     log_prob, entropy, start = 0.0, 0.0, 0
     for group in range(len(choices)):
         stop, taken = start + choices[group], start + int(action[group])
@@ -56,7 +59,10 @@ def _categorical(
 
 @subroutine
 def _gaussian(output: Array, action: Array, slopes: Array) -> tuple[float, float]:
-    """`losses.gaussian` for one sample. It also fills `slopes`."""
+    """One action's log-density and the policy's entropy, as in `losses.gaussian`.
+
+    Their gradients with respect to `output` go into `slopes[0]` and `slopes[1]`.
+    """
     log_prob, entropy, size = 0.0, 0.0, len(action)
     for j in range(size):
         log_std = output[size + j]
@@ -87,7 +93,7 @@ def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: 
 
 @Kernel
 def _update(parts: Parts, batch: Minibatch) -> tuple[float, float, float, float]:
-    """Takes one step. Returns the policy's loss, the value's, the entropy and the share clipped."""
+    """One gradient update. Returns the policy's and value's losses, entropy and share clipped."""
     policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
     output, delta = mlp.predict(policy.online, batch.observation), policy.deltas[-1]
     value = mlp.predict(parts.value.online, batch.observation)

@@ -20,7 +20,10 @@ class Minibatch(NamedTuple):
 
 
 class Rollout(UniformReplay):
-    """Holds whole ticks, so an environment's step after row r is in row r + `envs`."""
+    """The transitions that PPO collects before it learns from them.
+
+    Each tick adds a row for each environment, so the step after row r is in row r + `envs`.
+    """
 
     KEY = "agent.rollout_steps"
 

@@ -105,7 +105,7 @@ def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: 
 
 @Kernel
 def _update(parts: Parts, batch: Batch, samples: Samples, noise: Array) -> tuple[float, ...]:
-    """Takes one step. Returns the critics' loss and mean value, the policy's loss and entropy."""
+    """One gradient update. Returns the critics' loss and mean Q, the policy's loss and entropy."""
     temperature = math.exp(parts.log_temperature[0])
     loss, q = _update_critics(parts, batch, samples, noise[0], temperature)
     policy_q = _update_policy(parts, batch.observation, noise[1], temperature)
