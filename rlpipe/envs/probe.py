@@ -7,7 +7,7 @@ not its business: the run meets that too, and reports it with a traceback.
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -76,19 +76,19 @@ def probe(
 
 
 def share_state(make: Callable[[], Env], make_other: Callable[[], Env]) -> bool:
-    """Whether one instance moves another's episode. It refuses if two cannot exist at once."""
-    with globals_put_back():
-        with throwaway(make) as env:
-            try:
-                with throwaway(make_other) as other:
-                    return _disturbs(OwnGlobals(other), OwnGlobals(env))
-            except _CRASHES as error:
-                cause = raised_at(error.__cause__ or error)
-        with throwaway(make_other):  # if it fails alone too, that error is the true one
+    """Whether one instance moves another's episode. It refuses if two cannot exist at once.
+
+    Call it after `probe`, so that each is known to be possible alone.
+    """
+    with globals_put_back(), ExitStack() as both:
+        try:
+            env, other = (both.enter_context(throwaway(own)) for own in (make, make_other))
+        except _CRASHES as error:
             raise ConfigError(
-                f"env.id: a second instance cannot be made: {cause}. Set "
-                "env.single_instance=true, and training and evaluation take turns at one."
-            )
+                f"env.id: a second instance cannot be made: {raised_at(error.__cause__ or error)}. "
+                "Set env.single_instance=true, and training and evaluation take turns at one."
+            ) from None
+        return _disturbs(OwnGlobals(other), OwnGlobals(env))
 
 
 @contextmanager

@@ -55,8 +55,8 @@ def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -
     if (found := find_policy_file(address, uri)) is None:
         return None
     stored, versioned = found
-    if "wrappers" not in stored:
-        stored |= _from_its_run(versioned, uri)
+    if "experience" not in stored:
+        stored = _from_its_run(versioned, uri) | stored
     experience = Experience.from_state(stored.get("experience", {}))
     policy = restore_policy(stored["policy"], trusted)
     return Found(policy, versioned, stored.get("wrappers"), experience)
@@ -97,7 +97,7 @@ def run_of(address: str, uri: str | None) -> str:
 
 
 def _from_its_run(address: str, uri: str | None) -> State:
-    """What a policy file of version 1 lacks, as far as the run that made it can still tell."""
+    """What `best-*.npz` or a file of version 1 lacks, as far as the run that made it can still tell."""
     if (file := Path(address).expanduser()).is_file() and not (
         file.name == "policy.npz" or file.match("checkpoints/best-*")
     ):

@@ -158,6 +158,14 @@ def test_taking_turns_at_one_instance_gives_what_several_would(overrides):
     assert not list(Path().glob("licence-*"))
 
 
+def test_a_simulator_that_a_process_can_make_only_once(monkeypatch):
+    once = (*awkward("Once"), "env.step_limit=6")
+    monkeypatch.setattr("support.awkward.Once.made", False)
+    assert "env.single_instance=true" in refusal("train", *tiny(*once))
+    monkeypatch.setattr("support.awkward.Once.made", False)
+    assert train(*once, "env.single_instance=true").gate.episodes == 4
+
+
 def test_instances_that_share_a_simulator_take_turns_unasked(caplog):
     assert outcome(train(*awkward("Shared"))) == outcome(train(*awkward("Guess")))
     assert "env.single_instance=true" in caplog.text

@@ -173,6 +173,16 @@ class Licensed(Guess):
         self.licence.unlink()
 
 
+class Once(Guess):
+    """A process can make it only once, closed or not."""
+
+    made = False
+
+    def __init__(self):
+        assert not Once.made, "the engine is already running"
+        Once.made = True
+
+
 class Shared(Guess):
     """All instances are windows on one simulator."""
 

@@ -34,7 +34,8 @@ def probe_for_training(
     seconds = _QUICK_SEARCH_SECONDS if is_only_a_check else math.inf
     search = Search(seconds, interrupt)
     find: Callable[[], State] = partial(_find_traits, environments, search)
-    if config.env.subprocess or config.agent.workers > 1 or is_only_a_check:
+    is_elsewhere = config.env.subprocess or config.agent.workers > 1 or is_only_a_check
+    if is_elsewhere or config.env.single_instance:
         find = partial(_in_a_worker, find, config.env.worker_timeout)
     take_stored_traits(environments, find())
 
@@ -78,7 +79,7 @@ def _make(environments: Environments, recipe: Recipe) -> Env:
 
 
 def _in_a_worker(find: Callable[[], State], timeout: float) -> State:
-    """For an environment that this process never steps, since it may hang or end a process."""
+    """For an environment that may hang or end a process, or that a process can make only once."""
     with closing(Worker("The probe", partial(_Finder, find), timeout)) as worker:
         try:
             worker.receive()
