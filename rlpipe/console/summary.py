@@ -38,6 +38,7 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         f"in {summary.total_time:.1f} s",
         "Policy": result.policy_step is not None and f"from step {result.policy_step:,}",
         "Gate": result.gate and _verdict(result.gate, result.notes),
+        "Bounds": result.gate and _bounds(result.gate),
         "Baseline": result.gate and result.gate.baseline and _baseline(result.gate.baseline),
         **note_rows(result.notes),
         "Weights": result.weights_loaded is not None and _weights(result),
@@ -67,6 +68,16 @@ def _verdict(gate: Gate, notes: Sequence[Note]) -> str:
     if gate.verdict == "inconclusive" and gate.distinct_episodes:
         return f"{text}. It is too close for more episodes to settle"
     return text
+
+
+def _bounds(gate: Gate) -> str | None:
+    if gate.min_return is None or gate.worst_allowed_for is None or gate.lower == gate.upper:
+        return None
+    source = "the lowest that the run saw" if gate.worst_return is None else "gate.worst_return"
+    return (
+        f"each one-sided. The lower allows for rare returns of {gate.worst_allowed_for:.4g} "
+        f"({source})"
+    )
 
 
 def _tests(gate: Gate) -> str:

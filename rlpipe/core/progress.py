@@ -13,10 +13,22 @@ RECENT_EPISODES = 100
 MOST_FINGERPRINTS = 20_000  # of episodes, so that checkpoints stay small
 
 
+def lowest(*returns: float | None) -> float | None:
+    """The lowest of those that are known."""
+    return min((value for value in returns if value is not None), default=None)
+
+
 class Progress:
     """The counts of a run, and the return and length of each training episode."""
 
-    _COUNTERS = ("steps", "updates", "loss_sum", "episode_updates", "episode_loss_sum")
+    _COUNTERS = (
+        "steps",
+        "updates",
+        "loss_sum",
+        "episode_updates",
+        "episode_loss_sum",
+        "worst_own_return",
+    )
 
     def __init__(self) -> None:
         self.steps = 0
@@ -25,6 +37,7 @@ class Progress:
         self.returns: list[float] = []
         self.lengths: list[int] = []
         self.starts: set[int] = set()  # the fingerprints of the episodes' first observations
+        self.worst_own_return: float | None = None  # from beneath the wrappers
         self.start_clock()
 
     def start_clock(self) -> None:
@@ -41,11 +54,13 @@ class Progress:
         self.loss_sum += loss_sum
         self.episode_loss_sum += loss_sum
 
-    def end_episode(
-        self, total_reward: float, steps: int, terminated: bool, start: int | None = None
-    ) -> EpisodeEvent:
+    def remember(self, start: int | None, own_return: float) -> None:
+        """Keeps what the gate needs to know of a finished episode."""
         if start is not None and len(self.starts) < MOST_FINGERPRINTS:
             self.starts.add(start)
+        self.worst_own_return = lowest(self.worst_own_return, own_return)
+
+    def end_episode(self, total_reward: float, steps: int, terminated: bool) -> EpisodeEvent:
         self.returns.append(total_reward)
         self.lengths.append(steps)
         loss = self.episode_loss_sum / self.episode_updates if self.episode_updates else None

@@ -69,6 +69,7 @@ class Gate:
     episodes_needed: int | None = None  # about how many would settle an inconclusive verdict
     step_limit: int | None = None  # rlpipe's or the user's, if it ended an episode
     worst_return: float | None = None  # `gate.worst_return`
+    worst_allowed_for: float | None = None  # the return of the lower bound's one more episode
     env_checksum: str | None = None  # of `gate.env.kwargs`, to notice when they change
 
     @property

@@ -29,6 +29,7 @@ class Step(NamedTuple):
     updates: Sequence[Metrics] = ()  # what each update measured. Each has a `loss`
     exploration_rate: float | None = None
     start: int | None = None  # the `fingerprint` of its episode's first observation
+    added_by_wrappers: float = 0.0  # the part of `episode_return` that is not the environment's own
 
 
 class Run(Protocol):

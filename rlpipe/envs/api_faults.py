@@ -22,7 +22,7 @@ def api_fault(env: Env) -> str | None:
     """What to change, and where. Each layer is tried by itself, so that the right one is named."""
     for layer in reversed(list(layers(env))):
         try:
-            inspect.signature(layer.reset).bind(seed=0, options=None)
+            inspect.signature(type(layer).reset).bind(layer, seed=0, options=None)
         except TypeError:
             return (
                 f"{method_of(layer, 'reset')} must take `seed` and `options`: "

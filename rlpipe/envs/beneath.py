@@ -1,15 +1,28 @@
-"""Sees what an environment paid and when it ended, beneath wrappers that may change both."""
+"""Sees what an environment showed and paid, and when it ended, beneath its wrappers."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from rlpipe.core.errors import EnvFault
+from rlpipe.envs.fingerprint import fingerprint
 
-# The key in `info` for what happened beneath one step: the reward, the steps, and if it ended.
+# A key in `info`. After a reset it holds the fingerprint of the environment's own observation,
+# and after a step the fields of `OwnStep`, as a plain tuple.
 BENEATH = "rlpipe.beneath"
+
+
+class OwnStep(NamedTuple):
+    """What happened beneath one step, which a wrapper may have made of several."""
+
+    reward: float
+    steps: int  # as the step limit counts them
+    has_ended: bool
+    seen: int  # the fingerprint of the observation, in an environment that is judged
+    is_moving: bool  # a wrapper's scale for rewards moves, so returns must be made of `reward`
 
 
 def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
@@ -29,23 +42,56 @@ def as_reward(value: Any) -> float:
 
 
 class Beneath(gym.Wrapper[Any, Any, Any, Any]):
-    """Adds `BENEATH` to each step's `info`. With `pays_own`, it also pays that reward."""
+    """Adds `BENEATH` to `info`. `limited` is the layer of `env` that has the step limit.
 
-    def __init__(self, env: gym.Env[Any, Any], inner: gym.Env[Any, Any], pays_own: bool) -> None:
+    It listens in on the inner layers' methods. One more wrapper among them could break a user's
+    own that reaches into `self.env`.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        limited: gym.Env[Any, Any],
+        is_moving: bool = False,
+        is_judged: bool = False,
+    ) -> None:
         super().__init__(env)
-        self._inner_step, self._pays_own = inner.step, pays_own
-        self._seen = 0.0, 0, False
-        # Not one more wrapper, since a user's own may reach into `self.env`.
-        inner.step = self._watch  # type: ignore[method-assign]
+        self._is_moving, self._is_judged = is_moving, is_judged
+        self._observation: Any = None
+        self._rewards: list[Any] = []
+        self._steps, self._has_ended = 0, False
+        core: Any = env.unwrapped
+        self._core_reset, core.reset = core.reset, self._hear_reset
+        self._core_step, core.step = core.step, self._hear_core_step
+        self._limited_step = limited.step
+        limited.step = self._hear_limited_step  # type: ignore[method-assign]
 
-    def _watch(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        outcome = _, reward, terminated, truncated, _ = self._inner_step(action)
-        total, steps, _ = self._seen
-        self._seen = total + as_reward(reward), steps + 1, bool(terminated or truncated)
+    def _hear_reset(self, *arguments: Any, **named: Any) -> Any:
+        outcome = self._core_reset(*arguments, **named)
+        self._observation = outcome[0] if isinstance(outcome, tuple) else outcome
         return outcome
 
+    def _hear_core_step(self, action: Any) -> Any:
+        outcome = self._core_step(action)
+        self._observation = outcome[0]
+        self._rewards.append(outcome[1])
+        return outcome
+
+    def _hear_limited_step(self, action: Any) -> Any:
+        outcome = _, _, terminated, truncated, _ = self._limited_step(action)
+        self._steps, self._has_ended = self._steps + 1, bool(terminated or truncated)
+        return outcome
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {**info, BENEATH: fingerprint(self._observation)}
+
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        self._seen = 0.0, 0, False
+        self._rewards, self._steps, self._has_ended = [], 0, False
         observation, reward, terminated, truncated, info = self.env.step(action)
-        paid = self._seen[0] if self._pays_own else reward
-        return observation, paid, terminated, truncated, {**info, BENEATH: self._seen}
+        own = as_reward(reward)
+        with suppress(EnvFault):  # a wrapper may make one reward out of several objectives
+            own = sum(map(as_reward, self._rewards), 0.0)
+        seen = fingerprint(self._observation) if self._is_judged else 0
+        beneath = own, self._steps, self._has_ended, seen, self._is_moving
+        return observation, reward, terminated, truncated, {**info, BENEATH: beneath}

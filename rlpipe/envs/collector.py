@@ -11,7 +11,7 @@ import numpy as np
 from rlpipe.core.errors import Diverged
 from rlpipe.core.protocols import Array, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
-from rlpipe.envs.beneath import BENEATH, as_reward
+from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.remote import RemoteEnv
@@ -27,7 +27,13 @@ class Episode:
     number: int  # among its environment's episodes, from 0
     actions: list[Any] = field(default_factory=list)
     total_reward: float = 0.0
+    added_by_wrappers: float = 0.0  # the part of `total_reward` that is not the environment's own
     start: int | None = None  # the fingerprint of its first observation
+
+    def add_wrapped_reward(self, reward: float, own: OwnStep) -> None:
+        counted = own.reward if own.is_moving else reward
+        self.total_reward += counted
+        self.added_by_wrappers += counted - own.reward
 
 
 class Collector:
@@ -50,9 +56,9 @@ class Collector:
         self.observations = self.observations.copy()  # the last transitions still hold the old
         for index in indices:
             episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
-            observation, _ = self._envs[index].reset(seed=self._seeds[index][episode.number])
+            observation, info = self._envs[index].reset(seed=self._seeds[index][episode.number])
             self.observations[index] = self._encoder.encode_for_replay([observation])
-            episode.start = fingerprint(observation)
+            episode.start = info[BENEATH] if info and BENEATH in info else fingerprint(observation)
 
     def step(self, actions: Array) -> Transitions:
         """Takes one step in each environment. Those that end wait for `begin_episodes`."""
@@ -67,8 +73,10 @@ class Collector:
                 raise Diverged("non-finite reward")
             episode = self.episodes[index]
             episode.actions.append(action)
-            # A return is never on the scale of a wrapper that keeps moving it.
-            episode.total_reward += info.pop(BENEATH)[0] if info and BENEATH in info else reward
+            if info and BENEATH in info:
+                episode.add_wrapped_reward(reward, OwnStep(*info.pop(BENEATH)))
+            else:
+                episode.total_reward += reward
             seen.append(observation)
             rewards.append(reward)
             terminated.append(bool(has_ended))

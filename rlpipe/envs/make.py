@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import ClipAction
+from gymnasium.wrappers import ClipAction, OrderEnforcing, TimeLimit
 
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.envs import arcades
@@ -80,6 +80,12 @@ def make_env(
             if isinstance(layer, ClipAction) and env.action_space == layer.action_space:
                 env.action_space = layer.env.action_space
     return env, bare
+
+
+def is_wrapped(env: Env, bare: Env) -> bool:
+    """Whether it has wrappers beyond the usual, from the config or from whatever made it."""
+    usual = TimeLimit, OrderEnforcing, arcades.ForgetLastAction
+    return env is not bare or not all(isinstance(own, usual) for own in list(layers(env))[:-1])
 
 
 def _make_bare(env_id: str, kwargs: dict[str, Any], step_limit: int) -> Env:

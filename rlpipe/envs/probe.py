@@ -20,7 +20,7 @@ from rlpipe.envs.api_faults import api_fault, raised_at
 from rlpipe.envs.beneath import BENEATH, layers
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, have_moved
-from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS, Env
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.random_play import Moment, random_episode
 from rlpipe.envs.spaces import Observations, is_nearly_unbounded
 
@@ -51,6 +51,7 @@ class Search(NamedTuple):
 
     seconds: float
     interrupt: Interrupt
+    steps: int
 
 
 def probe(
@@ -159,7 +160,7 @@ def _horizon(env: Env, search: Search) -> int | None:
     for seed in (1, 2):
         for moment in random_episode(env, seed):
             spent = time.monotonic() - began
-            if moment.step > SEARCH_STEPS or spent > search.seconds or search.interrupt.signalled:
+            if moment.step > search.steps or spent > search.seconds or search.interrupt.signalled:
                 return None
             if spent > _SLOW_SECONDS and not has_warned:
                 has_warned = True

@@ -6,7 +6,7 @@ from rlpipe.core.errors import ConfigError, EnvFault
 from rlpipe.core.policy import Policy, PolicyInputs
 from rlpipe.core.protocols import Array, State
 from rlpipe.core.seeds import generator
-from rlpipe.envs.beneath import BENEATH, as_reward
+from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import PLACES, find_mask
@@ -28,7 +28,8 @@ class Episode:
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._memories: Any = [None]
         self._observation, self._info = env.reset(seed=seed, options=options)
-        self.start = self.trajectory = fingerprint(self._observation)
+        start = self._take_beneath()  # where there are wrappers, since they may add noise
+        self.start = self.trajectory = fingerprint(self._observation) if start is None else start
         self.total_reward, self.steps = 0.0, 0
         self.own_reward, self.own_steps = 0.0, 0
         self.terminated = self.is_over = self.ended_by_wrapper = False
@@ -45,14 +46,18 @@ class Episode:
         actions, self._memories = self._policy.act(inputs)
         self._observation, raw, terminated, truncated, self._info = self._env.step(actions[0])
         self.steps += 1
-        self.total_reward += (reward := as_reward(raw))
-        self.trajectory = fingerprint((self._observation, reward), self.trajectory)
         self.terminated, self.is_over = bool(terminated), bool(terminated or truncated)
-        beneath = self._info.pop(BENEATH) if self._info and BENEATH in self._info else None
-        own_reward, own_steps, has_ended = beneath or (reward, 1, self.is_over)
-        self.own_reward += own_reward
-        self.own_steps += own_steps
-        self.ended_by_wrapper = self.is_over and not has_ended
+        reward, beneath = as_reward(raw), self._take_beneath()
+        own = OwnStep(*beneath or (reward, 1, self.is_over, fingerprint(self._observation), False))
+        reward = own.reward if own.is_moving else reward
+        self.total_reward += reward
+        self.own_reward += own.reward
+        self.own_steps += own.steps
+        self.trajectory = fingerprint((own.seen, reward), self.trajectory)
+        self.ended_by_wrapper = self.is_over and not own.has_ended
+
+    def _take_beneath(self) -> Any:
+        return self._info.pop(BENEATH) if self._info and BENEATH in self._info else None
 
     def _mask(self) -> Array:
         mask = find_mask(self._env, self._observation, self._info)

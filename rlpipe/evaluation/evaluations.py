@@ -24,10 +24,7 @@ class Evaluations:
     restore_policy: Callable[[State], Policy]
     beside: State  # what is stored with each policy
     best: Policy | None = None
-    worst_return: float | None = None
-    trajectories: set[int] = field(
-        default_factory=set
-    )  # of the episodes that chose the best policy
+    seen: Experience = field(default_factory=Experience)
     _ranking: list[tuple[float, int]] = field(default_factory=list)  # score and step, best first
 
     def score(self, policy: Policy) -> EvaluationEvent:
@@ -35,13 +32,11 @@ class Evaluations:
         assert self.player
         played = self.player.play(policy, self.episodes)
         returns, cut_off = returns_of(played), sum(episode.cut_off for episode in played)
-        self.worst_return = min(
-            returns + ([] if self.worst_return is None else [self.worst_return])
-        )
+        self.seen = self.seen.with_returns_of(played)
         mean = fmean(returns)
         best = max(mean, self._ranking[0][0]) if self._ranking else mean
         if mean >= best:  # this is the run's policy, so far
-            self.trajectories = {episode.trajectory for episode in played}
+            self.seen = self.seen._replace(chosen_by={episode.trajectory for episode in played})
         return EvaluationEvent(policy.step, mean, best, tuple(returns), cut_off)
 
     def score_and_rank(self, policy: Policy) -> EvaluationEvent:
@@ -59,15 +54,10 @@ class Evaluations:
         return event
 
     def state_dict(self) -> State:
-        seen = Experience(self.worst_return, chosen_by=self.trajectories).to_state()
-        return {
-            "best": self.best and self.best.state_dict(),
-            "ranking": self._ranking,
-            "seen": seen,
-        }
+        best = self.best and self.best.state_dict()
+        return {"best": best, "ranking": self._ranking, "seen": self.seen.to_state()}
 
     def load_state_dict(self, state: State) -> None:
         self.best = state["best"] and self.restore_policy(state["best"])
-        seen = Experience.from_state(state["seen"])
-        self.worst_return, self.trajectories = seen.worst_return, set(seen.chosen_by)
+        self.seen = Experience.from_state(state["seen"])
         self._ranking = [(score, step) for score, step in state["ranking"]]

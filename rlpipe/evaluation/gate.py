@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from rlpipe.core.progress import lowest
 from rlpipe.core.result import Baseline, Gate, verdict_of
 from rlpipe.evaluation.interval import episodes_needed, estimate
 
@@ -29,6 +30,7 @@ def judge(
         min_return=min_return,
         confidence=confidence,
         episodes_needed=needed,
+        worst_allowed_for=lowest(worst, *returns),
     )
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from rlpipe.core.result import Gate, Note
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS
 from rlpipe.evaluation.experience import Experience
@@ -18,9 +20,10 @@ def on_holding_out(
 ) -> Iterator[Note]:
     """`has_own_data`: the gate's environment is made with other kwargs than training's."""
     starts, trajectories = {e.start for e in episodes}, {e.trajectory for e in episodes}
-    # If one start leads to different episodes, or all data starts alike, a start tells nothing.
-    # And a few episodes may all differ though their starts tell nothing.
-    is_told_by_start = is_one_episode or (len(starts) == len(trajectories) and len(episodes) >= 10)
+    # A start tells nothing if it leads to different episodes, or if there are too few to see that.
+    repeats, repeated_starts = (len(episodes) - len(own) for own in (trajectories, starts))
+    is_told_by_start = is_one_episode or (repeats >= 0.8 * repeated_starts and len(episodes) >= 10)
+    # Nor if all sets of data begin alike.
     is_told_by_start &= len(starts) > 1 or not has_own_data
     trained = sum(e.start in experience.trained_on for e in episodes) * is_told_by_start
     chosen = sum(e.trajectory in experience.chosen_by for e in episodes)
@@ -38,15 +41,16 @@ def on_holding_out(
             f"{max(trained, chosen)} of the gate's {len(episodes)} episodes ({len(trajectories)} "
             f"different ones) begin exactly as episodes that the policy was {used}. {_HOLD_OUT}",
         )
-    elif len(trajectories) <= len(episodes) / 10:
+    elif len(trajectories) <= most:
         yield Note(
             "few_episodes",
             f"The gate's {len(episodes)} episodes are only {len(trajectories)} different ones. "
-            "The verdict is about those alone. See gate.env.kwargs.",
+            "The bounds are about those alone, and more episodes would only repeat them. "
+            "See gate.env.kwargs.",
         )
 
 
-def on_scoring(episodes: Sequence[Played]) -> Iterator[Note]:
+def on_scoring(episodes: Sequence[Played], has_reward_wrapper: bool) -> Iterator[Note]:
     if endless := sum(episode.is_endless for episode in episodes):
         yield Note(
             "endless_episodes",
@@ -60,20 +64,25 @@ def on_scoring(episodes: Sequence[Played]) -> Iterator[Note]:
             f"A wrapper ended {ended} of {len(episodes)} episodes before the environment did. "
             "To judge whole ones, leave it out of eval.env.wrappers.",
         )
-    if not all(math.isclose(e.total_reward, e.own_reward, abs_tol=1e-6) for e in episodes):
+    if has_reward_wrapper or any(episode.is_transformed for episode in episodes):
         yield Note(
             "transformed_rewards",
-            "The verdict is on rewards that a wrapper changed. The environment's own mean return "
+            "The verdict is on rewards as a wrapper gives them. The environment's own mean return "
             f"is {fmean(e.own_reward for e in episodes):.4g}. To judge that, leave the wrapper "
-            "out of eval.env.wrappers.",
+            "out, as with eval.env.wrappers.",
         )
 
 
-def on_the_bound(gate: Gate, episodes: Sequence[Played], experience: Experience) -> Iterator[Note]:
-    seen = min(returns_of(episodes))
-    seen = seen if experience.worst_return is None else min(seen, experience.worst_return)
-    if gate.verdict != "passed":
+def on_the_bound(gate: Gate, episodes: Sequence[Played], seen: float | None) -> Iterator[Note]:
+    """`seen` is the lowest return of the whole run."""
+    if gate.verdict != "passed" or seen is None:
         return
+    if _drifts(returns_of(episodes)):
+        yield Note(
+            "drifting_returns",
+            "The returns rise or fall from one gate episode to the next, though the policy is the "
+            "same. The environment probably keeps something that reset() should clear.",
+        )
     if gate.worst_return is not None and seen < gate.worst_return:
         yield Note(
             "worst_return_too_high",
@@ -93,6 +102,15 @@ def on_the_bound(gate: Gate, episodes: Sequence[Played], experience: Experience)
             f"With gate.confidence={gate.confidence:g}, a policy just under the bar passes about "
             f"{1 - gate.confidence:.0%} of the time.",
         )
+
+
+def _drifts(returns: Sequence[float]) -> bool:
+    """Whether returns go with their order, by four standard errors of Spearman's correlation."""
+    if min(returns) == max(returns):
+        return False
+    _, where, counts = np.unique(returns, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2)[where]
+    return bool(abs(np.corrcoef(ranks, range(len(ranks)))[0, 1]) * math.sqrt(len(ranks) - 1) > 4)
 
 
 def unseen_failures(episodes: int) -> Note:

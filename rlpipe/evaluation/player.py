@@ -23,6 +23,7 @@ class Arena(NamedTuple):
     search_steps: int = 0  # if nothing limits an episode, how far to play to see whether it ends
     users_limit: int | None = None  # a step limit that is not the environment's own
     notes: Sequence[Note] = ()
+    has_reward_wrapper: bool = False  # which may change only rare rewards
 
 
 class Played(NamedTuple):
@@ -36,6 +37,11 @@ class Played(NamedTuple):
     is_endless: bool  # so only its first `FALLBACK_STEP_LIMIT` steps count
     start: int  # the fingerprint of its first observation
     trajectory: int  # the fingerprint of all its observations and rewards
+
+    @property
+    def is_transformed(self) -> bool:
+        """Whether a wrapper changed its return."""
+        return not math.isclose(self.total_reward, self.own_reward, rel_tol=1e-6, abs_tol=1e-6)
 
 
 def returns_of(episodes: Sequence[Played]) -> list[float]:

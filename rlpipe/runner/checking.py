@@ -57,8 +57,9 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
 def _episodes(sample: Sample) -> str:
     if not sample.lengths:
         return f"{sample.steps:,} steps of one episode"
+    lengths = " to ".join(f"{n:,}" for n in sorted({min(sample.lengths), max(sample.lengths)}))
     return (
-        f"{len(sample.lengths):,} episodes of {min(sample.lengths):,} to {max(sample.lengths):,} "
+        f"{len(sample.lengths):,} episodes of {lengths} "
         f"steps, {len(set(sample.trajectories)):,} different. Returns from "
         f"{min(sample.returns):.4g} to {max(sample.returns):.4g}, mean {fmean(sample.returns):.4g}"
     )

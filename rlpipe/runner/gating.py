@@ -53,6 +53,7 @@ class Gating:
         self._interrupt, self._options = interrupt, settings.config.gate
         self._players: dict[str, Player] = {}
         self._restored: State = {}
+        self.played: list[Played] = []  # in the latest `run`
         if not self._options.episodes:
             return
         self._players["ours"] = self._player(environments.for_gate(untrained))
@@ -77,8 +78,9 @@ class Gating:
             return Judgement(None, [_NOT_GATED] if has_bar else [])
         player, rival = self._players["ours"], self.baseline()
         policy.check(player.arena.env)
-        played = self._play(player, policy, options.episodes)
-        worst = experience.worst_return if options.worst_return is None else options.worst_return
+        played = self.played = self._play(player, policy, options.episodes)
+        seen = experience.worst_like(played)
+        worst = seen if options.worst_return is None else options.worst_return
         gate = judge(returns_of(played), options.min_return, options.confidence, worst)
         is_one = len({episode.trajectory for episode in played}) == 1
         if is_one and gate.verdict == "inconclusive" and self._is_deterministic(policy, played):
@@ -91,8 +93,8 @@ class Gating:
         has_own_data = gate_recipe(self._config).kwargs != training_recipe(self._config).kwargs
         if not player.held_out_episodes:  # a listed one is checked by its name
             found += notes.on_holding_out(played, experience, is_one, has_own_data)
-        found += notes.on_scoring(played)
-        return Judgement(gate, [*found, *notes.on_the_bound(gate, played, experience)])
+        found += notes.on_scoring(played, player.arena.has_reward_wrapper)
+        return Judgement(gate, [*found, *notes.on_the_bound(gate, played, seen)])
 
     def _play(self, player: Player, policy: Policy, episodes: int) -> list[Played]:
         return player.play(policy, episodes, setting=str(self._env_checksum()))

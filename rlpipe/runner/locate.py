@@ -97,7 +97,7 @@ def run_of(address: str, uri: str | None) -> str:
 
 
 def _from_its_run(address: str, uri: str | None) -> State:
-    """What `best-*.npz` or a file of version 1 lacks, as far as the run that made it can still tell."""
+    """What `best-*.npz` or a file of version 1 lacks, as far as its run can still tell."""
     if (file := Path(address).expanduser()).is_file() and not (
         file.name == "policy.npz" or file.match("checkpoints/best-*")
     ):

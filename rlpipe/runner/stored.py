@@ -10,6 +10,7 @@ from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import escape
 from rlpipe.config.stored import require_credentials, stored_settings
 from rlpipe.config.validate import KEYS, unknown_key
+from rlpipe.config.wrappers import judged_with
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.policy import TrustAll
@@ -99,7 +100,10 @@ def gate_again(run: str, overrides: Sequence[str], trust_code: bool) -> Judgemen
         environments = Environments(settings.config, cleanup)
         probe_for_gate(environments)
         gating = Gating(settings, environments, policy, config.tracking.uri, trusted, interrupt)
-        return gating.run(policy, found.experience)
+        experience = found.experience
+        if found.wrappers not in (None, judged_with(settings.public)):  # so on another scale
+            experience = experience._replace(worst_return=None)
+        return gating.run(policy, experience)
 
 
 def sync(run: str, overrides: Sequence[str]) -> bool:

@@ -71,7 +71,7 @@ class Supervisor:
         return self.stop_reason or "budget"
 
     def record(self, step: Step) -> None:
-        number, _, reward, info, terminated, episode_return, updates, rate, start = step
+        number, _, reward, info, terminated, episode_return, updates, rate, start, added = step
         progress, loss = self.progress, None
         if updates:
             loss_sum = 0.0
@@ -89,7 +89,8 @@ class Supervisor:
             counts = self.episodes + 1, number, progress.steps
             self.emit("on_step", StepEvent(*counts, reward, loss, bool(updates), rate, info))
         if episode_return is not None:
-            ended = progress.end_episode(episode_return, number, terminated, start)
+            progress.remember(start, own_return=episode_return - added)
+            ended = progress.end_episode(episode_return, number, terminated)
             self.emit("on_episode", ended)
             self._stop_for(self.early_stop.observe("train", ended.average_reward_recent))
 

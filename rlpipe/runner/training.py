@@ -14,7 +14,7 @@ from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy, TrustAll, sha256
-from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress
+from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress, lowest
 from rlpipe.core.result import Status, Summary, TrainResult
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.core.trainer import Trainer
@@ -167,16 +167,15 @@ class Training:
         return replace(self._result("finished", reason, policy), **judgement._asdict())
 
     def _experience(self) -> Experience:
-        progress, evaluations = self._supervisor.progress, self._supervisor.evaluations
-        seen = list(progress.returns)
-        # With other wrappers, training's returns may be on another scale.
-        if evaluations.worst_return is not None and self._config.eval.env.wrappers not in (
-            None,
-            self._config.env.wrappers,
-        ):
-            seen = []
-        seen += [] if evaluations.worst_return is None else [evaluations.worst_return]
-        return Experience(min(seen, default=None), progress.starts, evaluations.trajectories)
+        progress, seen = self._supervisor.progress, self._supervisor.evaluations.seen
+        is_judged_alike = self._config.eval.env.wrappers in (None, self._config.env.wrappers)
+        in_training = min(progress.returns, default=None) if is_judged_alike else None
+        own = seen._replace(
+            worst_return=lowest(seen.worst_return, in_training),
+            worst_own_return=lowest(seen.worst_own_return, progress.worst_own_return),
+            trained_on=progress.starts,
+        )
+        return own.with_returns_of(self.gating.played)
 
     def film(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""

@@ -48,7 +48,7 @@ def checkpoint_from_version_1(old: State) -> State:
         parts["env_monitor"] = old.pop("dialogue_log")
     # It kept too little of the episodes of an unfinished evaluation or gate, so they play again.
     parts |= {"player": {}, "gate": {}}
-    parts["progress"]["starts"] = np.zeros(0, np.uint32)
+    parts["progress"] |= {"starts": np.zeros(0, np.uint32), "worst_own_return": None}
     scores = [score for score, _ in parts["evaluations"]["ranking"]]
     parts["evaluations"]["seen"] = {"worst_return": min(scores, default=None)}
     if best := parts["evaluations"]["best"]:

@@ -87,7 +87,14 @@ CHOICES = ("env.id", "agent.name", "replay.name", "exploration.name")
 NOT_LEARNING = (
     *("run", "eval", "early_stop", "gate", "checkpoint", "tracking"),
     *("device", "backend", "threads", "train.max_seconds", "train.log_frequency"),
-    *("env.subprocess", "env.worker_timeout", "publish", "weights", "extensions"),
+    *(
+        "env.subprocess",
+        "env.single_instance",
+        "env.worker_timeout",
+        "publish",
+        "weights",
+        "extensions",
+    ),
 )
 
 

@@ -23,6 +23,7 @@ def test_a_healthy_run_has_no_notes_and_no_word_of_a_step_limit():
     result = result_in("run")
     assert (code, result["notes"], result["gate"]["distinctEpisodes"]) == (0, [], 30)
     assert "over 30 held-out episodes\n" in out
+    assert "allows for rare returns of 0 (the lowest that the run saw)" in out
     assert "cut off" not in call("train", *tiny("train.log_frequency=1", *env("Steady"))).out
     assert "4 of 4 cut off" in call("train", *tiny(*env("Steady"), "env.step_limit=3")).out
 
@@ -60,6 +61,42 @@ def test_a_wrapper_that_changes_the_verdict_gets_a_note(override, mean, code):
 
 def test_a_step_limit_that_is_not_the_registered_one_gets_a_note():
     assert codes(train("eval.env.step_limit=3")) == ["other_step_limit"]
+    assert codes(train(*awkward("Guess"), "env.step_limit=3")) == ["other_step_limit"]
+    assert codes(train(*awkward("Guess"), "env.step_limit=30", "run.dir=run")) == []
+    assert "limited to 3 steps" in call("eval", "run", "env.step_limit=3", "--trust-code").err
+
+
+@pytest.mark.parametrize("judged", [(), ("eval.env.wrappers=[]",)])
+def test_a_wrapper_does_not_hide_the_failures_of_training(judged):
+    risky = (*awkward("Lottery", failures=0.5), "+eval.env.kwargs.failures=0", *judged)
+    result = train(*risky, wrappers("ClipReward,min_reward:0.95"), "gate.min_return=0.9")
+    assert (result.gate.verdict, result.gate.worst_allowed_for) == ("inconclusive", 0)
+    assert codes(result) == ([] if judged else ["transformed_rewards"])
+
+
+def test_a_wrapper_inside_a_factory_is_seen_too():
+    result = train(*awkward("with_bonus", files=999))
+    assert (result.gate.mean, codes(result)) == (20, ["transformed_rewards"])
+
+
+def test_noise_from_a_wrapper_does_not_make_episodes_differ():
+    assert codes(train(*awkward("Series"), wrappers("Noisy"))) == ["one_episode"]
+
+
+def test_a_small_set_of_held_out_data_is_called_small():
+    split = (*awkward("Series", files=12, length=1), "+gate.env.kwargs.split=1")
+    assert codes(train(*split, "gate.episodes=30")) == ["few_episodes"]
+
+
+def test_gating_again_remembers_the_failures_of_the_first_gate():
+    train(*awkward("Lottery"), "+gate.env.kwargs.failures=0.9", "run.dir=run")
+    again = ("gate.env.kwargs.failures=0", "gate.min_return=0.9", "--trust-code")
+    assert json.loads(call("eval", "run", *again).out)["verdict"] == "inconclusive"
+
+
+def test_returns_that_drift_get_a_note():
+    result = train(*awkward("Hoards"), "gate.episodes=30", "gate.min_return=20")
+    assert codes(result) == ["drifting_returns"]
 
 
 @pytest.mark.parametrize("ending", ["truncated", "terminated"])
@@ -73,7 +110,7 @@ def test_an_episode_is_judged_whole(ending):
 
 
 def test_an_episode_without_end_keeps_500_steps_and_gets_a_note(monkeypatch):
-    for module in ("envs.probe", "runner.assembly.environments"):
+    for module in ("runner.assembly.probing", "runner.assembly.environments"):
         monkeypatch.setattr(f"rlpipe.{module}.SEARCH_STEPS", 2000)
     result = train(*awkward("Series", length=0), "eval.every=0")
     assert (result.gate.mean, result.gate.step_limit) == (500, 500)

@@ -294,6 +294,14 @@ class Strict(Guess):
         return *super().step(action)[:4], dict(self.info)
 
 
+class Hoards(Guess):
+    stock = 0
+
+    def pay(self, action):
+        self.stock += 1  # which reset() forgets to clear
+        return self.stock / 10
+
+
 class Unseeded(Guess):
     def draw(self):
         return np.random.default_rng().uniform(-1, 1)
@@ -302,6 +310,21 @@ class Unseeded(Guess):
 class Flipped(gym.ObservationWrapper):
     def observation(self, observation):
         return -observation
+
+
+class Noisy(gym.ObservationWrapper):
+    def observation(self, observation):
+        return observation + np.float32(self.np_random.normal(0, 0.01))
+
+
+class Bonus(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward + 1, *rest
+
+
+def with_bonus(**kwargs):
+    return Bonus(Series(**kwargs))
 
 
 class Tenfold(gym.RewardWrapper):

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gymnasium import RewardWrapper
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rlpipe.config.schema import Config
@@ -16,7 +17,14 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.result import Note
 from rlpipe.envs.beneath import Beneath, layers
 from rlpipe.envs.generators import OwnGlobals, SeededGlobals, globals_put_back, seed_globals
-from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS, Env, make_env, own_step_limit
+from rlpipe.envs.make import (
+    FALLBACK_STEP_LIMIT,
+    SEARCH_STEPS,
+    Env,
+    is_wrapped,
+    make_env,
+    own_step_limit,
+)
 from rlpipe.envs.probe import Traits
 from rlpipe.envs.single_instance import Simulator, TakingTurns
 from rlpipe.evaluation.player import Arena
@@ -176,7 +184,9 @@ class Environments:
             raise ConfigError(f"{key}: {error}") from error
         limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
         users_limit = limit if limit != own else None
-        return Arena(env, 0 if limit else search_steps, users_limit, self._notes(recipe, env))
+        notes, is_reshaped = self._notes(recipe, env), _has(env, RewardWrapper)
+        is_reshaped &= not has_moving_rewards(env, self.judging_traits)
+        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped)
 
     def notes_on_judging(self) -> list[Note]:
         """Those notes on a verdict that are known before any policy has played."""
@@ -187,6 +197,8 @@ class Environments:
         if self.judging_traits.has_moving_observations or _has(env, NormalizeObservation):
             notes.append(_STATE_LEFT_BEHIND)
         limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
+        if not own and limit and (horizon := self.judging_traits.horizon or 0) > limit:
+            own = horizon
         if own and limit != own:
             text = f"Episodes are limited to {limit:,} steps, and not to the environment's {own:,}."
             notes.append(Note("other_step_limit", f"{text} Returns are not the usual ones."))
@@ -195,21 +207,21 @@ class Environments:
     def open(self, recipe: Recipe) -> Env:
         if not self.takes_turns:
             return self.make(recipe)
-        # Without wrappers, being judged makes no difference, so training can share the instance.
-        shared = recipe._replace(is_judged=recipe.is_judged and bool(recipe.wrappers))
-        return TakingTurns(self._simulator, shared, partial(self.make, recipe))
+        if recipe.wrappers == self.config.env.wrappers:  # so that training can share the instance
+            recipe = recipe._replace(is_judged=False)
+        return TakingTurns(self._simulator, recipe, partial(self.make, recipe))
 
     def make(self, recipe: Recipe) -> Env:
         """A new instance, which keeps its draws from the global generators to itself."""
         traits = self.judging_traits if recipe.is_judged else self.training_traits
         env, bare = self.make_plain(recipe)
         is_moving = has_moving_rewards(env, traits)
-        if is_moving or (recipe.is_judged and recipe.wrappers):
-            env = Beneath(env, bare, pays_own=is_moving and recipe.is_judged)
+        if is_wrapped(env, bare):
+            env = Beneath(env, bare, is_moving, recipe.is_judged or self.takes_turns)
         return OwnGlobals(env) if traits.uses_global_generators else SeededGlobals(env)
 
     def make_plain(self, recipe: Recipe) -> tuple[Env, Env]:
-        """The environment as the user described it, and the layer that pays its own rewards."""
+        """The environment as the user described it, with and without the config's wrappers."""
         os.chdir(self.home)  # an earlier instance may have moved to a folder of its own
         is_own = recipe.is_judged and self.config.eval.env.wrappers is not None
         key = "eval.env.wrappers" if is_own else "env.wrappers"
@@ -217,9 +229,7 @@ class Environments:
         limit = SEARCH_STEPS + 1 if recipe.step_limit is None else recipe.step_limit
         with globals_put_back():
             seed_globals(self.config.seed or 0)
-            env, bare = make_env(self.config.env.id, recipe.kwargs, wrap, limit)
-        scalers = [layer.env for layer in layers(bare) if isinstance(layer, NormalizeReward)]
-        return env, scalers[-1] if scalers else bare
+            return make_env(self.config.env.id, recipe.kwargs, wrap, limit)
 
 
 def has_moving_rewards(env: Env, traits: Traits) -> bool:

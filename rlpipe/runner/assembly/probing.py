@@ -11,7 +11,7 @@ from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.protocols import State
 from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath
-from rlpipe.envs.make import Env
+from rlpipe.envs.make import SEARCH_STEPS, Env, is_wrapped, own_step_limit
 from rlpipe.envs.probe import Search, Traits, probe, share_state
 from rlpipe.runner.assembly.environments import (
     Environments,
@@ -32,7 +32,7 @@ def probe_for_training(
     if config.env.single_instance and config.agent.workers > 1:
         raise ConfigError("env.single_instance: each of agent.num_workers needs an instance.")
     seconds = _QUICK_SEARCH_SECONDS if is_only_a_check else math.inf
-    search = Search(seconds, interrupt)
+    search = Search(seconds, interrupt, SEARCH_STEPS)
     find: Callable[[], State] = partial(_find_traits, environments, search)
     is_elsewhere = config.env.subprocess or config.agent.workers > 1 or is_only_a_check
     if is_elsewhere or config.env.single_instance:
@@ -42,8 +42,9 @@ def probe_for_training(
 
 def probe_for_gate(environments: Environments) -> None:
     """For a stored policy, which is judged with whatever wrappers it was trained with."""
-    make = partial(_make, environments, gate_recipe(environments.config))
-    environments.judging_traits = probe(make, is_for_training=False)
+    recipe = gate_recipe(environments.config)
+    traits = probe(partial(_make, environments, recipe), is_for_training=False)
+    environments.judging_traits = _with_horizon_beyond_limit(traits, environments, recipe)
 
 
 def traits_to_store(environments: Environments) -> State:
@@ -67,15 +68,29 @@ def _find_traits(environments: Environments, search: Search) -> State:
             other = probe(make_judging, None if judging.step_limit else search)
         except ConfigError as error:
             raise ConfigError(f"eval.env: {error}") from error
+    if config.gate.episodes:
+        other = _with_horizon_beyond_limit(other, environments, judging)
     if not config.env.single_instance and (is_judged or config.env.num_envs > 1):
         make_second = make_training if config.env.num_envs > 1 else make_judging
         own = own._replace(shares_state=share_state(make_training, make_second))
     return {"training": own._asdict(), "judging": other._asdict()}
 
 
+def _with_horizon_beyond_limit(
+    traits: Traits, environments: Environments, recipe: Recipe
+) -> Traits:
+    """Looks briefly for an end that the user's step limit would hide. It only decides a note."""
+    config = environments.config
+    if not recipe.step_limit or own_step_limit(config.env.id) or config.env.single_instance:
+        return traits
+    search = Search(_QUICK_SEARCH_SECONDS, Interrupt(), min(50 * recipe.step_limit, SEARCH_STEPS))
+    make = partial(_make, environments, recipe._replace(step_limit=None))
+    return traits._replace(horizon=probe(make, search, is_for_training=False).horizon)
+
+
 def _make(environments: Environments, recipe: Recipe) -> Env:
     env, bare = environments.make_plain(recipe)
-    return Beneath(env, bare, pays_own=False) if recipe.wrappers else env
+    return Beneath(env, bare) if is_wrapped(env, bare) else env
 
 
 def _in_a_worker(find: Callable[[], State], timeout: float) -> State:

@@ -39,7 +39,17 @@ class Lockstep:
             if terminated[env] or truncated[env]:
                 ended.append(env)
                 total = episode.total_reward
-            happened = actions[env], rewards[env], infos[env], terminated[env]
-            yield Step(len(episode.actions), *happened, total, updates, rates[env], episode.start)
+            yield Step(
+                len(episode.actions),
+                actions[env],
+                rewards[env],
+                infos[env],
+                terminated[env],
+                total,
+                updates,
+                rates[env],
+                episode.start,
+                episode.added_by_wrappers,
+            )
         if ended:
             collector.begin_episodes(ended)
