@@ -19,4 +19,4 @@ eval:
 # Returns vary so much with the starting angle that 100 episodes would give a mean within only 15.
 gate:
   min_return: -165
-  episodes: 1000
+  episodes: 2000

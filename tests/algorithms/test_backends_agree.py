@@ -195,7 +195,7 @@ def test_a_policy_loads_on_the_other_backend(agent, backend):
 def test_weights_that_do_not_fit_are_refused_before_any_kernel_reads_them():
     spec = NetworkSpec(3, (8,), 2)
     weights = spec.initial_weights(np.random.default_rng(0))
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(ValueError, match="takes rows of 3 values"):
         algorithms.actor("fused", "dqn", weights).act(np.zeros(300, np.float32), None)
     with pytest.raises(ValueError, match="do not fit"):
         make_actor("fused", "dqn", spec, weights | {"1.weight": np.zeros((2, 900), "f")}, {})
