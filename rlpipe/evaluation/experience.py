@@ -37,4 +37,5 @@ class Experience(NamedTuple):
 
     @classmethod
     def from_state(cls, state: State) -> "Experience":
-        return cls(**state | {name: set(state[name].tolist()) for name in _SETS if name in state})
+        sets: State = {name: set(state[name].tolist()) for name in _SETS if name in state}
+        return cls(**state | sets)

@@ -21,7 +21,8 @@ from rlpipe.evaluation import notes
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.gate import against_baseline, judge
 from rlpipe.evaluation.player import Arena, Played, Player, returns_of
-from rlpipe.runner.assembly.environments import Environments, gate_recipe, training_recipe
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.recipes import gate_recipe, training_recipe
 from rlpipe.runner.baseline import Rival, find_rival
 from rlpipe.tracking.addresses import resolve_uri
 

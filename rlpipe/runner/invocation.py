@@ -108,10 +108,8 @@ class _Invocation:
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
-        source = self._env_source = (
-            source_digest(environments.main) if ":" in config.env.id else None
-        )
-        self._own_notes = []
+        source = source_digest(environments.main) if ":" in config.env.id else None
+        self._env_source, self._own_notes = source, []
         if (folder.read_manifest() or {}).get("envSource", source) != source:
             self._own_notes.append(changed_code(config.env.id))
             log.warning("%s", self._own_notes[0].message)
@@ -128,9 +126,8 @@ class _Invocation:
                 tracking.callback(self._tracker.close)
             if manifest := folder.read_manifest():
                 continuation.check_continues(self._settings, manifest, folder.path)
-            for warning in (
-                () if quiet else (*self._warnings, *idle_keys(self._config, self._settings.given))
-            ):
+            idle = idle_keys(self._config, self._settings.given)
+            for warning in () if quiet else (*self._warnings, *idle):
                 log.warning("%s", warning)
             self.environments.warn()
             stored = folder.read_result()

@@ -6,7 +6,7 @@ import warnings
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gymnasium import RewardWrapper
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
@@ -29,8 +29,8 @@ from rlpipe.envs.probe import Traits
 from rlpipe.envs.single_instance import Simulator, TakingTurns
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
+from rlpipe.runner.assembly.recipes import Recipe, evaluation_recipe, gate_recipe, training_recipe
 
-_LIMIT = "max_episode_steps"  # a curriculum's stage may have this among its kwargs
 _OWN_REWARDS = Note(
     "moving_rewards",
     "A wrapper scales rewards by statistics that keep moving, so every return here is the "
@@ -43,46 +43,6 @@ _STATE_LEFT_BEHIND = Note(
 )
 
 log = logging.getLogger(__name__)
-
-
-class Recipe(NamedTuple):
-    """All that decides how an environment is made."""
-
-    kwargs: dict[str, Any]
-    wrappers: list[dict[str, Any]]
-    step_limit: int | None  # None if neither the user nor the environment has one; 0 for no limit
-    is_judged: bool = False
-
-    def is_like(self, other: "Recipe") -> bool:
-        return (self.kwargs, self.wrappers) == (other.kwargs, other.wrappers)
-
-
-def stages(config: Config) -> list[dict[str, Any]]:
-    """The environment's kwargs at each stage of the curriculum. Without one, there is one stage."""
-    options, stages = config.extensions.curriculum, [dict[str, Any]()]
-    if options.enabled:  # by default, its stages are growing step limits
-        limit = config.env.step_limit or own_step_limit(config.env.id) or FALLBACK_STEP_LIMIT
-        stages = options.stages or [*({_LIMIT: max(limit // n, 1)} for n in (20, 5)), {}]
-    return [config.env.kwargs | stage for stage in stages]
-
-
-def training_recipe(config: Config, stage: int = -1) -> Recipe:
-    kwargs = stages(config)[stage]
-    limit = kwargs.pop(_LIMIT, config.env.step_limit)
-    limit = own_step_limit(config.env.id) if limit is None else int(limit)
-    return Recipe(kwargs, config.env.wrappers, limit)
-
-
-def evaluation_recipe(config: Config) -> Recipe:
-    own, training = config.eval.env, training_recipe(config)
-    limit = own.step_limit or training.step_limit or own_step_limit(config.env.id)
-    wrappers = training.wrappers if own.wrappers is None else own.wrappers
-    return Recipe(training.kwargs | own.kwargs, wrappers, limit, is_judged=True)
-
-
-def gate_recipe(config: Config) -> Recipe:
-    recipe = evaluation_recipe(config)
-    return recipe._replace(kwargs=recipe.kwargs | config.gate.env.kwargs)
 
 
 class Environments:

@@ -13,13 +13,8 @@ from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath
 from rlpipe.envs.make import SEARCH_STEPS, Env, is_wrapped, own_step_limit
 from rlpipe.envs.probe import Search, Traits, probe, share_state
-from rlpipe.runner.assembly.environments import (
-    Environments,
-    Recipe,
-    evaluation_recipe,
-    gate_recipe,
-    training_recipe,
-)
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.recipes import Recipe, evaluation_recipe, gate_recipe, training_recipe
 
 _QUICK_SEARCH_SECONDS = 2.0
 

@@ -27,7 +27,8 @@ from rlpipe.extensions.curriculum import Curriculum, Staged
 from rlpipe.runner.assembly import learner
 from rlpipe.runner.assembly.agent import build_agent, freeze
 from rlpipe.runner.assembly.backend import choose_backend, thread_limit
-from rlpipe.runner.assembly.environments import Environments, stages
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.recipes import stages
 from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
