@@ -89,6 +89,7 @@ def test_a_value_in_the_users_file_is_the_users(edited):
 
 
 @pytest.mark.parametrize("release_0_1_0", [True, False])
+@pytest.mark.slow
 def test_a_study_keeps_its_base_and_its_own_defaults(release_0_1_0):
     file, earlier = sweep_file(trials=2), ["agent.step_size=0.02", "objective=area"]
     assert call("sweep", file, *earlier).code == 0

@@ -33,6 +33,7 @@ def test_a_loaded_dqn_policy_earns_what_it_did_in_the_gate(backend):
     assert gate_mean(result.run_dir.rename("moved")) == result.gate.mean
 
 
+@pytest.mark.slow
 def test_a_sac_policy_brings_its_normaliser_to_a_new_process():
     result = train(*FAR_FROM_ZERO, *AGENTS["sac"], "run.dir=run")
     script = "from test_api import gate_mean; print(gate_mean('run', continuous=True))"

@@ -44,6 +44,7 @@ def test_a_daily_job_has_a_dated_folder(command):
     assert folder.name.removeprefix("daily-") in days | {time.strftime("%F")}
 
 
+@pytest.mark.slow
 def test_the_ci_job_fails_with_the_gate():
     steps = yaml.safe_load((EXAMPLES / "github-gate.yml").read_text())["jobs"]["gate"]["steps"]
     (command,) = [step["run"] for step in steps if step.get("name") == "Train and gate"]

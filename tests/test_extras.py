@@ -23,6 +23,7 @@ sys.exit(main(["train", *sys.argv[2].split()]))
         ("launchers", "hydra_plugins", "-m hydra/launcher=joblib"),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_extra_is_named_with_its_install_command(extra, modules, arguments):
     command = [sys.executable, "-c", WITHOUT, modules, arguments]
     done = subprocess.run(command, capture_output=True, text=True)

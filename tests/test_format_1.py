@@ -130,6 +130,7 @@ def test_persisted_weights_load():
     assert result.policy_sha256.startswith("930d79a6578a815f")
 
 
+@pytest.mark.slow
 def test_a_study_goes_on():
     shutil.copytree(FIXTURES / "study", "study")
     before = report()["trials"]

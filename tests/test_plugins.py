@@ -36,6 +36,7 @@ def importable(monkeypatch):
 
 
 @pytest.mark.parametrize("part", PARTS)
+@pytest.mark.slow
 def test_each_part_changes_the_run_and_resumes_exactly(importable, part):
     own = (*PARTS[part], "backend=torch", "exploration.decay=40")
     state = torch.get_rng_state()

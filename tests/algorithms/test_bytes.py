@@ -32,6 +32,7 @@ def test_a_large_part_sums_to_no_more_than_a_small_one():
 
 
 @pytest.mark.parametrize(("agent", "steps"), [("dqn", 5000), ("ppo", 16384)])
+@pytest.mark.slow
 def test_a_dim_picture_in_a_dict_does_not_drown_the_other_parts(agent, steps):
     quiet = ("eval.every=0", "tracking.enabled=false")
     assert rlpipe.train([f"agent={agent}", *CAMERA, f"train.steps={steps}", *quiet]).gate.mean > 7

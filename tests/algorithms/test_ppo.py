@@ -87,6 +87,7 @@ def test_no_round_moves_the_policy_beyond_target_kl(backend):
     assert held.summary.total_updates < free.summary.total_updates == 3 * 10 * 2
 
 
+@pytest.mark.slow
 def test_on_its_defaults_it_stays_solved():
     every_round = ("train.steps=102400", "eval.every=2048", "eval.episodes=1", "env.num_envs=16")
     quiet = ("train.log_frequency=0", "gate.episodes=0", "tracking.enabled=false", "seed=0")

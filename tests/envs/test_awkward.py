@@ -133,6 +133,7 @@ def test_sys_exit_is_a_failure_elsewhere_too():
         (*awkward("Global"), "env.num_envs=2"),
     ],
 )
+@pytest.mark.slow
 def test_global_generators_repeat_whatever_evaluation_and_resuming_do(overrides):
     np.random.seed(1)
     random.seed(1)
@@ -173,6 +174,7 @@ def test_instances_that_share_a_simulator_take_turns_unasked(caplog):
     assert "Set env.subprocess=true" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_environment_that_changes_folder_moves_none_of_our_files():
     here = Path.cwd()
     train(*awkward("Guess"), "run.dir=old")

@@ -19,6 +19,7 @@ def test_evaluation_has_its_own_settings():
     assert (result.episode_rewards, result.gate.mean) == ([5], 14)
 
 
+@pytest.mark.slow
 def test_an_untrained_policy_is_cut_off_where_there_is_no_time_limit(caplog):
     result = train("env.id=CliffWalking-v1", "train.steps=1", "eval.every=0", "gate.episodes=2")
     assert result.gate.cut_off == 2

@@ -81,6 +81,7 @@ def test_a_failure_at_every_single_write_loses_nothing(monkeypatch):
     assert 12 < allowed < 99
 
 
+@pytest.mark.slow
 def test_a_full_disk():
     private = ("unshare", "--map-root-user", "--mount")
     Path("disk").mkdir()
@@ -95,6 +96,7 @@ def test_a_full_disk():
     assert heard.events("on_training_start")[0].total_steps > 0
 
 
+@pytest.mark.slow
 def test_a_journal_that_cannot_grow():
     options = ("train.steps=900", "checkpoint.every=100", "tracking.step_interval=1")
     straight = outcome(train(*options))

@@ -39,6 +39,7 @@ def test_the_fields_are_absent_when_it_is_off():
 
 
 @pytest.mark.parametrize("keeps_checkpoints", [True, False])
+@pytest.mark.slow
 def test_a_resumed_run_is_not_moved_by_what_was_stored_meanwhile(keeps_checkpoints):
     train(*KEEP, "seed=1")
     stored = STORED.read_bytes()
@@ -50,6 +51,7 @@ def test_a_resumed_run_is_not_moved_by_what_was_stored_meanwhile(keeps_checkpoin
     assert outcome(train(*KEEP, "run.dir=run")) == outcome(whole)
 
 
+@pytest.mark.slow
 def test_repeating_a_finished_run_stores_nothing():
     train(*KEEP, "run.dir=run")
     later = train(*KEEP, "seed=1")

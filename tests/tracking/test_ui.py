@@ -12,6 +12,7 @@ from support.commands import refusal, start
 from support.tracking import new_store
 
 
+@pytest.mark.slow
 def test_ui_says_why_it_cannot_start():
     assert "Train a run first" in refusal("ui")
     assert "its own UI" in refusal("ui", "tracking.uri=http://127.0.0.1:9")

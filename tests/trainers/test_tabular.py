@@ -14,7 +14,7 @@ from support.tracking import assert_mirrored, history, new_store, runs
 from support.training import outcome, tiny
 
 TAXI = ("env.id=Taxi-v4", "train.steps=30000", "eval.every=10000", "checkpoint.every=7000")
-GATED = (*TAXI, "gate.episodes=50", "gate.min_return=5", "tracking.step_interval=1000")
+GATED = (*TAXI, "gate.episodes=400", "gate.min_return=5", "tracking.step_interval=1000")
 
 
 def test_it_solves_taxi_and_its_policy_loads_if_trusted():
@@ -37,6 +37,7 @@ def test_it_solves_taxi_and_its_policy_loads_if_trusted():
         policy.act(state)
 
 
+@pytest.mark.slow
 def test_it_is_gated_against_a_baseline():
     short = ("env.id=Taxi-v4", "env.step_limit=30", "gate.episodes=20")
     tabular.train(tiny(*short, "run.dir=untrained"))

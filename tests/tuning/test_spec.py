@@ -145,6 +145,7 @@ def test_rungs_end_on_evaluations():
 @pytest.mark.parametrize(
     "name", ["sweeps/quick.yaml", *(f.stem for f in spec.PACKAGED.glob("*.yaml"))]
 )
+@pytest.mark.slow
 def test_the_packaged_studies_are_valid_and_listed(name):
     assert "agent.step_size" in plan(name).space
     assert f"sweep {Path(name).stem} " in call("list").out
