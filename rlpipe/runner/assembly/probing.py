@@ -63,11 +63,11 @@ def _find_traits(environments: Environments, search: Search) -> State:
             other = probe(make_judging, None if judging.step_limit else search)
         except ConfigError as error:
             raise ConfigError(f"eval.env: {error}") from error
-    if config.gate.episodes:
-        other = _with_horizon_beyond_limit(other, environments, judging)
     if not config.env.single_instance and (is_judged or config.env.num_envs > 1):
         make_second = make_training if config.env.num_envs > 1 else make_judging
         own = own._replace(shares_state=share_state(make_training, make_second))
+    if config.gate.episodes:
+        other = _with_horizon_beyond_limit(other, environments, judging)
     return {"training": own._asdict(), "judging": other._asdict()}
 
 
