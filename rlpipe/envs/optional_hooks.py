@@ -28,7 +28,9 @@ class TrainingMonitor(Stateful, Protocol):
 
 
 def episode_split(env: Env) -> EpisodeSplit:
-    return getattr(env.unwrapped, "rlpipe_episode_split", EpisodeSplit())
+    """From the environment's lists `training_ids` and `held_out_ids`, if it has them."""
+    own = env.unwrapped
+    return EpisodeSplit(getattr(own, "training_ids", ()), getattr(own, "held_out_ids", ()))
 
 
 def training_monitor(env: Env) -> TrainingMonitor | None:

@@ -94,6 +94,11 @@ def test_gating_again_remembers_the_failures_of_the_first_gate():
     assert json.loads(call("eval", "run", *again).out)["verdict"] == "inconclusive"
 
 
+def test_the_gate_plays_each_episode_that_a_users_environment_lists_as_held_out():
+    gate = train(*awkward("Listed")).gate
+    assert (gate.episodes, gate.mean) == (3, 6)
+
+
 def test_returns_that_drift_get_a_note():
     result = train(*awkward("Hoards"), "gate.episodes=30", "gate.min_return=20")
     assert codes(result) == ["drifting_returns"]

@@ -294,6 +294,19 @@ class Strict(Guess):
         return *super().step(action)[:4], dict(self.info)
 
 
+class Listed(Guess):
+    """Pays the number of the held-out episode that it is asked for."""
+
+    training_ids, held_out_ids = ["a"], ["b", "c", "d"]
+
+    def reset(self, *, seed=None, options=None):
+        self.held_out = (options or {}).get("held_out", 0)
+        return super().reset(seed=seed)
+
+    def pay(self, action):
+        return float(self.held_out)
+
+
 class Hoards(Guess):
     stock = 0
 

@@ -9,7 +9,6 @@ from gymnasium import spaces
 from rlpipe.core.protocols import Array, State
 from rlpipe.envs.builtin.dialogue_log import DialogueLog
 from rlpipe.envs.builtin.goals import SLOTS, Goal, random_goal
-from rlpipe.envs.optional_hooks import EpisodeSplit
 
 CONFIRM, ANSWER, CLOSE = range(SLOTS, SLOTS + 3)  # the actions before these ask for a slot
 ACTS = (*["ask"] * SLOTS, "confirm", "answer", "close")
@@ -42,7 +41,6 @@ class Conversation(gym.Env[Array, Any]):
             self.held_out_ids = list(goals)[int(fold) :: int(folds)]
         self._training = [goals[name] for name in self.training_ids]
         self._held_out = [goals[name] for name in self.held_out_ids]
-        self.rlpipe_episode_split = EpisodeSplit(self.training_ids, self.held_out_ids)
         self.rlpipe_training_monitor = DialogueLog(ACTS, self.transcripts)
 
     def reset(
