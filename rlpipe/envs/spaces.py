@@ -36,6 +36,8 @@ class Observations:
         is_bytes = self._is_box and space.dtype in (np.uint8, np.bool_)
         self.stored_as: type = np.uint8 if is_bytes else np.float32
         self._may_lose_values = is_bytes
+        # As `encode`, but it also refuses values that `stored_as` would ruin.
+        self.encode_for_replay = self._encode_bytes if is_bytes else self.encode
         self._discrete_parts = [
             (path, part) for path, part in _leaves(space) if isinstance(part, _ONE_HOT)
         ]
@@ -43,7 +45,10 @@ class Observations:
     def encode(self, observations: Sequence[Any]) -> Array:
         """A new array of shape [observation, feature]. An environment may reuse its own."""
         try:
-            features = self._flatten(observations)
+            rows = observations if self._is_box else self._flattened(observations)
+            features = np.array(rows, np.float32)
+            if features.shape != (len(rows), self.size):
+                features = features.reshape(len(rows), self.size)
         except (ValueError, TypeError, LookupError):
             if len(observations) > 1:  # one by one, which also names the one at fault
                 return np.concatenate([self.encode([each]) for each in observations])
@@ -52,21 +57,13 @@ class Observations:
         _check_finite(features, "observation")
         return features
 
-    def _flatten(self, observations: Sequence[Any]) -> Array:
-        if not self._is_box:
-            for path, part in self._discrete_parts:  # or an index would land in another's columns
-                for each in observations:
-                    _check_range(reduce(getitem, path, each), part)
-            observations = [spaces.flatten(self.space, each) for each in observations]
-        features = np.array(observations, np.float32)
-        if features.ndim != 2:
-            features = features.reshape(len(features), -1)
-        if features.shape[1] != self.size:
-            raise ValueError("another length")
-        return features
+    def _flattened(self, observations: Sequence[Any]) -> list[Any]:
+        for path, part in self._discrete_parts:  # or an index would land in another's columns
+            for each in observations:
+                _check_range(reduce(getitem, path, each), part)
+        return [spaces.flatten(self.space, each) for each in observations]
 
-    def encode_for_replay(self, observations: Sequence[Any]) -> Array:
-        """`encode`, which also refuses values that `stored_as` would ruin."""
+    def _encode_bytes(self, observations: Sequence[Any]) -> Array:
         features = self.encode(observations)
         if self._may_lose_values:
             dtype = np.asarray(observations[0]).dtype
