@@ -16,9 +16,10 @@ from rlpipe.core.events import (
     TrainingStartEvent,
 )
 from rlpipe.core.result import TrainResult
+from rlpipe.core.user_log import log
 
 if TYPE_CHECKING:
-    from rlpipe.api import load_policy, train
+    from rlpipe.api import compare, evaluate, load_metrics, load_policy, sweep, train
 
 # The command leaves this until later, so that its --help does not wait for NumPy and Gymnasium.
 if not (Path(sys.argv[0]).name == "rlpipe" or (sys.argv[0] == "-m" and "rlpipe" in sys.orig_argv)):
@@ -36,7 +37,12 @@ __all__ = [
     "TrainResult",
     "TrainingEndEvent",
     "TrainingStartEvent",
+    "compare",
+    "evaluate",
+    "load_metrics",
     "load_policy",
+    "log",
+    "sweep",
     "train",
 ]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 from rlpipe.analysis import statistics
 from rlpipe.analysis.groups import Group, Run
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.metric_names import list_names
 from rlpipe.core.protocols import Array
 from rlpipe.core.trees import is_under
+from rlpipe.evaluation.criterion import RETURN, Criterion
 
 SIGNIFICANCE = 0.05
 _FEW_SEEDS = 5
@@ -50,8 +52,15 @@ class Scored:
 
 
 class Comparison:
-    def __init__(self, groups: Sequence[Group]) -> None:
-        usable = [(name, *_usable_runs(name, runs)) for name, runs in groups]
+    def __init__(
+        self, groups: Sequence[Group], metric: str = RETURN, goal: str | None = None
+    ) -> None:
+        """Without a `goal`, lower is better if the runs' configs say so, and otherwise higher."""
+        every_run = [run for group in groups for run in group.runs]
+        stated = goal or _goal_in_configs(metric, every_run)
+        self.criterion, self._is_goal_assumed = Criterion(metric, stated or "max"), not stated
+        _refuse_unknown(metric, every_run)
+        usable = [(name, *_usable_runs(name, runs, self.criterion)) for name, runs in groups]
         self.envs = _shared_envs({name: runs for name, runs, _ in usable})
         everyone = [run for _, runs, _ in usable for run in runs]
         self._ranges = {env: _score_range(env, everyone) for env in self.envs}
@@ -60,11 +69,21 @@ class Comparison:
         self.pairs = [
             {"a": a.name, "b": b.name, **judge(a.ranked, b.ranked, len(pairs))} for a, b in pairs
         ]
-        self.summaries = [_summary(group) for group in self.groups]
+        self.summaries = [_summary(group, self.sign) for group in self.groups]
         keys = {key for run in everyone for key in run.config if not is_under(key, *_IGNORED_KEYS)}
         self.differing_keys = [
             key for key in sorted(keys) if len({run.config.get(key) for run in everyone}) > 1
         ]
+
+    @property
+    def sign(self) -> int:
+        """What turns a score back into the metric's own units. Scaled scores are not turned."""
+        return self.criterion.sign if len(self.envs) == 1 else 1
+
+    @property
+    def subject(self) -> str:
+        """What is compared, for titles."""
+        return f"{self.criterion.metric}{' (lower is better)' if self.sign < 0 else ''}"
 
     def _scored(self, name: str, runs: list[Run], left_out: dict[str, str]) -> Scored:
         scores, ranked = [], []
@@ -80,6 +99,10 @@ class Comparison:
         notes = []
         if len(self.envs) > 1:
             notes.append("Scores are scaled from 0 to 1, by each environment's range.")
+        if self._is_goal_assumed and not self.criterion.is_return:
+            notes.append(
+                f"A higher {self.criterion.metric} counts as better. If not, add --goal min."
+            )
         if tasks := [key for key in self.differing_keys if self._changes_the_task(key)]:
             notes.append(f"The scores may not be comparable, since {', '.join(tasks)} differs.")
         for group in self.groups:
@@ -102,23 +125,24 @@ class Comparison:
         if not group.has_iqm:
             yield f"{start}. That is all of its middle half, so it has no IQM."
             return
-        yield f"{start}. Its IQM and interval count each as the lowest score of any run."
+        yield f"{start}. Its IQM and interval count each as the worst score of any run."
         for (env, (lowest, _)), ranked in zip(self._ranges.items(), group.ranked, strict=True):
             if ranked.min() == -math.inf and ranked.max() <= lowest:
                 yield (
-                    f"That flatters {group.name}: on {env} the lowest score, {lowest:g}, "
-                    "is as high as any that it earned."
+                    f"That flatters {group.name}: on {env} the worst score, {self.criterion.sign * lowest:g}, "
+                    "is as good as any that it earned."
                 )
 
     def _changes_the_task(self, key: str) -> bool:
         values = {(run.env, run.config.get(key)) for group in self.groups for run in group.runs}
-        return is_under(key, *_TASK_KEYS) and len(values) > len(self.envs)
+        is_reduction = key == f"env.metrics.{self.criterion.metric}"
+        return (is_reduction or is_under(key, *_TASK_KEYS)) and len(values) > len(self.envs)
 
     def _is_mixed(self, group: Scored, key: str) -> bool:
         return len({(run.env, run.config.get(key)) for run in group.runs}) > len(self.envs)
 
     def to_json(self) -> dict[str, Any]:
-        rest = {"environments": self.envs, "notes": self.notes()}
+        rest = {"environments": self.envs, "notes": self.notes(), **self.criterion._asdict()}
         return {"formatVersion": 1, "groups": self.summaries, "pairs": self.pairs, **rest}
 
 
@@ -138,15 +162,46 @@ def judge(a: statistics.Strata, b: statistics.Strata, pairs: int = 1) -> dict[st
     }
 
 
-def _usable_runs(group: str, runs: list[Run]) -> tuple[list[Run], dict[str, str]]:
+def _goal_in_configs(metric: str, runs: list[Run]) -> str | None:
+    goals = set()
+    for config in (run.config for run in runs):
+        bounds = {
+            end
+            for end in ("min", "max")
+            if config.get(f"gate.require.{metric}.{end}", "None") != "None"
+        }
+        if config.get("eval.metric") == metric:
+            goals.add(config["eval.goal"])
+        elif len(bounds) == 1:
+            goals.add("min" if "max" in bounds else "max")
+    if len(goals) > 1:
+        raise ConfigError(f"The runs disagree on whether a higher {metric} is better. Add --goal.")
+    return next(iter(goals), None)
+
+
+def _refuse_unknown(metric: str, runs: list[Run]) -> None:
+    known = {name for run in runs for name in run.gate_means}
+    if known and metric not in known:
+        raise ConfigError(
+            f"--metric: no run's gate has {metric} in every episode. {list_names(known)}"
+        )
+
+
+def _usable_runs(
+    group: str, runs: list[Run], criterion: Criterion
+) -> tuple[list[Run], dict[str, str]]:
     """The runs that can be scored, and the reason for leaving out each of the others."""
     counted: dict[object, Run] = {}
     left_out = {}
     for run in runs:
+        if criterion.metric in run.gate_means:
+            run = replace(run, score=criterion.merit(run.gate_means[criterion.metric]))
         if run.status not in ("finished", "diverged"):
             left_out[run.name] = run.status
         elif run.status == "finished" and run.score is None:
-            left_out[run.name] = "it was not gated"
+            left_out[run.name] = (
+                f"its gate lacks {criterion.metric}" if run.gate_means else "it was not gated"
+            )
         else:  # a repeat of a seed is no new evidence
             identity = run.env, run.config["seed"], run.weights or run.name, run.score
             if (first := counted.setdefault(identity, run)) is not run:
@@ -176,11 +231,11 @@ def _score_range(env: str, runs: list[Run]) -> tuple[float, float]:
     return min(scores), max(scores)
 
 
-def _summary(group: Scored) -> dict[str, Any]:
+def _summary(group: Scored, sign: int) -> dict[str, Any]:
     iqm = lower = upper = None
     if group.has_iqm:
-        iqm = float(statistics.iqm(np.concatenate(group.scores)))
-        lower, upper = statistics.iqm_interval(group.scores).tolist()
+        iqm = sign * float(statistics.iqm(np.concatenate(group.scores)))
+        lower, upper = sorted((sign * statistics.iqm_interval(group.scores)).tolist())
     return {
         "name": group.name,
         "runs": len(group.runs),

@@ -17,6 +17,7 @@ from rlpipe.core.errors import ConfigError, DamagedFile, suggest
 from rlpipe.core.files import read_json
 from rlpipe.core.result import RESULT_VERSION
 from rlpipe.core.trees import flatten, is_under
+from rlpipe.evaluation.criterion import RETURN
 from rlpipe.store.journal import read_series
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.store.study_folder import StudyFolder
@@ -28,9 +29,10 @@ class Run:
     name: str
     config: dict[str, str]  # as text, which is all that MLflow keeps
     status: str
-    score: float | None
+    gate_means: dict[str, float]  # of the return, and of each task metric that every episode had
     weights: str | None  # the hash of the weights
     series: Callable[[str], list[tuple[int, float]]]  # a metric, by step
+    score: float | None = None  # of what is compared, and negated if lower is better
 
     @property
     def env(self) -> str:
@@ -48,7 +50,7 @@ def load(name: str, uri: str | None) -> Group:
             raise ConfigError(
                 f"{name} is a sweep. Train its winner with several seeds, and compare those."
             )
-        runs = [_from_folder(folder) for folder in _run_folders(path)]
+        runs = [_from_folder(folder) for folder in run_folders(path)]
     else:
         runs = _from_mlflow(name, uri)
     if not runs:
@@ -95,14 +97,15 @@ def split(groups: Sequence[Group], key: str) -> list[Group]:
     return [Group(*part) for part in parts.items()]
 
 
-def _run_folders(path: Path) -> Iterator[Path]:
+def run_folders(path: Path) -> Iterator[Path]:
+    """The runs at or below `path`, except for those of sweeps."""
     folder = RunFolder(path)
     if folder.manifest.exists() or (folder.result.exists() and folder.config.exists()):
         yield path
     elif not StudyFolder(path).manifest.exists():
         for child in sorted(path.iterdir()):
             if child.is_dir() and not path.resolve().is_relative_to(child.resolve()):
-                yield from _run_folders(child)
+                yield from run_folders(child)
 
 
 def _from_folder(path: Path) -> Run:
@@ -116,10 +119,15 @@ def _from_folder(path: Path) -> Run:
         if folder.result.exists():
             result = read_json(folder.result, RESULT_VERSION)
         texts |= {"env.id": texts["env.id"], "seed": str(result.get("seed", config.get("seed")))}
-        score = float(result["gate"]["mean"]) if "gate" in result else None
-        return Run(str(path), texts, result["status"], score, result.get("weightsSha256"), series)
+        means = _gate_means(result["gate"]) if "gate" in result else {}
+        return Run(str(path), texts, result["status"], means, result.get("weightsSha256"), series)
     except (OSError, yaml.YAMLError, DamagedFile, AttributeError, KeyError, TypeError):
-        return Run(str(path), texts, "damaged", None, None, series)
+        return Run(str(path), texts, "damaged", {}, None, series)
+
+
+def _gate_means(gate: dict[str, Any]) -> dict[str, float]:
+    whole = {name: own for name, own in gate.get("metrics", {}).items() if own["lower"] is not None}
+    return {name: float(own["mean"]) for name, own in (whole | {RETURN: gate}).items()}
 
 
 def _from_mlflow(experiment: str, uri: str | None) -> list[Run]:

@@ -18,7 +18,6 @@ from rlpipe.core.text import escape_mathtext
 
 _POINTS = 60
 _CURVE_RESAMPLES = 500
-_METRICS = {"eval/return": "evaluation return", "episode/return": "training return"}
 
 
 def render(comparison: Comparison) -> str:
@@ -26,6 +25,7 @@ def render(comparison: Comparison) -> str:
     template: jinja2.Template = jinja2.Template(source, autoescape=True)
     return template.render(
         envs=comparison.envs,
+        subject=comparison.subject,
         groups=tables.groups(comparison),
         pairs=tables.pairs(comparison),
         differences=tables.differences(comparison),
@@ -36,23 +36,27 @@ def render(comparison: Comparison) -> str:
 
 
 def _curves(comparison: Comparison) -> Figure:
+    criterion = comparison.criterion
+    key = criterion.metric if criterion.is_return else f"info/{criterion.metric}"
+    labels = {f"eval/{key}": "evaluation", f"episode/{key}": "training"}
     columns = min(len(comparison.envs), 2)
     rows = math.ceil(len(comparison.envs) / columns)
     figure = Figure((9, 3.4 * rows), layout="constrained")
     for index, env in enumerate(comparison.envs, 1):
         axes = figure.add_subplot(rows, columns, index)
         runs = [[run for run in group.runs if run.env == env] for group in comparison.groups]
-        for metric, label in _METRICS.items():  # use the first with enough points for a line
+        for metric, label in labels.items():  # use the first with enough points for a line
             curves = [[(r, np.array(c)) for r in own if (c := r.series(metric))] for own in runs]
-            axes.set(ylabel=label)
+            axes.set(ylabel=escape_mathtext(f"{label} {criterion.metric}"))
             if all(any(len(curve) > 1 for _, curve in own) for own in curves):
                 break
-        lowest = min((curve[:, 1].min() for own in curves for _, curve in own), default=0)
+        points = (value for own in curves for _, curve in own for value in curve[:, 1])
+        worst = min(points, key=criterion.merit, default=0)
         for colour, own in enumerate(curves):
             if own:
                 first, last = min(c[0, 0] for _, c in own), max(c[-1, 0] for _, c in own)
                 steps = np.linspace(first, last, _POINTS)
-                values = np.array([_at(steps, run, curve, lowest) for run, curve in own]).T
+                values = np.array([_at(steps, run, curve, worst) for run, curve in own]).T
                 band = statistics.iqm_interval([values], _CURVE_RESAMPLES)
                 axes.plot(
                     steps, statistics.iqm(values), f"C{colour}", marker="." if first == last else ""
@@ -65,9 +69,9 @@ def _curves(comparison: Comparison) -> Figure:
     return figure
 
 
-def _at(steps: Array, run: Run, curve: Array, lowest: float) -> Array:
+def _at(steps: Array, run: Run, curve: Array, worst: float) -> Array:
     """A run's curve at `steps`. One that diverged did not stay as good as it last was."""
-    after = lowest if run.status == "diverged" else None
+    after = worst if run.status == "diverged" else None
     return np.asarray(np.interp(steps, curve[:, 0], curve[:, 1], right=after))
 
 
@@ -81,8 +85,9 @@ def _performance_profiles(comparison: Comparison) -> Figure:
         pairs = zip(group.scores, group.ranked, strict=True)
         earned = [np.where(np.isfinite(ranked), own, -np.inf) for own, ranked in pairs]
         above = np.mean([(own > bars[:, None]).mean(axis=1) for own in earned], 0)
-        axes.step(bars, above, f"C{colour}", where="post")
-    axes.set(xlabel="score", ylabel="share of runs above it")
+        axes.step(comparison.sign * bars, above, f"C{colour}", where="post")
+    name = escape_mathtext(comparison.criterion.metric) if len(comparison.envs) == 1 else "score"
+    axes.set(xlabel=name, ylabel=f"share of runs {'above' if comparison.sign > 0 else 'below'} it")
     _tidy(axes)
     _add_legend(figure, comparison)
     return figure

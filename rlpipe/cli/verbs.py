@@ -4,12 +4,16 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlpipe.cli.guard import guarded
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.interrupts import catching_signals
+
+if TYPE_CHECKING:
+    from rlpipe.runner.judging import Request
 
 
 def run_train(options: Namespace) -> int:
@@ -50,6 +54,13 @@ def _job(
     return guarded(train_unless_signalled)
 
 
+def run_init(options: Namespace) -> int:
+    from rlpipe.cli.starter import create
+
+    print(create(options.dir.expanduser()))
+    return Exit.OK
+
+
 def run_check(options: Namespace) -> int:
     from rlpipe.config.compose import Composer
     from rlpipe.runner.checking import check
@@ -64,9 +75,9 @@ def run_resume(options: Namespace) -> int:
 
 
 def run_eval(options: Namespace) -> int:
-    from rlpipe.runner.stored import gate_again
+    from rlpipe.runner import judging
 
-    gate, notes = gate_again(options.run, options.overrides, options.trust_code)
+    gate, notes = judging.gate(_request(options))
     assert gate
     print(json.dumps(gate.to_json(), indent=2))
     for note in notes:
@@ -74,35 +85,36 @@ def run_eval(options: Namespace) -> int:
     return gate.exit_code
 
 
+def run_play(options: Namespace) -> int:
+    from rlpipe.runner.watching import play
+
+    play(_request(options), options.out)
+    return Exit.OK
+
+
+def _request(options: Namespace) -> "Request":
+    from rlpipe.runner.judging import Request
+
+    return Request(options.run, options.overrides, options.trust_code, options.config_dir)
+
+
 def run_sweep(options: Namespace) -> int:
     from rlpipe.tuning.coordinator import sweep
 
     own = [f"config_dir={options.config_dir}"] if options.config_dir else []
-    return sweep(options.file, [*options.overrides, *own], options.command)
+    return sweep(options.file, [*options.overrides, *own], options.command)[0]
 
 
 def run_compare(options: Namespace) -> int:
-    from rlpipe.analysis import groups, tables
-    from rlpipe.analysis.comparison import Comparison
+    from rlpipe.analysis import tables
+    from rlpipe.analysis.command import compare
 
     words = [options.run, *options.overrides]
     names = [word for word in words if not word.startswith("tracking.uri=")]
     uri = _only_the_uri([word for word in words if word not in names], "compare")
-    if len(set(names)) != len(names) or not names:
-        raise ConfigError("Name each group to compare once.")
     report = options.report and options.report.expanduser()
-    if report and report.exists() and report.suffix.lower() not in (".html", ".htm"):
-        raise ConfigError(f"--report: {report} exists, and is no .html file. Choose another name.")
-    loaded = [groups.load(name, uri) for name in names]
-    comparison = Comparison(reduce(groups.split, options.by, loaded))
+    comparison = compare(names, options.by, options.metric, options.goal, report, uri)
     if report:
-        from rlpipe.analysis.report import render
-        from rlpipe.core.files import write_text
-
-        try:
-            write_text(report, render(comparison))
-        except OSError as error:
-            raise ConfigError(f"--report: cannot write {report}: {error.strerror}.") from error
         print(f"Wrote {report}", file=sys.stderr)
     print(
         json.dumps(comparison.to_json(), indent=2) if options.json else tables.as_text(comparison)

@@ -38,10 +38,10 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         raise ConfigError(
             "publish.model_name needs tracking.enabled=true: the registry is MLflow's."
         )
-    has_bar = config.gate.baseline or config.gate.min_return is not None
-    if config.publish.model_name and has_bar and not config.gate.episodes:
+    if config.publish.model_name and config.gate.has_bar and not config.gate.episodes:
         raise ConfigError(
-            "gate.episodes=0 would publish without asking gate.baseline or gate.min_return."
+            "gate.episodes=0 would publish without asking gate.baseline, gate.min_return or "
+            "gate.require."
         )
     is_random = agent.samples_actions or agent.plug_in or exploration.is_on
     if not (is_random or config.eval.deterministic):
@@ -83,6 +83,11 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             ),
         ),
         (
+            not config.eval.enabled and stop.monitor != "train",
+            "evaluation is off",
+            ("eval.metric", "eval.goal"),
+        ),
+        (
             not config.eval.enabled and stop.watches_evaluations,
             "evaluation is off",
             ("early_stop",),
@@ -98,6 +103,7 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             (
                 "gate.min_return",
                 "gate.worst_return",
+                "gate.require",
                 "gate.confidence",
                 "gate.baseline",
                 "gate.env",

@@ -32,6 +32,7 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
             ),
             "to run without self_play": name in _NOT_IN_A_POPULATION and "self_play" in on,
             "to run without weights.persist": name == "self_play" and bool(config.weights.persist),
+            "to run without weights.init": name == "self_play" and bool(config.weights.init),
         }
         for need, is_unmet in needs.items():
             if is_unmet:

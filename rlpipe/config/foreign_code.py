@@ -5,6 +5,7 @@ from typing import Any
 
 from rlpipe.config.schema import Config
 
+FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")  # module:name
 _GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
 
 
@@ -15,6 +16,8 @@ def foreign_code(config: Config, training: bool = True) -> list[str]:
     specs += [config.exploration.plug_in] if explores else []
     specs += [config.callbacks, config.replay.plug_in] if training else []
     names = foreign_targets(specs)
+    if FUNCTION_NAME.fullmatch(baseline := config.gate.baseline or ""):
+        names.append(baseline)
     return [config.env.id, *names] if ":" in config.env.id else names
 
 

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Override as Override
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from rlpipe.config.schema import TEXT_KEYS, USER_MAPS
+from rlpipe.config.schema import METRIC_MAPS, TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import snake_case
@@ -63,8 +63,11 @@ def _respell(text: str, multirun: bool) -> str:
         return text
     prefix, key, value = match.groups()
     key = respell_key(key)
-    if key.startswith("extensions.") and prefix != "~":  # these are not in Hydra's base config
+    # These are not in Hydra's base config, and need no plus.
+    if (key.startswith("extensions.") or is_under(key, *METRIC_MAPS)) and prefix != "~":
         prefix = "++"
+    if key in METRIC_MAPS and value == "{}":  # which Hydra would merge, to no effect
+        value = "null"
     # Hydra would read the name 1.10 as a number, and refuse an accent.
     is_plain = value != "null" and not value.startswith(("'", '"', "{"))
     if is_under(key, *TEXT_KEYS) and is_plain and not (multirun and "," in value):

@@ -33,7 +33,11 @@ DEFAULT_EPISODES = 1000
 MAX_ENVS = 1024
 GROUPS = ("agent", "replay", "exploration")  # the sections that are chosen by name
 # The sections that take any keys.
-USER_MAPS = ("env.kwargs", "eval.env.kwargs", "gate.env.kwargs", "run.tags", "callbacks")
+METRIC_MAPS = ("env.metrics", "gate.require")
+USER_MAPS = (
+    *("env.kwargs", "eval.env.kwargs", "gate.env.kwargs", "run.tags", "callbacks"),
+    *METRIC_MAPS,
+)
 TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "run.dir",
     "run.name",
@@ -41,12 +45,24 @@ TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "env.id",
     "tracking.uri",
     "tracking.experiment",
+    "eval.metric",
     "gate.baseline",
     "publish.model_name",
     "publish.alias",
+    "weights.init",
     "weights.persist",
     "weights.dir",
 )
+
+
+def _without_nulls(values: Any) -> Any:
+    """In a map by metric, null takes out an entry that an experiment has set, or all of them."""
+    if not isinstance(values, dict):
+        return {} if values is None else values
+    return {str(name): value for name, value in values.items() if value is not None}
+
+
+Reduction = Annotated[Literal["last", "sum", "mean", "min", "max"], AnyCase]
 
 
 class Run(Section):
@@ -59,6 +75,7 @@ class Env(Section):
     id: str = "CartPole-v1"
     kwargs: dict[str, Any] = {}
     wrappers: list[Target] = []
+    metrics: Annotated[dict[str, Reduction], BeforeValidator(_without_nulls)] = {}
     num_envs: Annotated[PositiveCount, Field(le=MAX_ENVS)] = 1
     subprocess: bool = False
     single_instance: Annotated[bool, Added(before=False)] = False
@@ -143,6 +160,8 @@ class Eval(Section):
     every: Count = 5000
     unit: Unit = "step"
     episodes: Count = 10
+    metric: Annotated[Name, Added(before="return")] = "return"
+    goal: Annotated[Literal["max", "min"], AnyCase, Added(before="max")] = "max"
     deterministic: bool = True
     video: bool = False
     env: EvalEnv = Field(default_factory=EvalEnv)
@@ -168,17 +187,42 @@ class GateEnv(Section):
     kwargs: dict[str, Any] = {}
 
 
+class Requirement(Section):
+    min: Number | None = None
+    max: Number | None = None
+    worst: Number | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("needs a min or a max, as in {min: 0.9}")
+        if self.min is not None and self.max is not None:
+            if self.min > self.max:
+                raise ValueError("its min is above its max")
+            if self.worst is not None:
+                raise ValueError("worst goes with a min or with a max, and not with both")
+        return self
+
+
 class Gate(Section):
     min_return: Number | None = None
     worst_return: Annotated[Number | None, Added(before=None)] = None
+    require: Annotated[dict[str, Requirement], BeforeValidator(_without_nulls)] = {}
     episodes: Count = 100
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     baseline: Annotated[str, Field(min_length=1)] | None = None
     margin: NonNegative = 0.0
     env: GateEnv = Field(default_factory=GateEnv)
 
+    @property
+    def has_bar(self) -> bool:
+        """Whether there is anything to pass."""
+        return bool(self.baseline or self.require or self.min_return is not None)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if "return" in self.require:
+            raise ValueError("gate.require.return: use gate.min_return instead")
         if self.episodes == 1:
             raise ValueError("gate.episodes must be at least 2 for an interval, or 0 for no gate")
         if "max_episode_steps" in self.env.kwargs:
@@ -197,6 +241,7 @@ class Tracking(Section):
     uri: str | None = None
     experiment: Name | None = None
     step_interval: PositiveCount = 100
+    tensorboard: Annotated[bool, Added(before=False)] = False
 
 
 class Publish(Section):
@@ -213,6 +258,7 @@ class Publish(Section):
 
 
 class Weights(Section):
+    init: Annotated[Annotated[str, Field(min_length=1)] | None, Added(before=None)] = None
     persist: Annotated[str, Field(max_length=100)] | None = None
     dir: Annotated[str, Field(min_length=1)] = "weights"
 
@@ -220,6 +266,8 @@ class Weights(Section):
     def _check(self) -> Self:
         if self.persist is not None and not re.fullmatch(r"\w[\w.\- ]*", self.persist):
             raise ValueError("weights.persist is a plain name. Its folder is weights.dir")
+        if self.init and self.persist:
+            raise ValueError("weights.init and weights.persist both say where to begin. Choose one")
         return self
 
 
@@ -245,6 +293,11 @@ class Config(Section):
     weights: Weights = Field(default_factory=Weights)
     extensions: Extensions = Field(default_factory=Extensions)
     callbacks: dict[str, Target | None] = {}
+
+    @property
+    def metric_names(self) -> set[str]:
+        """The task metrics that the config names."""
+        return {*self.env.metrics, *self.gate.require, self.eval.metric} - {"return"}
 
 
 DEFAULTS = Config().model_dump(mode="json")

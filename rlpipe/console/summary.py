@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from rlpipe.core.result import Baseline, Gate, Note, TrainResult, verdict_of
+from rlpipe.core.result import Baseline, Gate, GatedMetric, Note, TrainResult, verdict_of
 
+_MOST_METRICS_SHOWN = 8
 STOP_REASONS = {
     "budget": "the budget is spent",
     "reward_threshold": "stopped early, at the reward threshold",
@@ -40,6 +41,7 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         "Gate": result.gate and _verdict(result.gate, result.notes),
         "Bounds": result.gate and _bounds(result.gate),
         "Baseline": result.gate and result.gate.baseline and _baseline(result.gate.baseline),
+        **(metric_rows(result.gate) if result.gate else {}),
         **note_rows(result.notes),
         "Weights": result.weights_loaded is not None and _weights(result),
         "Resumed": not result.exact and "inexactly, so not to the weights of an unbroken run",
@@ -48,8 +50,55 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
 
 
 def note_rows(notes: Sequence[Note]) -> dict[str, str]:
-    numbers = [""] if len(notes) == 1 else [f" {n}" for n in range(1, len(notes) + 1)]
-    return {f"Note{number}": note.message for number, note in zip(numbers, notes, strict=True)}
+    return _numbered("Note", [note.message for note in notes])
+
+
+def _numbered(label: str, texts: Sequence[str]) -> dict[str, str]:
+    if len(texts) == 1:
+        return {label: texts[0]}
+    return {f"{label} {number}": text for number, text in enumerate(texts, 1)}
+
+
+def metric_rows(gate: Gate) -> dict[str, str]:
+    """A table of the requirements, and then a row with the means of the other task metrics."""
+    table = [
+        (metric.verdict if metric.verdict == "passed" else metric.verdict.upper(), *texts)
+        for name, metric in gate.requirements.items()
+        for texts in [(metric.describe(name), _measured(metric, gate.episodes))]
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = _numbered("Require", ["  ".join(map(str.ljust, r, widths)).rstrip() for r in table])
+    others = [
+        f"{name} {metric.mean:.4g}"
+        for name, metric in gate.metrics.items()
+        if metric.mean is not None and not metric.is_required
+    ]
+    if len(others) > _MOST_METRICS_SHOWN:
+        others[_MOST_METRICS_SHOWN:] = [f"and {len(others) - _MOST_METRICS_SHOWN} more"]
+    return rows | ({"Metrics": ", ".join(others)} if others else {})
+
+
+def _measured(metric: GatedMetric, episodes: int) -> str:
+    if metric.episodes < episodes:
+        return f"missing in {episodes - metric.episodes} of {episodes} episodes"
+    if metric.mean is None or metric.lower is None or metric.upper is None:
+        return "not a finite number"
+    is_near_min = metric.max is None or (metric.min is not None and metric.lower < metric.min)
+    bar = metric.min if is_near_min else metric.max
+    mean, lower, upper = _figures([metric.mean, metric.lower, metric.upper], bar)
+    count = f" ({round(metric.mean * episodes)} of {episodes})" if metric.is_rate else ""
+    return f"mean {mean}{count}, bounds {lower} to {upper}"
+
+
+def tests_of(gate: Gate) -> dict[str, str]:
+    """The verdict of each test that the gate made, by what it was against."""
+    tests: dict[str, str] = {}
+    if gate.min_return is not None:
+        name = f"{'return >= ' if gate.requirements else ''}{gate.min_return:.12g}"
+        tests[name] = verdict_of(gate.lower, gate.upper, gate.min_return)
+    if gate.baseline and gate.baseline.found:
+        tests["the baseline"] = gate.baseline.verdict
+    return tests | {own.describe(name): own.verdict for name, own in gate.requirements.items()}
 
 
 def _verdict(gate: Gate, notes: Sequence[Note]) -> str:
@@ -65,7 +114,7 @@ def _verdict(gate: Gate, notes: Sequence[Note]) -> str:
     )
     if gate.episodes_needed:
         return f"{text}. About gate.episodes={gate.episodes_needed} would settle it"
-    if gate.verdict == "inconclusive" and gate.distinct_episodes:
+    if gate.verdict == "inconclusive" and gate.distinct_episodes and "missing_metric" not in codes:
         return f"{text}. It is too close for more episodes to settle"
     return text
 
@@ -82,15 +131,11 @@ def _bounds(gate: Gate) -> str | None:
 
 def _tests(gate: Gate) -> str:
     """The verdict, with the tests that gave it, and then any that went better."""
-    tests = {}
-    if gate.min_return is not None:
-        tests[f"{gate.min_return:.12g}"] = verdict_of(gate.lower, gate.upper, gate.min_return)
-    if gate.baseline and gate.baseline.found:
-        tests["the baseline"] = gate.baseline.verdict
-    if not tests:
+    if not (tests := tests_of(gate)):
         return "no threshold"
     deciding = " and ".join(name for name, verdict in tests.items() if verdict == gate.verdict)
-    others = (f" ({own} against {name})" for name, own in tests.items() if own != gate.verdict)
+    untabled = list(tests.items())[: len(tests) - len(gate.requirements)]
+    others = (f" ({own} against {name})" for name, own in untabled if own != gate.verdict)
     return f"{gate.verdict.upper()} against {deciding}{''.join(others)}"
 
 
@@ -120,6 +165,8 @@ def _figures(values: Sequence[float], threshold: float | None, sign: str = "") -
 
 
 def _weights(result: TrainResult) -> str:
+    if origin := result.weights_init:
+        return f"began from {origin['source']}, as of its step {origin['step']:,}"
     loaded = "began from the stored ones" if result.weights_loaded else "began anew"
     return f"{loaded}, and were {'stored' if result.weights_persisted else 'not stored'}"
 

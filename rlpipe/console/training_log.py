@@ -17,10 +17,16 @@ class TrainingLog(Callback):
     """A progress bar on a terminal, and plain lines anywhere else."""
 
     def __init__(
-        self, title: str, progress: Progress, budget: Budget, log_frequency: int, is_limited: bool
+        self,
+        title: str,
+        progress: Progress,
+        budget: Budget,
+        log_frequency: int,
+        is_limited: bool,
+        metric: str,
     ) -> None:
         """`is_limited`: evaluation has a step limit that is not the environment's own."""
-        self._is_limited = is_limited
+        self._is_limited, self._metric = is_limited, metric
         self._title = title
         self._progress = progress
         self._budget = budget
@@ -53,10 +59,11 @@ class TrainingLog(Callback):
 
     def on_evaluation(self, event: EvaluationEvent) -> None:
         cut_off = cut_off_note(event.cut_off, len(event.returns)) if self._is_limited else ""
-        say(
-            f"step {event.total_steps:>9,}  evaluation {event.mean_return:.1f} "
-            f"(best {event.best_return:.1f}){cut_off}"
-        )
+        scores = f"{event.mean_return:.1f} (best {event.best_score:.1f})"
+        if self._metric != "return":
+            score = f"{self._metric} {event.score:.4g} (best {event.best_score:.4g})"
+            scores = f"{score}, return {event.mean_return:.1f}"
+        say(f"step {event.total_steps:>9,}  evaluation {scores}{cut_off}")
 
     def close(self) -> None:
         if self._bar:

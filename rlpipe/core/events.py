@@ -1,5 +1,6 @@
 """What callbacks receive. Counts start at 1."""
 
+import math
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from pathlib import Path
@@ -44,6 +45,7 @@ class EpisodeEvent(NamedTuple):
     terminated: bool
     average_reward_recent: float
     elapsed: float
+    metrics: Mapping[str, float] = MappingProxyType({})  # its task metrics
 
 
 class EvaluationEvent(NamedTuple):
@@ -52,6 +54,9 @@ class EvaluationEvent(NamedTuple):
     best_return: float
     returns: tuple[float, ...]
     cut_off: int  # episodes that the step limit ended
+    metrics: Mapping[str, float] = MappingProxyType({})  # each task metric's mean
+    score: float = math.nan  # the mean of `eval.metric`. NaN if an episode lacks it
+    best_score: float = math.nan
 
 
 class CheckpointEvent(NamedTuple):

@@ -1,16 +1,20 @@
 """How far a run has come, and what is due because of it."""
 
+import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeAlias
 
 import numpy as np
 
 from rlpipe.core.events import EpisodeEvent
-from rlpipe.core.protocols import State
+from rlpipe.core.protocols import Metrics, State
 
 RECENT_EPISODES = 100
 MOST_FINGERPRINTS = 20_000  # of episodes, so that checkpoints stay small
+Ranges: TypeAlias = dict[str, list[float]]  # each task metric's lowest and highest finite value
 
 
 def lowest(*returns: float | None) -> float | None:
@@ -18,16 +22,27 @@ def lowest(*returns: float | None) -> float | None:
     return min((value for value in returns if value is not None), default=None)
 
 
+def widened(ranges: Ranges, values: Iterable[tuple[str, float]]) -> Ranges:
+    """The ranges, widened to hold each named value."""
+    wider = dict(ranges)
+    for name, value in values:
+        if math.isfinite(value):
+            known = *wider.get(name, ()), value
+            wider[name] = [min(known), max(known)]
+    return wider
+
+
 class Progress:
     """The counts of a run, and the return and length of each training episode."""
 
-    _COUNTERS = (
+    _PLAIN = (
         "steps",
         "updates",
         "loss_sum",
         "episode_updates",
         "episode_loss_sum",
         "worst_own_return",
+        "metric_ranges",
     )
 
     def __init__(self) -> None:
@@ -38,6 +53,7 @@ class Progress:
         self.lengths: list[int] = []
         self.starts: set[int] = set()  # the fingerprints of the episodes' first observations
         self.worst_own_return: float | None = None  # from beneath the wrappers
+        self.metric_ranges: Ranges = {}
         self.start_clock()
 
     def start_clock(self) -> None:
@@ -60,7 +76,10 @@ class Progress:
             self.starts.add(start)
         self.worst_own_return = lowest(self.worst_own_return, own_return)
 
-    def end_episode(self, total_reward: float, steps: int, terminated: bool) -> EpisodeEvent:
+    def end_episode(
+        self, total_reward: float, steps: int, terminated: bool, metrics: Metrics
+    ) -> EpisodeEvent:
+        self.metric_ranges = widened(self.metric_ranges, metrics.items())
         self.returns.append(total_reward)
         self.lengths.append(steps)
         loss = self.episode_loss_sum / self.episode_updates if self.episode_updates else None
@@ -74,6 +93,7 @@ class Progress:
             terminated=terminated,
             average_reward_recent=fmean(self.returns[-RECENT_EPISODES:]),
             elapsed=self.elapsed,
+            metrics=metrics,
         )
 
     def mean_return(self, last: int = 0) -> float | None:
@@ -81,14 +101,14 @@ class Progress:
         return fmean(self.returns[-last:]) if self.returns else None
 
     def state_dict(self) -> State:
-        counters = {name: getattr(self, name) for name in self._COUNTERS}
+        plain = {name: getattr(self, name) for name in self._PLAIN}
         episodes = {"returns": np.array(self.returns), "lengths": np.array(self.lengths, np.int64)}
         starts = np.array(sorted(self.starts), np.uint32)
-        return {**counters, **episodes, "starts": starts, "elapsed": self.elapsed}
+        return {**plain, **episodes, "starts": starts, "elapsed": self.elapsed}
 
     def load_state_dict(self, state: State) -> None:
-        for name in self._COUNTERS:
-            setattr(self, name, state[name])
+        for name in self._PLAIN:
+            setattr(self, name, state.get(name, getattr(self, name)))  # older runs lack some
         self.returns, self.lengths = state["returns"].tolist(), state["lengths"].tolist()
         self.starts = set(state["starts"].tolist())
         self._started = time.monotonic() - state["elapsed"]

@@ -1,6 +1,6 @@
 """The outcome of a run: `result.json` as Python objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from dataclasses import fields as fields_of
 from pathlib import Path
@@ -10,6 +10,10 @@ from rlpipe.core.errors import Exit
 from rlpipe.core.text import camel_case, snake_case
 
 RESULT_VERSION = 1
+_LEFT_OUT_IF_NONE = (
+    *("gate", "error", "published"),
+    *("weights_loaded", "weights_persisted", "weights_init"),
+)
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
 Verdict: TypeAlias = Literal["passed", "failed", "inconclusive", "none"]
 
@@ -21,6 +25,10 @@ def verdict_of(lower: float, upper: float, threshold: float | None) -> Verdict:
     if lower >= threshold:
         return "passed"
     return "failed" if upper < threshold else "inconclusive"
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=("failed", "inconclusive", "passed", "none").index)
 
 
 class Note(NamedTuple):
@@ -42,6 +50,32 @@ class Baseline:
     difference: float | None = None
     lower: float | None = None
     upper: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatedMetric:
+    """A task metric over the gate's episodes, with what `gate.require` asks of it, if anything."""
+
+    mean: float | None = None  # None if no episode has it, or a value is not finite
+    lower: float | None = None  # the bounds are also None if any episode lacks it
+    upper: float | None = None
+    verdict: Verdict = "none"
+    episodes: int  # that have it
+    is_rate: bool = False  # all its values were 0 or 1, so the bounds are exact
+    min: float | None = None
+    max: float | None = None
+    worst: float | None = None
+    episodes_needed: int | None = None
+
+    @property
+    def is_required(self) -> bool:
+        return (self.min, self.max) != (None, None)
+
+    def describe(self, name: str) -> str:
+        """The requirement, such as `cost <= 120`."""
+        if self.min is not None and self.max is not None:
+            return f"{self.min:.12g} <= {name} <= {self.max:.12g}"
+        return f"{name} <= {self.max:.12g}" if self.min is None else f"{name} >= {self.min:.12g}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +105,11 @@ class Gate:
     worst_return: float | None = None  # `gate.worst_return`
     worst_allowed_for: float | None = None  # the return of the lower bound's one more episode
     env_checksum: str | None = None  # of `gate.env.kwargs`, to notice when they change
+    metrics: dict[str, GatedMetric] = field(default_factory=dict)
+
+    @property
+    def requirements(self) -> dict[str, GatedMetric]:
+        return {name: metric for name, metric in self.metrics.items() if metric.is_required}
 
     @property
     def exit_code(self) -> int:
@@ -81,7 +120,13 @@ class Gate:
         for optional in (own.name for own in fields_of(self) if own.default is None):
             if fields[optional] is None:
                 del fields[optional]
-        return _rename(fields, camel_case)
+        return rename_keys(fields, camel_case)
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Gate":
+        baseline = Baseline(**fields["baseline"]) if "baseline" in fields else None
+        metrics = {name: GatedMetric(**own) for name, own in fields.get("metrics", {}).items()}
+        return cls(**fields | {"baseline": baseline, "metrics": metrics})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +164,7 @@ class TrainResult:
     published: Published | None = None
     weights_loaded: bool | None = None
     weights_persisted: bool | None = None
+    weights_init: dict[str, Any] | None = None  # where `weights.init` took the weights from
     episodes_completed: int
     total_transitions: int
     avg_reward_last10: float | None
@@ -142,6 +188,19 @@ class TrainResult:
         codes = {"interrupted": Exit.INTERRUPTED, "diverged": Exit.DIVERGED, "failed": Exit.CRASHED}
         return int(codes[self.status])
 
+    def final_metrics(self) -> dict[str, float]:
+        """The metrics that have one value for a run, by which MLflow's table can sort runs."""
+        figures: dict[str, float | None] = {
+            "final/return": self.summary.final_average_reward,
+            "final/steps": self.total_transitions,
+        }
+        if gate := self.gate:
+            figures |= {"gate/mean": gate.mean, "gate/lower": gate.lower, "gate/upper": gate.upper}
+            figures["gate/over_baseline"] = gate.baseline.difference if gate.baseline else None
+            whole = {name: own for name, own in gate.metrics.items() if own.lower is not None}
+            figures |= {f"gate/info/{name}": own.mean for name, own in whole.items()}
+        return {key: value for key, value in figures.items() if value is not None}
+
     def to_json(self) -> dict[str, Any]:
         fields = {
             **vars(self),
@@ -152,18 +211,17 @@ class TrainResult:
         }
         fields |= fields.pop("extensions")
         del fields["run_dir"]  # folders get moved
-        for optional in ("gate", "error", "published", "weights_loaded", "weights_persisted"):
+        for optional in _LEFT_OUT_IF_NONE:
             if fields[optional] is None:
                 del fields[optional]
-        return _rename(fields, camel_case)
+        return rename_keys(fields, camel_case)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], run_dir: Path) -> "TrainResult":
-        fields = _rename(stored, snake_case)
+        fields = rename_keys(stored, snake_case)
         fields["summary"] = Summary(**fields["summary"])
-        if gate := fields.get("gate"):
-            baseline = Baseline(**gate["baseline"]) if "baseline" in gate else None
-            fields["gate"] = Gate(**{**gate, "baseline": baseline})
+        if fields.get("gate"):
+            fields["gate"] = Gate.from_fields(fields["gate"])
         fields["notes"] = [Note(**note) for note in fields.get("notes", ())]
         if "published" in fields:
             fields["published"] = Published(**fields["published"])
@@ -171,8 +229,13 @@ class TrainResult:
         return cls(run_dir=run_dir, extensions=others, **fields)
 
 
-def _rename(fields: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
-    return {
-        spell(name): _rename(value, spell) if isinstance(value, dict) else value
-        for name, value in fields.items()
-    }
+def rename_keys(fields: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
+    """Respells the keys at every depth, except for the names of the user's own metrics."""
+    renamed = {}
+    for key, value in fields.items():
+        if key == "metrics":
+            value = {name: rename_keys(metric, spell) for name, metric in value.items()}
+        elif isinstance(value, dict):
+            value = rename_keys(value, spell)
+        renamed[spell(key)] = value
+    return renamed

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     exploration_rate: float | None = None
     start: int | None = None  # the `fingerprint` of its episode's first observation
     added_by_wrappers: float = 0.0  # the part of `episode_return` that is not the environment's own
+    totals: Metrics | None = None  # of `env.metrics`, if this step ended the episode
 
 
 class Run(Protocol):

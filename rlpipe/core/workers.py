@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from rlpipe.core import user_log
 from rlpipe.core.errors import ConfigError, Diverged, EnvFault, WorkerFailed
 from rlpipe.core.interrupts import SIGNALS, blocking_signals, leave_to_parent
 
@@ -61,7 +62,7 @@ class Worker:
                 f"\n{self._dump_stack_and_kill()}".rstrip()
             )
         try:
-            error, value = self._pipe.recv()
+            error, value, *logged = self._pipe.recv()
         except (EOFError, OSError):
             status = self._reap()
             how = f"was killed by signal {-status}" if status < 0 else f"exited with code {status}"
@@ -70,6 +71,8 @@ class Worker:
             raise WorkerFailed(f"{self._name} crashed.\n{value}")
         if error:
             raise error(*value)
+        if logged:
+            user_log.add(*logged)
         return value
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -116,8 +119,12 @@ def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -
         threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
         served = make()
         pipe.send((None, None))
-        for method, arguments in iter(pipe.recv, ("close", ())):
-            pipe.send((None, getattr(served, method)(*arguments)))
+        logged: user_log.Logged = {}
+        with user_log.collecting_into(logged):
+            for method, arguments in iter(pipe.recv, ("close", ())):
+                value = getattr(served, method)(*arguments)
+                pipe.send((None, value, logged) if logged else (None, value))
+                logged.clear()
     except (ConfigError, Diverged, EnvFault) as error:
         pipe.send((type(error), tuple(map(str, error.args))))
     except BaseException:

@@ -1,6 +1,6 @@
 """Sees what an environment showed and paid, and when it ended, beneath its wrappers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from rlpipe.core.errors import EnvFault
+from rlpipe.core.protocols import Metrics
 from rlpipe.envs.fingerprint import fingerprint
+from rlpipe.envs.task_metrics import declared_in
 
 # A key in `info`. After a reset it holds the fingerprint of the environment's own observation,
 # and after a step the fields of `OwnStep`, as a plain tuple.
@@ -23,6 +25,7 @@ class OwnStep(NamedTuple):
     has_ended: bool
     seen: int  # the fingerprint of the observation, in an environment that is judged
     is_moving: bool  # a wrapper's scale for rewards moves, so returns must be made of `reward`
+    inner_steps: Sequence[Metrics] = ()  # each one's values for `env.metrics`, if there are several
 
 
 def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
@@ -54,8 +57,10 @@ class Beneath(gym.Wrapper[Any, Any, Any, Any]):
         limited: gym.Env[Any, Any],
         is_moving: bool = False,
         is_judged: bool = False,
+        metric_names: Collection[str] = (),
     ) -> None:
         super().__init__(env)
+        self._metric_names, self._inner_steps = metric_names, list[Metrics]()
         self._is_moving, self._is_judged = is_moving, is_judged
         self._observation: Any = None
         self._rewards: list[Any] = []
@@ -75,6 +80,8 @@ class Beneath(gym.Wrapper[Any, Any, Any, Any]):
         outcome = self._core_step(action)
         self._observation = outcome[0]
         self._rewards.append(outcome[1])
+        if self._metric_names:
+            self._inner_steps.append(declared_in(outcome[-1], self._metric_names))
         return outcome
 
     def _hear_limited_step(self, action: Any) -> Any:
@@ -88,10 +95,12 @@ class Beneath(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self._rewards, self._steps, self._has_ended = [], 0, False
+        self._inner_steps = []
         observation, reward, terminated, truncated, info = self.env.step(action)
         own = as_reward(reward)
         with suppress(EnvFault):  # a wrapper may make one reward out of several objectives
             own = sum(map(as_reward, self._rewards), 0.0)
         seen = fingerprint(self._observation) if self._is_judged else 0
-        beneath = own, self._steps, self._has_ended, seen, self._is_moving
+        inner_steps = self._inner_steps if len(self._inner_steps) > 1 else ()
+        beneath = own, self._steps, self._has_ended, seen, self._is_moving, inner_steps
         return observation, reward, terminated, truncated, {**info, BENEATH: beneath}

@@ -2,20 +2,21 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rlpipe.core.errors import Diverged
-from rlpipe.core.protocols import Array, State, Transitions
+from rlpipe.core.protocols import Array, Info, Metrics, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.remote import RemoteEnv
 from rlpipe.envs.spaces import Observations, actions_for
+from rlpipe.envs.task_metrics import Tally
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +30,19 @@ class Episode:
     total_reward: float = 0.0
     added_by_wrappers: float = 0.0  # the part of `total_reward` that is not the environment's own
     start: int | None = None  # the fingerprint of its first observation
+    tally: Tally | None = None  # if there are `env.metrics`
 
-    def add_wrapped_reward(self, reward: float, own: OwnStep) -> None:
-        counted = own.reward if own.is_moving else reward
-        self.total_reward += counted
-        self.added_by_wrappers += counted - own.reward
+    def add(self, action: Any, reward: float, info: Info) -> None:
+        """Counts one step. It takes what `Beneath` added out of `info`."""
+        self.actions.append(action)
+        inner_steps: Sequence[Metrics] = ()
+        if info and BENEATH in info:
+            own = OwnStep(*info.pop(BENEATH))
+            reward, inner_steps = own.reward if own.is_moving else reward, own.inner_steps
+            self.added_by_wrappers += reward - own.reward
+        self.total_reward += reward
+        if self.tally:
+            self.tally.add(info, inner_steps)
 
 
 class Collector:
@@ -42,8 +51,11 @@ class Collector:
     Pickling would be simpler, but it loses MuJoCo's and Box2D's state without an error.
     """
 
-    def __init__(self, envs: Sequence[Env], seeds: Sequence[EpisodeSeeds]) -> None:
-        self._envs, self._seeds = envs, seeds
+    def __init__(
+        self, envs: Sequence[Env], seeds: Sequence[EpisodeSeeds], reductions: Mapping[str, str] = {}
+    ) -> None:
+        """`reductions` is `env.metrics`. Replaying an episode brings its sums back too."""
+        self._envs, self._seeds, self._reductions = envs, seeds, reductions
         self._encoder = Observations(envs[0].observation_space)
         self._actions = actions_for(envs[0].action_space)
         self._remote = [env for env in envs if isinstance(env, RemoteEnv)]
@@ -56,6 +68,7 @@ class Collector:
         self.observations = self.observations.copy()  # the last transitions still hold the old
         for index in indices:
             episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
+            episode.tally = Tally(self._reductions) if self._reductions else None
             observation, info = self._envs[index].reset(seed=self._seeds[index][episode.number])
             self.observations[index] = self._encoder.encode_for_replay([observation])
             episode.start = info[BENEATH] if info and BENEATH in info else fingerprint(observation)
@@ -71,12 +84,7 @@ class Collector:
             reward = raw if type(raw) is float else as_reward(raw)
             if not math.isfinite(reward):
                 raise Diverged("non-finite reward")
-            episode = self.episodes[index]
-            episode.actions.append(action)
-            if info and BENEATH in info:
-                episode.add_wrapped_reward(reward, OwnStep(*info.pop(BENEATH)))
-            else:
-                episode.total_reward += reward
+            self.episodes[index].add(action, reward, info)
             seen.append(observation)
             rewards.append(reward)
             terminated.append(bool(has_ended))
@@ -102,7 +110,7 @@ class Collector:
         self.exact = state["exact"]
         self.observations = self.observations.copy()
         for index, stored in enumerate(state["each"]):
-            alone = Collector([self._envs[index]], [self._seeds[index]])
+            alone = Collector([self._envs[index]], [self._seeds[index]], self._reductions)
             if not alone._replay(stored):
                 log.warning(
                     "The environment did not repeat the episode in progress, so a new one begins. "

@@ -3,7 +3,7 @@
 import re
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -21,6 +21,7 @@ from rlpipe.envs.make import Env
 from rlpipe.envs.masks import find_mask
 from rlpipe.envs.random_play import allowed_action, random_episode
 from rlpipe.envs.spaces import Observations
+from rlpipe.envs.task_metrics import declared_in, numbers_in
 
 _SECONDS, _MOST_STEPS = 2.0, 20_000
 _REPEATED_STEPS = 20
@@ -48,10 +49,11 @@ class Sample:
     highest: Array = field(default_factory=lambda: np.array(-np.inf))
     misfit: str | None = None  # how the first observation that was not in its space differed
     has_mask: bool = False
+    metric_names: set[str] = field(default_factory=set)
 
 
-def play_at_random(env: Env) -> Sample:
-    """Raises `ConfigError` for what would end a run."""
+def play_at_random(env: Env, declared: Collection[str] = ()) -> Sample:
+    """Raises `ConfigError` for what would end a run. `declared` is the names in `env.metrics`."""
     sample, encoder, began = Sample(), Observations(env.observation_space), time.monotonic()
     step = 0
     try:
@@ -70,12 +72,16 @@ def play_at_random(env: Env) -> Sample:
                 sample.rewards |= {moment.reward} if step else set()
                 sample.misfit = sample.misfit or _misfit(env.observation_space, moment.observation)
                 sample.has_mask |= find_mask(env, moment.observation, moment.info) is not None
+                sample.metric_names.update(declared_in(moment.info, declared))
+                is_enough = sample.steps >= _MOST_STEPS or time.monotonic() > began + _SECONDS
+                if moment.is_last or (is_enough and not sample.lengths):
+                    sample.metric_names.update(numbers_in(moment.info))
                 if moment.is_last:
                     sample.lengths.append(step)
                     sample.returns.append(total)
                     sample.trajectories.append(trajectory)
                 before, step = time.monotonic(), step + 1
-                if sample.steps and (sample.steps >= _MOST_STEPS or before > began + _SECONDS):
+                if sample.steps and is_enough:
                     return sample
     except EnvFault as fault:
         raise ConfigError(f"env.id: {fault.at(step)}") from None

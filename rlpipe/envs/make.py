@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import ClipAction, OrderEnforcing, TimeLimit
 
 from rlpipe.core.errors import ConfigError, install_extra
-from rlpipe.envs import arcades
+from rlpipe.envs import arcades, factories
 from rlpipe.envs.beneath import layers
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -29,6 +29,8 @@ def own_step_limit(env_id: str) -> int | None:
 
 def find_spec(env_id: str) -> EnvSpec:
     """The id is a registered name, `module:name`, or `module:Class` without registration."""
+    if env_id.startswith(factories.PREFIX) and env_id not in gym.registry:
+        return factories.spec_of(env_id)
     module, _, name = env_id.rpartition(":")
     if module:
         try:

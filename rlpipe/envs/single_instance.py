@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlpipe.core import user_log
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 
@@ -68,7 +69,8 @@ class TakingTurns(gym.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         env = self.instance()
         if self._simulator.user is not self:
-            self._replay(env)
+            with user_log.muted():
+                self._replay(env)
         outcome = env.step(action)
         self._actions.append(action)
         self._last_seen = fingerprint(outcome[0])

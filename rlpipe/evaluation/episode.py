@@ -3,13 +3,15 @@
 from typing import Any
 
 from rlpipe.core.errors import ConfigError, EnvFault
+from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, PolicyInputs
-from rlpipe.core.protocols import Array, State
+from rlpipe.core.protocols import Array, Metrics, State
 from rlpipe.core.seeds import generator
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import PLACES, find_mask
+from rlpipe.envs.task_metrics import MetricPlan, Tally, numbers_in
 
 
 class Episode:
@@ -22,11 +24,14 @@ class Episode:
         seed: int,
         action_seed: int | None,
         options: State | None = None,
+        plan: MetricPlan = MetricPlan(),  # noqa: B008
     ) -> None:
         """`action_seed` is for sampling actions. Without it, the policy takes its best ones."""
-        self._env, self._policy = env, policy
+        self.env, self._policy = env, policy
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._memories: Any = [None]
+        self._plan, self._tally = plan, Tally(plan.reductions)
+        self._peaks = Tally(dict.fromkeys(plan.capped, "max"))
         self._observation, self._info = env.reset(seed=seed, options=options)
         start = self._take_beneath()  # where there are wrappers, since they may add noise
         self.start = self.trajectory = fingerprint(self._observation) if start is None else start
@@ -44,7 +49,7 @@ class Episode:
         masks = [self._mask()] if self._policy.needs_masks else None
         inputs = PolicyInputs([self._observation], [self._info], self._memories, masks, self._rngs)
         actions, self._memories = self._policy.act(inputs)
-        self._observation, raw, terminated, truncated, self._info = self._env.step(actions[0])
+        self._observation, raw, terminated, truncated, self._info = self.env.step(actions[0])
         self.steps += 1
         self.terminated, self.is_over = bool(terminated), bool(terminated or truncated)
         reward, beneath = as_reward(raw), self._take_beneath()
@@ -55,12 +60,27 @@ class Episode:
         self.own_steps += own.steps
         self.trajectory = fingerprint((own.seen, reward), self.trajectory)
         self.ended_by_wrapper = self.is_over and not own.has_ended
+        if self._plan.reductions:
+            self._tally.add(self._info, own.inner_steps)
+        if self._plan.capped:
+            self._peaks.add(self._info)
+
+    def cleared_flags(self) -> list[str]:
+        """The `capped` metrics that were true at some step, but are not at this one."""
+        last = numbers_in(self._info) if self._plan.capped else {}
+        peaks = self._peaks.totals()
+        return [name for name in peaks if (peaks[name], last.get(name)) == (1, 0)]
+
+    def metrics(self) -> Metrics:
+        """Its task metrics, if it ended here."""
+        found = numbers_in(self._info) | self._tally.totals()
+        return NameLimit(self._plan.wanted).admitted(found)
 
     def _take_beneath(self) -> Any:
         return self._info.pop(BENEATH) if self._info and BENEATH in self._info else None
 
     def _mask(self) -> Array:
-        mask = find_mask(self._env, self._observation, self._info)
+        mask = find_mask(self.env, self._observation, self._info)
         if mask is None:
             raise ConfigError(f"The policy needs an action mask, and there is none in {PLACES}.")
         return mask

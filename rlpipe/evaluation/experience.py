@@ -1,11 +1,11 @@
 """What a run saw before its gate. It is stored beside the policy, for whoever gates it later."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rlpipe.core.progress import lowest
+from rlpipe.core.progress import Ranges, lowest, widened
 from rlpipe.core.protocols import State
 from rlpipe.evaluation.player import Played
 
@@ -17,6 +17,21 @@ class Experience(NamedTuple):
     worst_own_return: float | None = None  # beneath all wrappers
     trained_on: Collection[int] = ()  # the fingerprints of training episodes' first observations
     chosen_by: Collection[int] = ()  # the fingerprints of evaluation episodes' trajectories
+    metric_ranges: Ranges = {}
+
+    def joined(self, other: "Experience") -> "Experience":
+        ends = ((name, end) for name, own in other.metric_ranges.items() for end in own)
+        return Experience(
+            lowest(self.worst_return, other.worst_return),
+            lowest(self.worst_own_return, other.worst_own_return),
+            {*self.trained_on, *other.trained_on},
+            {*self.chosen_by, *other.chosen_by},
+            widened(self.metric_ranges, ends),
+        )
+
+    def with_metrics(self, values: Mapping[str, Sequence[float]]) -> "Experience":
+        named = ((name, value) for name, own in values.items() for value in own)
+        return self._replace(metric_ranges=widened(self.metric_ranges, named))
 
     def with_returns_of(self, episodes: Sequence[Played]) -> "Experience":
         return self._replace(

@@ -5,10 +5,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from rlpipe.core.progress import lowest
-from rlpipe.core.result import Baseline, Gate, verdict_of
+from rlpipe.core.result import Baseline, Gate, verdict_of, worst_verdict
 from rlpipe.evaluation.interval import episodes_needed, estimate
-
-_WORST_FIRST = ("failed", "inconclusive", "passed", "none")
 
 
 def judge(
@@ -53,7 +51,7 @@ def against_baseline(
         lower=gain.lower,
         upper=gain.upper,
     )
-    worse = min(gate.verdict, tested.verdict, key=_WORST_FIRST.index)
+    worse = worst_verdict([gate.verdict, tested.verdict])
     needs = [test.episodes_needed or 0 for test in (gate, gain) if test.verdict == "inconclusive"]
     needed = max(needs) if worse == "inconclusive" and all(needs) else None
     return replace(gate, verdict=worse, baseline=tested, episodes_needed=needed)

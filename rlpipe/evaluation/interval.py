@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+LARGEST = 1e100  # beyond this, the powers of a value overflow
 _MOST_EPISODES = 10**7
 
 
@@ -16,12 +17,30 @@ class Estimate(NamedTuple):
     upper: float
 
 
-def estimate(values: Sequence[float], confidence: float, worst: float | None = None) -> Estimate:
-    """The mean, with a lower and an upper bound that are each one-sided at `confidence`."""
-    lower = lower_bound(values, confidence, worst)
-    upper = -lower_bound([-value for value in values], confidence)
+def estimate(
+    values: Sequence[float],
+    confidence: float,
+    lowest: float | None = None,
+    highest: float | None = None,
+) -> Estimate:
+    """The mean, with a lower and an upper bound that are each one-sided at `confidence`.
+
+    `lowest` and `highest` are values that are known to be possible, though these may not show it.
+    """
+    lower = lower_bound(values, confidence, lowest)
+    upper = -lower_bound([-v for v in values], confidence, None if highest is None else -highest)
     mean = min(max(fmean(values), lower), upper)  # equal values can round past their bounds
     return Estimate(mean, lower, upper)
+
+
+def rate(successes: float, count: int, confidence: float) -> Estimate:
+    """A share, with Clopper and Pearson's exact bounds. Each is one-sided at `confidence`."""
+    from scipy.special import betaincinv  # slow to import, and not needed before the gate
+
+    failures = count - successes
+    lower = betaincinv(successes, failures + 1, 1 - confidence) if successes else 0
+    upper = betaincinv(successes + 1, failures, confidence) if failures else 1
+    return Estimate(successes / count, float(lower), float(upper))
 
 
 def lower_bound(

@@ -4,15 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rlpipe.core import user_log
 from rlpipe.core.errors import Diverged
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy
-from rlpipe.core.protocols import State
+from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.result import Note
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.generators import globals_put_back
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.optional_hooks import episode_split
+from rlpipe.envs.task_metrics import MetricPlan
 from rlpipe.evaluation.episode import Episode
 
 
@@ -24,6 +27,7 @@ class Arena(NamedTuple):
     users_limit: int | None = None  # a step limit that is not the environment's own
     notes: Sequence[Note] = ()
     has_reward_wrapper: bool = False  # which may change only rare rewards
+    metrics: MetricPlan = MetricPlan()
 
 
 class Played(NamedTuple):
@@ -37,6 +41,8 @@ class Played(NamedTuple):
     is_endless: bool  # so only its first `FALLBACK_STEP_LIMIT` steps count
     start: int  # the fingerprint of its first observation
     trajectory: int  # the fingerprint of all its observations and rewards
+    metrics: Metrics = {}
+    cleared_flags: Sequence[str] = ()  # see `Episode.cleared_flags`
 
     @property
     def is_transformed(self) -> bool:
@@ -46,6 +52,15 @@ class Played(NamedTuple):
 
 def returns_of(episodes: Sequence[Played]) -> list[float]:
     return [episode.total_reward for episode in episodes]
+
+
+def metrics_of(episodes: Sequence[Played], names: NameLimit) -> dict[str, list[float]]:
+    """Each task metric's values, from the episodes that have it."""
+    values: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in names.admitted(episode.metrics).items():
+            values.setdefault(name, []).append(value)
+    return values
 
 
 class Player:
@@ -71,7 +86,7 @@ class Player:
         if self._latest.get("policy") != identity:
             self._latest = {"policy": identity, "episodes": []}
         played, steps = self._latest["episodes"], self.arena.search_steps
-        with globals_put_back():
+        with globals_put_back(), user_log.muted():
             while len(played) < episodes:
                 if steps and played and Played(*played[-1]).is_endless:
                     steps = FALLBACK_STEP_LIMIT  # one long search is enough
@@ -80,19 +95,21 @@ class Player:
 
     def play_with_first_draws(self, policy: Policy, number: int) -> Played:
         """Plays one episode, in which the policy samples as it did in the first."""
-        with globals_put_back():
+        with globals_put_back(), user_log.muted():
             return self._episode(policy, number, 0, self.arena.search_steps)
 
     def _episode(self, policy: Policy, number: int, draws: int, search_steps: int) -> Played:
         options = {"held_out": number} if self.held_out_episodes else None
         action_seed = None if self.deterministic else self._seeds[draws]
-        episode = Episode(self.arena.env, policy, self._seeds[number], action_seed, options)
+        env, plan = self.arena.env, self.arena.metrics
+        episode = Episode(env, policy, self._seeds[number], action_seed, options, plan)
         self._play_up_to(episode, FALLBACK_STEP_LIMIT if search_steps else math.inf)
         prefix = _outcome(episode)
         self._play_up_to(episode, search_steps)
         outcome = _outcome(episode) if episode.is_over else prefix
         if not math.isfinite(outcome.total_reward):
-            raise Diverged("non-finite reward in evaluation")
+            stage = "the gate" if self._seeds.stream == "gate" else "evaluation"
+            raise Diverged(f"non-finite reward in {stage}")
         return outcome
 
     def _play_up_to(self, episode: Episode, steps: float) -> None:
@@ -110,4 +127,6 @@ class Player:
 def _outcome(episode: Episode) -> Played:
     rewards = episode.total_reward, episode.own_reward
     ending = not episode.terminated, episode.ended_by_wrapper, not episode.is_over
-    return Played(*rewards, episode.own_steps, *ending, episode.start, episode.trajectory)
+    fingerprints = episode.start, episode.trajectory
+    metrics = episode.metrics(), episode.cleared_flags()
+    return Played(*rewards, episode.own_steps, *ending, *fingerprints, *metrics)

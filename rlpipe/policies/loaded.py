@@ -9,7 +9,7 @@ from rlpipe.core.policy import Policy, PolicyInputs
 
 class LoadedPolicy:
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+        self.inner = policy  # not public
         self._rng = np.random.default_rng()
         self.reset()
 
@@ -24,11 +24,11 @@ class LoadedPolicy:
 
     def act(self, observation: Any, deterministic: bool = True, *, mask: Any = None) -> Any:
         """An action for the environment, given one observation as it leaves `env.wrappers`."""
-        if self._policy.needs_masks != (mask is not None):
+        if self.inner.needs_masks != (mask is not None):
             trained = "with masks, so it needs one" if mask is None else "without masks"
             raise ValueError(f"mask: this policy was trained {trained}.")
         masks = None if mask is None else [np.asarray(mask, bool)]
         rngs = None if deterministic else [self._rng]
         inputs = PolicyInputs([observation], [{}], self._memories, masks, rngs)
-        actions, self._memories = self._policy.act(inputs)
+        actions, self._memories = self.inner.act(inputs)
         return actions[0]

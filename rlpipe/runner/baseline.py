@@ -66,7 +66,10 @@ def find_rival(
             return None
         wrappers, notes = found.wrappers, [_OWN_WRAPPERS]
         if wrappers is None or wrappers == our_wrappers:
-            wrappers, notes = None, [_UNKNOWN_WRAPPERS] if wrappers is None else []
+            wrappers, notes = (
+                None,
+                [_UNKNOWN_WRAPPERS] if wrappers is None and found.is_from_a_run else [],
+            )
         elif any(mark in str(wrappers) for mark in (HIDDEN, "${")):
             raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
         check_trust(trusted, *foreign_targets(wrappers))

@@ -33,7 +33,9 @@ def check(settings: Settings) -> int:
 
 def _report(environments: Environments, found: list[str], given: Collection[str]) -> None:
     config, env = environments.config, environments.main
-    sample = play_at_random(env)
+    sample = play_at_random(env, config.env.metrics)
+    if absent := sorted(config.metric_names - sample.metric_names):
+        found.append(f"No episode had {' or '.join(absent)}, which the config names as a metric.")
     scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
     found += findings(env, sample, config.env.normalize_observations, scales_rewards)
     shortest = min(sample.lengths, default=FALLBACK_STEP_LIMIT)
@@ -46,6 +48,7 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         ("Sees", f"{env.observation_space!s:.150}"),
         ("Acts in", f"{env.action_space!s:.150}"),
         ("At random", _episodes(sample)),
+        ("Metrics", ", ".join(sorted(sample.metric_names)[:30]) or "none in the last step's info"),
         ("Speed", f"{sample.steps / sample.seconds:,.0f} steps a second, without learning"),
         *(("Warning", finding) for finding in found),
     ]

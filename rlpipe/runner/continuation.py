@@ -22,7 +22,7 @@ FIXED = (
     *("seed", "backend", "device", "threads", "env", "agent", "replay", "exploration"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
     *("early_stop", "eval.episodes", "eval.deterministic", "eval.env"),
-    *("weights.persist", "extensions"),
+    *("eval.metric", "eval.goal", "weights.init", "weights.persist", "extensions"),
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
 _FREE = ("env.subprocess", "env.single_instance", "env.worker_timeout")

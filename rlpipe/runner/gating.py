@@ -5,22 +5,25 @@ import logging
 import zlib
 from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from rlpipe.config.schema import Gate as GateOptions
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import judged_with
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import State
 from rlpipe.core.result import Baseline, Gate, Note
 from rlpipe.core.secrets import scrub
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT
-from rlpipe.evaluation import notes
+from rlpipe.evaluation import notes, requirements
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.gate import against_baseline, judge
-from rlpipe.evaluation.player import Arena, Played, Player, returns_of
+from rlpipe.evaluation.player import Arena, Played, Player, metrics_of, returns_of
+from rlpipe.evaluation.requirements import Requirement
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import gate_recipe, training_recipe
 from rlpipe.runner.baseline import Rival, find_rival
@@ -54,7 +57,11 @@ class Gating:
         self._interrupt, self._options = interrupt, settings.config.gate
         self._players: dict[str, Player] = {}
         self._restored: State = {}
+        self._required = {
+            name: Requirement(**own.model_dump()) for name, own in self._options.require.items()
+        }
         self.played: list[Played] = []  # in the latest `run`
+        self.metric_values: dict[str, list[float]] = {}  # likewise
         if not self._options.episodes:
             return
         self._players["ours"] = self._player(environments.for_gate(untrained))
@@ -75,22 +82,28 @@ class Gating:
     def run(self, policy: Policy, experience: Experience) -> Judgement:
         options = self._options
         if not options.episodes:
-            has_bar = options.baseline or options.min_return is not None
-            return Judgement(None, [_NOT_GATED] if has_bar else [])
+            return Judgement(None, [_NOT_GATED] if options.has_bar else [])
         player, rival = self._players["ours"], self.baseline()
         policy.check(player.arena.env)
         played = self.played = self._play(player, policy, options.episodes)
-        seen = experience.worst_like(played)
+        values = self.metric_values = metrics_of(played, NameLimit(self._config.metric_names))
+        seen, ranges = experience.worst_like(played), experience.with_metrics(values).metric_ranges
         worst = seen if options.worst_return is None else options.worst_return
         gate = judge(returns_of(played), options.min_return, options.confidence, worst)
+        with_metrics = partial(
+            requirements.with_metrics, values=values, requirements=self._required, seen=ranges
+        )
         is_one = len({episode.trajectory for episode in played}) == 1
-        if is_one and gate.verdict == "inconclusive" and self._is_deterministic(policy, played):
+        is_open = is_one and with_metrics(gate).verdict == "inconclusive"
+        if is_certain := is_open and self._is_deterministic(policy, played):
             gate, worst = judge(returns_of(played), options.min_return, options.confidence), None
         elif not (is_one or player.deterministic) and played[0].start == played[1].start:
             is_one = player.play_with_first_draws(policy, 1).trajectory == played[0].trajectory
         gate, found = self._described(gate, played), list(player.arena.notes)
         if options.baseline:
             gate = self._against(rival, gate, played, worst, found)
+        gate = with_metrics(gate, is_certain=is_certain)
+        found += requirements.notes_on(gate, played, ranges)
         has_own_data = gate_recipe(self._config).kwargs != training_recipe(self._config).kwargs
         if not player.held_out_episodes:  # a listed one is checked by its name
             found += notes.on_holding_out(played, experience, is_one, has_own_data)
@@ -107,10 +120,11 @@ class Gating:
             return False
         extra = min(_EXTRA_EPISODES, _EXTRA_STEPS // max(played[0].own_steps, 1))
         counts = (*range(len(played), len(played) + extra, 100), len(played) + extra)
-        return all(
-            len({episode.trajectory for episode in self._play(player, policy, count)}) == 1
-            for count in counts
-        )
+
+        def all_of(episode: Played) -> tuple[object, ...]:
+            return episode.trajectory, *map(episode.metrics.get, self._required)
+
+        return all(len({*map(all_of, self._play(player, policy, n))}) == 1 for n in counts)
 
     def _described(self, gate: Gate, played: list[Played]) -> Gate:
         limit = self._players["ours"].arena.users_limit
@@ -173,10 +187,12 @@ class Gating:
         if gate is None or not options.episodes:
             return gate is None and not options.episodes
         baseline = gate.baseline and (gate.baseline.name, gate.baseline.margin)
+        required = {name: (m.min, m.max, m.worst) for name, m in gate.requirements.items()}
         same = ("episodes", "min_return", "worst_return", "confidence")
         return (
             all(getattr(gate, key) == getattr(options, key) for key in same)
             and baseline == (options.baseline and (options.baseline, options.margin))
+            and required == self._required
             and gate.env_checksum == self._env_checksum()
         )
 

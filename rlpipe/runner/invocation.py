@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlpipe.config.coherence import idle_keys
 from rlpipe.config.foreign_code import foreign_code
@@ -14,6 +14,7 @@ from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
 from rlpipe.console.summary import closing_summary, row
+from rlpipe.core import user_log
 from rlpipe.core.errors import DamagedFile, Interrupted, exit_as_error
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
@@ -21,6 +22,8 @@ from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub_message
 from rlpipe.core.trainer import Trainer
+from rlpipe.envs import factories
+from rlpipe.evaluation.evaluations import UNSCORED
 from rlpipe.evaluation.notes import changed_code
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly import probing, targets
@@ -34,6 +37,9 @@ from rlpipe.store.provenance import provenance, source_digest
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import how_to_open, read_link
 from rlpipe.tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    from rlpipe.tracking.tensorboard import EventFile
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +89,7 @@ class _Invocation:
         settings, self._warnings = continuation.settle(settings, manifest, folder)
         self._settings, self._config = settings, settings.config
         self._tracker = None
+        self._event_file: EventFile | None = None
         if config.tracking.enabled:
             self._tracker = Tracker(folder, config.tracking.uri, interrupt)
         if foreign_code(config) or config.gate.baseline:
@@ -109,6 +116,8 @@ class _Invocation:
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
         source = source_digest(environments.main) if ":" in config.env.id else None
+        if config.env.id.startswith(factories.PREFIX):
+            source = factories.code_digest(config.env.id, environments.main)
         self._env_source, self._own_notes = source, []
         if (folder.read_manifest() or {}).get("envSource", source) != source:
             self._own_notes.append(changed_code(config.env.id))
@@ -124,6 +133,7 @@ class _Invocation:
         with folder.locked(), ExitStack() as tracking:
             if self._tracker:
                 tracking.callback(self._tracker.close)
+            tracking.callback(self._close_event_file)
             if manifest := folder.read_manifest():
                 continuation.check_continues(self._settings, manifest, folder.path)
             idle = idle_keys(self._config, self._settings.given)
@@ -139,10 +149,35 @@ class _Invocation:
                 self._cleanup.close()
             if not quiet:
                 self._report(result)
-            with self._failing(result):
-                end = TrainingEndEvent(result)
-                Hooks(self._training.user_callbacks).emit("on_training_end", end)
-            return self._publish(result)
+            return self._publish(self._tell_callbacks(result))
+
+    def _tell_callbacks(self, result: TrainResult) -> TrainResult:
+        journal = self._training.journal
+        journal.logged.clear()
+        with self._failing(result), user_log.collecting_into(journal.logged):
+            Hooks(self._training.user_callbacks).emit("on_training_end", TrainingEndEvent(result))
+        is_final = result.status == "finished"  # or resuming would take the points out again
+        if (
+            is_final
+            and journal.logged
+            and journal.write_logged_after_the_end(result.total_transitions)
+        ):
+            return self._record(result)
+        return result
+
+    def _open_event_file(self) -> None:
+        if self._config.tracking.tensorboard:
+            from rlpipe.tracking.tensorboard import EventFile  # slow to import
+
+            self._event_file = EventFile(self._folder)
+            self._training.journal.copy_to = self._event_file.add
+
+    def _close_event_file(self) -> None:
+        """Adds the result's figures, as MLflow has them."""
+        if self._event_file:
+            if (result := self._folder.read_result()) and result.status != "interrupted":
+                self._event_file.add_final(result)
+            self._event_file.close()
 
     @contextmanager
     def _failing(self, result: TrainResult) -> Iterator[None]:
@@ -190,7 +225,8 @@ class _Invocation:
         self._folder.result.unlink(missing_ok=True)  # from here on, none means running or killed
         self._folder.clip.unlink(missing_ok=True)  # of a policy that may not stay the best
         self._store_config(command)
-        self._training.open_journal()  # only now, since a folder without a manifest is refused
+        self._training.journal.open()  # only now, since a folder without a manifest is refused
+        self._open_event_file()
         if self._tracker:
             self._tracker.start()
         try:
@@ -225,13 +261,16 @@ class _Invocation:
                 if may_promote or not gating.is_as_asked(stored.gate):
                     found = find_policy(self._folder.path, None, policy.foreign_code)
                     assert found
-                    result = replace(stored, **gating.run(policy, found.experience)._asdict())
+                    gate, notes = gating.run(policy, found.experience)
+                    notes += [note for note in stored.notes if note.code == UNSCORED]
+                    result = replace(stored, gate=gate, notes=notes)
                 if lacks_clip:
                     self._training.film(policy)
                     result = replace(result, synced=not self._tracker)
         except Interrupted as interruption:
             return replace(stored, status="interrupted", stop_reason=str(interruption))
         self._store_config(command)
+        self._open_event_file()
         result = self._with_own_notes(result)
         is_recorded = result == stored and (
             self._tracker is None or self._tracker.is_synced(stored)
@@ -248,6 +287,7 @@ class _Invocation:
             "backend": config.backend,
             "device": config.device,
             "algorithm": self._algorithm,
+            "metric": config.eval.metric,
             "backendReason": self._training.backend_reason,
             "budget": vars(config.train.budget),
             "tracking": {"experiment": self._experiment, "name": name},
@@ -275,6 +315,8 @@ class _Invocation:
         resume = f"python -m rlpipe resume {shlex.quote(str(self._folder.path))}"
         if foreign_code(self._config):
             resume += " --trust-code"
+        if self._config.env.id.startswith(factories.PREFIX):
+            resume = f"repeat the call, with run.dir={self._folder.path}"
         say(closing_summary(result, how_to_open(link) if link else None, resume))
 
 

@@ -7,13 +7,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rlpipe.config.foreign_code import FUNCTION_NAME
 from rlpipe.config.user_files import read_plain
 from rlpipe.config.wrappers import judged_with
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.policy import Policy, TrustAll
+from rlpipe.core.policy import Policy, TrustAll, check_trust
 from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
 from rlpipe.evaluation.experience import Experience
+from rlpipe.policies.function import FunctionPolicy
 from rlpipe.policies.loading import restore_policy
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
@@ -48,10 +50,20 @@ class Found(NamedTuple):
     address: str  # one that will keep meaning this policy
     wrappers: list[State] | None  # those that it was judged with, if that is known
     experience: Experience
+    is_from_a_run: bool = True
+
+
+def is_python_function(address: str | Path) -> bool:
+    """Whether an address is `module:name`, and no file."""
+    fits = isinstance(address, str) and FUNCTION_NAME.fullmatch(address)
+    return bool(fits and not Path(address).exists())
 
 
 def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -> Found | None:
     """The policy with what was stored beside it. None for an alias not yet set."""
+    if is_python_function(address):
+        check_trust(trusted, str(address))
+        return Found(FunctionPolicy.imported(str(address)), str(address), None, Experience(), False)
     if (found := find_policy_file(address, uri)) is None:
         return None
     stored, versioned = found
@@ -80,7 +92,8 @@ def find_policy_file(address: str | Path, uri: str | None) -> tuple[State, str] 
 
 
 def require_policy(address: str | Path, uri: str | None, trust_code: bool) -> Found:
-    if found := find_policy(address, uri, _trusted(trust_code)):
+    trusted = TrustAll() if trust_code else [str(address)]  # whoever names a function trusts it
+    if found := find_policy(address, uri, trusted):
         return found
     raise ConfigError(f"{address} is not in {scrub(resolve_uri(uri))}.")
 
@@ -108,10 +121,6 @@ def _from_its_run(address: str, uri: str | None) -> State:
         wrappers = judged_with(read_plain(folder.config)[1])
         return {"wrappers": wrappers, "experience": {"worst_return": worst}}
     return {}
-
-
-def _trusted(trust_code: bool) -> Container[str]:
-    return TrustAll() if trust_code else ()
 
 
 def _on_disk(run: str | Path, uri: str | None) -> RunFolder | None:

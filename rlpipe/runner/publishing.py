@@ -73,9 +73,11 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     exported = to_onnx(policy)
     rows, folder = outcome_rows(result), RunFolder(result.run_dir)
-    note = "\n\n".join(rows[label] for label in rows if label.startswith(("Gate", "Note")))
+    note = "\n\n".join(
+        rows[label] for label in rows if label.startswith(("Gate", "Require", "Note"))
+    )
     stored = read_policy_file(folder.policy)
-    beside = {key: stored[key] for key in ("wrappers", "experience") if key in stored}
+    beside = {key: stored[key] for key in stored.keys() - {"formatVersion", "policy"}}
     try:
         version = registry.publish(
             uri, result.run_id, name, alias, policy, exported, note or None, **beside

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from rlpipe.core.errors import Diverged, EnvFault, Interrupted
 from rlpipe.core.events import CheckpointEvent, Hooks, StepEvent
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, check_finite
 from rlpipe.core.progress import Budget, Cadence, Progress
 from rlpipe.core.protocols import State
 from rlpipe.core.trainer import Step, Trainer
 from rlpipe.envs.optional_hooks import TrainingMonitor
+from rlpipe.envs.task_metrics import numbers_in
 from rlpipe.evaluation.early_stop import EarlyStop
 from rlpipe.evaluation.evaluations import Evaluations
 from rlpipe.store.checkpoints import Checkpoints
@@ -30,6 +32,7 @@ class Supervisor:
     max_seconds: float | None
     progress: Progress
     journal: Journal
+    metric_names: NameLimit  # of task metrics
     env_monitor: TrainingMonitor | None
     evaluations: Evaluations
     evaluation_cadence: Cadence
@@ -71,8 +74,7 @@ class Supervisor:
         return self.stop_reason or "budget"
 
     def record(self, step: Step) -> None:
-        number, _, reward, info, terminated, episode_return, updates, rate, start, added = step
-        progress, loss = self.progress, None
+        progress, updates, loss = self.progress, step.updates, None
         if updates:
             loss_sum = 0.0
             for metrics in updates:
@@ -86,13 +88,20 @@ class Supervisor:
         if self.env_monitor:
             self.env_monitor.record(step)
         if self._wants_steps:
-            counts = self.episodes + 1, number, progress.steps
-            self.emit("on_step", StepEvent(*counts, reward, loss, bool(updates), rate, info))
-        if episode_return is not None:
-            progress.remember(start, own_return=episode_return - added)
-            ended = progress.end_episode(episode_return, number, terminated)
-            self.emit("on_episode", ended)
-            self._stop_for(self.early_stop.observe("train", ended.average_reward_recent))
+            counts = self.episodes + 1, step.number, progress.steps
+            learning = loss, bool(updates), step.exploration_rate
+            self.emit("on_step", StepEvent(*counts, step.reward, *learning, step.info))
+        if step.episode_return is not None:
+            self._end_episode(step, step.episode_return)
+        if self.journal.logged:
+            self.journal.write_logged(progress.steps)
+
+    def _end_episode(self, step: Step, episode_return: float) -> None:
+        self.progress.remember(step.start, own_return=episode_return - step.added_by_wrappers)
+        metrics = self.metric_names.admitted(numbers_in(step.info) | (step.totals or {}))
+        ended = self.progress.end_episode(episode_return, step.number, step.terminated, metrics)
+        self.emit("on_episode", ended)
+        self._stop_for(self.early_stop.observe_episode(ended))
 
     def keep_going(self) -> bool:
         progress = self.progress
@@ -137,14 +146,15 @@ class Supervisor:
             return best
         event = self.evaluations.score(final)
         self.hooks.emit("on_evaluation", event)
-        return best if best and event.mean_return < event.best_return else final
+        return best if best and not self.evaluations.is_best(event.score) else final
 
     def _evaluate(self) -> None:
         check_finite(self.trainer.weights())
         event = self.evaluations.score_and_rank(self.trainer.policy(self.steps))
         self.evaluation_cadence.mark_done(self.progress)
         self.emit("on_evaluation", event)
-        self._stop_for(self.early_stop.observe("eval", event.mean_return))
+        self.journal.write_logged(self.steps)
+        self._stop_for(self.early_stop.observe("eval", event.score))
 
     def emit(self, hook: str, event: object) -> None:
         if self.hooks.emit(hook, event):
@@ -159,9 +169,11 @@ class Supervisor:
             "stop_reason": self.stop_reason,
             "evaluated_at": self.evaluation_cadence.done_at,
             "saved_at": self.checkpoint_cadence.done_at,
+            "metric_names": self.metric_names.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
         self.stop_reason = state["stop_reason"]
         self.evaluation_cadence.done_at = state["evaluated_at"]
         self.checkpoint_cadence.done_at = state["saved_at"]
+        self.metric_names.load_state_dict(state.get("metric_names", {}))

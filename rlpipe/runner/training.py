@@ -4,31 +4,37 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import judged_with
 from rlpipe.console.training_log import TrainingLog
+from rlpipe.core import user_log
 from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, TrustAll, sha256
-from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress, lowest
+from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress
+from rlpipe.core.protocols import State
 from rlpipe.core.result import Status, Summary, TrainResult
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.core.trainer import Trainer
 from rlpipe.envs.optional_hooks import training_monitor
+from rlpipe.envs.task_metrics import TOO_MANY_NAMES
 from rlpipe.evaluation import early_stop
+from rlpipe.evaluation.criterion import Criterion
+from rlpipe.evaluation.episode import Episode
 from rlpipe.evaluation.evaluations import Evaluations
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
+from rlpipe.runner import initial_weights
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.environments import Environments, has_moving_rewards
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.supervisor import Supervisor
-from rlpipe.shipping.warm_start import WarmStart
+from rlpipe.shipping.warm_start import critics_of
 from rlpipe.store.checkpoints import Checkpoints
 from rlpipe.store.journal import Journal
 from rlpipe.store.policy_file import read_policy, write_policy
@@ -65,18 +71,25 @@ class Training:
             player = Player(arena, seeds, config.eval.deterministic, interrupt)
         trusted = TrustAll() if trust_code else [*untrained.foreign_code, *foreign_code(config)]
         self.gating = Gating(settings, environments, untrained, tracking_uri, trusted, interrupt)
-        self._filming_env = environments.for_clip(untrained) if config.eval.video else None
-        self._warm_start = None
-        if config.weights.persist:
-            path = Path(config.weights.dir, config.weights.persist).expanduser()
-            self._warm_start = WarmStart(environments.home / path, folder, trainer)
+        self._filming_env = environments.for_clip(untrained).env if config.eval.video else None
+        self._warm_start, self._persisted = initial_weights.warm_start(
+            environments, folder, trainer, tracking_uri
+        )
+        self._source = self._warm_start and self._warm_start.source
+        initial_weights.refuse_leaked_episodes(self._source, environments)
 
         train, progress = config.train, Progress()
-        self._journal = Journal(folder.journal, config.tracking.step_interval, trainer.gauges)
+        criterion = Criterion(config.eval.metric, config.eval.goal)
+        names = NameLimit(config.metric_names, TOO_MANY_NAMES)
+        self.journal = Journal(
+            folder.journal, config.tracking.step_interval, trainer.gauges, not criterion.is_return
+        )
         title = f"{trainer.info.algorithm} on {config.env.id}"
         is_limited = bool(player and player.arena.users_limit) or environments.is_open_ended
-        self._log = TrainingLog(title, progress, train.budget, train.log_frequency, is_limited)
-        own = [self._journal, self._log] if train.log_frequency else [self._journal]
+        self._log = TrainingLog(
+            title, progress, train.budget, train.log_frequency, is_limited, criterion.metric
+        )
+        own = [self.journal, self._log] if train.log_frequency else [self.journal]
         self.user_callbacks = [*targets.callbacks(config), *callbacks]
         episodes, keep = config.eval.episodes, config.checkpoint.keep_best
         self._supervisor = supervisor = Supervisor(
@@ -84,25 +97,29 @@ class Training:
             budget=train.budget,
             max_seconds=train.max_seconds,
             progress=progress,
-            journal=self._journal,
+            journal=self.journal,
             env_monitor=env_monitor,
+            metric_names=names,
             evaluations=Evaluations(
-                player,
-                episodes,
-                folder.checkpoints,
-                keep,
-                self._restore_policy,
-                {"wrappers": self._wrappers},
+                player=player,
+                episodes=episodes,
+                criterion=criterion,
+                names=names,
+                required=list(config.gate.require) if config.gate.episodes else [],
+                folder=folder.checkpoints,
+                keep=keep,
+                restore_policy=self._restore_policy,
+                beside={"wrappers": self._wrappers},
             ),
             evaluation_cadence=Cadence(config.eval.every if episodes else 0, config.eval.unit),
-            early_stop=early_stop.EarlyStop(**config.early_stop.model_dump()),
+            early_stop=early_stop.EarlyStop(**config.early_stop.model_dump(), criterion=criterion),
             checkpoints=Checkpoints(folder, trainer.replay),
             checkpoint_cadence=Cadence(config.checkpoint.every, config.checkpoint.unit),
             hooks=Hooks([*own, *self.user_callbacks]),
             interrupt=interrupt,
         )
         supervisor.checkpoints.parts = {
-            "journal": self._journal,  # first: it may refuse a checkpoint, before any part changes
+            "journal": self.journal,  # first: it may refuse a checkpoint, before any part changes
             "loop": supervisor,
             "progress": progress,
             **({"env_monitor": env_monitor} if env_monitor else {}),
@@ -126,13 +143,11 @@ class Training:
         self._restored = self._supervisor.checkpoints.restore()
         self._has_lost_statistics = self._restored and self._has_moving_rewards
 
-    def open_journal(self) -> None:
-        self._journal.open()
-
     def run(self) -> TrainResult:
         """Trains, chooses the run's policy, and gates it."""
         try:
-            return self._stages()
+            with user_log.collecting_into(self.journal.logged):
+                return self._stages()
         except Diverged as divergence:
             error = f"{divergence} at step {self._supervisor.steps}"
             best = self._supervisor.evaluations.best
@@ -140,7 +155,7 @@ class Training:
         finally:
             self._supervisor.interrupt.set_time_limit(None)  # a multirun's jobs share it
             self._log.close()
-            self._journal.close()
+            self.journal.close()
 
     def _stages(self) -> TrainResult:
         supervisor, progress = self._supervisor, self._supervisor.progress
@@ -150,6 +165,7 @@ class Training:
                 self._warm_start.load()
         start = self._folder.path, supervisor.steps, supervisor.episodes, self._seed
         supervisor.emit("on_training_start", TrainingStartEvent(*start, self._trainer.info.backend))
+        self.journal.write_logged(supervisor.steps)
         try:
             reason = supervisor.train()
             supervisor.checkpoint()
@@ -161,21 +177,30 @@ class Training:
             supervisor.checkpoint()
             so_far = supervisor.evaluations.best or self._trainer.policy(progress.steps)
             return self._result("interrupted", str(interruption), so_far)
-        self._journal.end_window(progress.steps)
-        if self._warm_start:
-            self._warm_start.store(policy)
-        return replace(self._result("finished", reason, policy), **judgement._asdict())
+        self.journal.end_window(progress.steps)
+        self.journal.write_logged(progress.steps)
+        if self._persisted:
+            self._persisted.store(policy, self._trainer, self._beside_the_policy())
+        notes = [*judgement.notes, *supervisor.evaluations.notes()]
+        return replace(self._result("finished", reason, policy), gate=judgement.gate, notes=notes)
+
+    def _beside_the_policy(self) -> State:
+        experience = self._experience().to_state()
+        return {"wrappers": self._wrappers, "experience": experience, "env_id": self._config.env.id}
 
     def _experience(self) -> Experience:
         progress, seen = self._supervisor.progress, self._supervisor.evaluations.seen
         is_judged_alike = self._config.eval.env.wrappers in (None, self._config.env.wrappers)
         in_training = min(progress.returns, default=None) if is_judged_alike else None
-        own = seen._replace(
-            worst_return=lowest(seen.worst_return, in_training),
-            worst_own_return=lowest(seen.worst_own_return, progress.worst_own_return),
+        trained = Experience(
+            worst_return=in_training,
+            worst_own_return=progress.worst_own_return,
             trained_on=progress.starts,
+            metric_ranges=progress.metric_ranges,
         )
-        return own.with_returns_of(self.gating.played)
+        earlier = initial_weights.inherited_experience(self._source, self._config, self._wrappers)
+        own = seen.joined(trained).joined(earlier)
+        return own.with_returns_of(self.gating.played).with_metrics(self.gating.metric_values)
 
     def film(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""
@@ -183,8 +208,9 @@ class Training:
             from rlpipe.shipping.clip import record
 
             seed, greedy = EpisodeSeeds(self._seed, "gate")[0], self._config.eval.deterministic
-            interrupt = self._supervisor.interrupt
-            record(self._folder.clip, self._filming_env, policy, seed, greedy, interrupt)
+            with user_log.muted():
+                episode = Episode(self._filming_env, policy, seed, None if greedy else seed)
+                record(self._folder.clip, episode, self._supervisor.interrupt)
 
     def failure(self, error: str) -> TrainResult:
         """The outcome of a crash. The parts may be mid-step, so nothing is saved."""
@@ -200,10 +226,8 @@ class Training:
         progress, trainer = self._supervisor.progress, self._trainer
         steps, episodes = progress.steps, len(progress.returns)
         if policy:
-            experience = self._experience().to_state()
-            write_policy(
-                self._folder.policy, policy, wrappers=self._wrappers, experience=experience
-            )
+            critics = {} if status == "diverged" else critics_of(trainer)
+            write_policy(self._folder.policy, policy, critics=critics, **self._beside_the_policy())
         else:
             with suppress(ConfigError):  # an earlier command's policy is still the one that loads
                 policy = self.stored_policy()
@@ -234,7 +258,8 @@ class Training:
             exact=reports.pop("exact", True) and not self._has_lost_statistics,
             synced=not self._config.tracking.enabled,
             weights_loaded=bool(self._warm_start.loaded) if self._warm_start else None,
-            weights_persisted=status == "finished" if self._warm_start else None,
+            weights_persisted=status == "finished" if self._persisted else None,
+            weights_init=self._source.get("origin") if self._source else None,
             episodes_completed=episodes,
             total_transitions=steps,
             avg_reward_last10=progress.mean_return(10),

@@ -11,7 +11,6 @@ from PIL import Image
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.files import atomic_write
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.policy import Policy
 from rlpipe.envs.make import Env
 from rlpipe.evaluation.episode import Episode
 
@@ -26,26 +25,22 @@ def without_a_display() -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
-def check_renders(env: Env) -> None:
+def check_renders(env: Env, key: str) -> None:
     """Refuses an environment that cannot draw itself, before hours of training are spent."""
     try:
         env.reset(seed=0)
         _frame(env)
     except gym.error.DependencyNotInstalled as error:
-        raise ConfigError(f"eval.video needs the video extra. {install_extra('video')}") from error
+        raise ConfigError(f"{key} needs the video extra. {install_extra('video')}") from error
     except Exception as error:  # each renderer fails in its own way
-        raise ConfigError(
-            f"eval.video: the environment cannot draw itself here: {error}"
-        ) from error
+        raise ConfigError(f"{key}: the environment cannot draw itself here: {error}") from error
 
 
-def record(
-    path: Path, env: Env, policy: Policy, seed: int, deterministic: bool, interrupt: Interrupt
-) -> None:
-    """Writes a GIF of one episode, or of its first `_MOST_FRAMES` frames."""
+def record(path: Path, episode: Episode, interrupt: Interrupt) -> None:
+    """Plays an episode into a GIF, up to `_MOST_FRAMES` frames."""
+    env = episode.env
     per_second = env.metadata.get("render_fps") or 10
     every = math.ceil(per_second / _MOST_PER_SECOND)
-    episode = Episode(env, policy, seed, None if deterministic else seed)
     frames = [_frame(env)]
     while not episode.is_over and len(frames) < _MOST_FRAMES:
         interrupt.check()

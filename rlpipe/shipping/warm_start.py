@@ -1,6 +1,8 @@
-"""Weights that one run leaves under a name, and the next begins from."""
+"""Begins a run from stored weights: another run's, or those that runs pass on under a name."""
 
+import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -18,6 +20,8 @@ from rlpipe.store.run_folder import RunFolder
 
 _SCALED = "agent.scale_bytes"
 
+log = logging.getLogger(__name__)
+
 
 @runtime_checkable
 class WarmStartable(Trainer, Protocol):
@@ -27,24 +31,28 @@ class WarmStartable(Trainer, Protocol):
         """Takes these weights, and the normaliser of the policy with this state."""
 
 
+def critics_of(trainer: Trainer) -> dict[str, Weights]:
+    """The networks that a later run needs beside the policy's own, to begin from this one."""
+    networks = trainer.weights() if isinstance(trainer, WarmStartable) else {}
+    return {name: weights for name, weights in networks.items() if name != "actor"}
+
+
 class WarmStart:
-    """Loads and stores `weights.persist`, which is a policy file with every network beside it.
+    """A run keeps a copy of what it began from, so it resumes alike whatever becomes of that."""
 
-    A run keeps a copy of what it loaded, so that it resumes alike whatever is stored later.
-    """
-
-    def __init__(self, path: Path, folder: RunFolder, trainer: Trainer) -> None:
+    def __init__(
+        self, key: str, find: Callable[[], State | None], folder: RunFolder, trainer: Trainer
+    ) -> None:
+        """`find` gives a policy file's content, with its `networks` and `address`, or None."""
         if not isinstance(trainer, WarmStartable):
-            raise ConfigError(
-                f"weights.persist: {trainer.info.algorithm} cannot begin from weights."
-            )
-        self._path, self._folder, self._trainer = path, folder, trainer
-        self._layout = _layout(trainer.policy(0).state_dict(), trainer.weights())
-        nearest = next(parent for parent in path.resolve().parents if parent.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise ConfigError(f"weights.dir: cannot write to {nearest}. Choose another folder.")
-        if self.loaded is None and path.exists():
-            self._read(path)
+            raise ConfigError(f"{key}: {trainer.info.algorithm} cannot begin from weights.")
+        self._key, self._folder, self._trainer = key, folder, trainer
+        self._untrained = trainer.policy(0).state_dict(), trainer.weights()
+        self.source: State | None = None
+        if self.loaded is None:
+            self.source = self._checked(find())
+        elif self.loaded and folder.initial_weights.exists():
+            self.source = read_policy_file(folder.initial_weights)
 
     @property
     def loaded(self) -> bool | None:
@@ -54,53 +62,77 @@ class WarmStart:
     def load(self) -> None:
         copy = self._folder.initial_weights
         if self.loaded is None:
-            if found := self._path.exists():
-                write_archive(copy, self._read(self._path), POLICY_VERSION)
-            self._folder.write_manifest({"weightsLoaded": found})
+            if self.source:
+                write_archive(copy, self.source, POLICY_VERSION)
+            self._folder.write_manifest({"weightsLoaded": bool(self.source)})
         if self.loaded:
-            self._trainer.begin_from(**self._read(copy))
+            stored = read_policy_file(copy)
+            self._trainer.begin_from(stored["networks"], stored["policy"])
+            if self._untrained[1].keys() - stored["networks"].keys():
+                log.warning("%s: only the policy was stored, so critics begin anew.", self._key)
 
-    def store(self, policy: Policy) -> None:
+    def _checked(self, stored: State | None) -> State | None:
+        if stored is None:
+            return None
+        policy, networks = self._untrained
+        shared = {name: networks[name] for name in networks if name in stored["networks"]}
+        theirs, ours = _layout(stored["policy"], stored["networks"]), _layout(policy, shared)
+        if _SCALED not in theirs:  # they go on as they were trained, with bytes as they are
+            ours = {key: value for key, value in ours.items() if key != _SCALED}
+        if key := next((k for k in ours | theirs if ours.get(k) != theirs.get(k)), None):
+            raise ConfigError(
+                f"{self._key}: {stored['address']} has weights of another shape: {key} is "
+                f"{theirs.get(key, 'absent')} there, and {ours.get(key, 'absent')} here. "
+                "Use the config that stored them, or other weights."
+            )
+        return {key: value for key, value in stored.items() if key != "formatVersion"}
+
+
+class Persisted:
+    """The file of `weights.persist`, which is a policy file with every network beside it."""
+
+    def __init__(self, path: Path, folder: RunFolder) -> None:
+        self._path, self._folder = path, folder
+        nearest = next(parent for parent in path.resolve().parents if parent.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise ConfigError(f"weights.dir: cannot write to {nearest}. Choose another folder.")
+
+    def find(self) -> State | None:
+        if not self._path.exists():
+            return None
+        stored = read_policy_file(self._path)
+        if "networks" not in stored:
+            raise ConfigError(f"weights.persist: {self._path} was not stored by weights.persist.")
+        return {**stored, "address": str(self._path)}
+
+    def store(self, policy: Policy, trainer: Trainer, beside: State) -> None:
         """Stores the run's policy, with the other networks as they are at the end."""
-        networks = self._trainer.weights() | {"actor": policy.state_dict()["weights"]}
+        networks = trainer.weights() | {"actor": policy.state_dict()["weights"]}
         digest = sha256(networks)
         if digest == (self._folder.read_manifest() or {}).get("weightsStored"):
             return  # a run that is only being repaired must not undo a later one
         try:
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
-                write_policy(self._path, policy, networks=networks)
+                write_policy(self._path, policy, networks=networks, **beside)
         except OSError as error:
             raise CannotWrite(
                 f"Cannot write {self._path}: {error.strerror}. Put that right, and resume the run."
             ) from error
         self._folder.write_manifest({"weightsStored": digest})
 
-    def _read(self, path: Path) -> State:
-        stored = read_policy_file(path)
-        if "networks" not in stored:
-            raise ConfigError(f"weights.persist: {path} was not stored by weights.persist.")
-        theirs, ours = _layout(stored["policy"], stored["networks"]), self._layout
-        if _SCALED not in theirs:  # they go on as they were trained, with bytes as they are
-            ours = {key: value for key, value in ours.items() if key != _SCALED}
-        if key := next((k for k in ours | theirs if ours.get(k) != theirs.get(k)), None):
-            raise ConfigError(
-                f"weights.persist: {path} has weights of another shape: {key} is "
-                f"{theirs.get(key, 'absent')} there, and {ours.get(key, 'absent')} here. "
-                "Use the config that stored them, or another name."
-            )
-        return {"policy": stored["policy"], "networks": stored["networks"]}
-
 
 def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:
     """All that has to agree for weights to mean the same, by a name to show the user."""
     head = {} if policy["plug_in_actor"] else policy["head"]
-    moments = policy["observation_moments"]
+    moments, network = policy["observation_moments"], policy["network"]
     described = {
         "the agent": policy["agent"],
         "env.normalize_observations": bool(moments) and not is_byte_scale(moments),
-        "agent.activation": policy["network"]["activation"],
+        "agent.activation": network["activation"],
+        "agent.hidden": list(network["hidden"]),
+        "the number of inputs": network["inputs"],
         **{key: array.shape for key, array in flatten(networks).items()},
-        **flatten({"head": head, "network": policy["network"]["encoder"] or {}}),
+        **flatten({"head": head, "network": network["encoder"] or {}}),
     }
     if is_byte_scale(moments) and len(moments["parts"]):
         described[_SCALED] = True

@@ -1,11 +1,13 @@
 """Every metric of a run, as lines of JSON in its folder."""
 
 import json
+import logging
+import math
 import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,18 +18,32 @@ from rlpipe.core.events import (
     EvaluationEvent,
 )
 from rlpipe.core.files import check_version
+from rlpipe.core.metric_names import MOST_NAMES, NameLimit
 from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.trainer import Step
+from rlpipe.core.user_log import Logged
 
 JOURNAL_VERSION = 1
 _FLUSH_SECONDS = 1.0
 _REPAIR = "To train that part again, delete result.json if it is there, and resume the run."
+_TOO_MANY = f"rlpipe.log was given more than {MOST_NAMES} names, so the others are not logged."
+
+log = logging.getLogger(__name__)
 
 
 class Journal(Callback):
     """Writes `metrics.jsonl`. A resumed run cuts it back to the length in its checkpoint."""
 
-    def __init__(self, path: Path, step_interval: int, gauges: Callable[[], Metrics]) -> None:
+    def __init__(
+        self, path: Path, step_interval: int, gauges: Callable[[], Metrics], has_score: bool = False
+    ) -> None:
+        """`has_score`: evaluations are scored by something other than their return."""
+        self.logged: Logged = {}  # by `rlpipe.log`, and not yet written
+        self.copy_to: Callable[[dict[str, Any]], None] | None = None  # is given each new record
+        self._logged_at: dict[str, int] = {}
+        self._logged_names = NameLimit(warning=_TOO_MANY)
+        self._not_finite: set[str] = set()
+        self._has_score = has_score
         self._path = path
         self._step_interval = step_interval
         self._gauges = gauges
@@ -68,12 +84,12 @@ class Journal(Callback):
 
     def end_window(self, step: int) -> None:
         if means := {name: total / count for name, (total, count) in self._window.items()}:
-            self._write(step, "step", means | self._gauges())
+            self._write(step, "step", self._finite(means | self._gauges()))
         self._window.clear()
 
     def on_episode(self, event: EpisodeEvent) -> None:
         metrics = {"return": event.total_reward, "length": event.steps}
-        self._write(event.total_steps, "episode", metrics)
+        self._write(event.total_steps, "episode", metrics | self._finite(event.metrics, "info/"))
 
     def on_evaluation(self, event: EvaluationEvent) -> None:
         # A run interrupted in its gate reports its final evaluation again.
@@ -83,12 +99,46 @@ class Journal(Callback):
                 "return": event.mean_return,
                 "best_return": event.best_return,
                 "cut_off": event.cut_off,
+                **self._finite(event.metrics, "info/"),
             }
+            if self._has_score and math.isfinite(event.score):
+                metrics["score"] = event.score
             self._write(event.total_steps, "eval", metrics)
+
+    def write_logged(self, step: int) -> None:
+        """Writes what `rlpipe.log` has collected. A name with a point at this step has to wait."""
+        due = [name for name in self.logged if self._logged_at.get(name) != step]
+        totals = {name: self.logged.pop(name) for name in due}
+        means = {name: total / count for name, (total, count) in totals.items()}
+        if means := self._finite(self._logged_names.admitted(means)):
+            self._logged_at |= dict.fromkeys(means, step)
+            self._write(step, "custom", means)
+
+    def write_logged_after_the_end(self, step: int) -> bool:
+        """Adds to a closed journal what it lacks at its last step, and says whether it did."""
+        records, self._length = read_records(self._path)
+        keys = [key for record in records if record["step"] == step for key in record["metrics"]]
+        self._logged_at = {k.removeprefix("custom/"): step for k in keys if k.startswith("custom/")}
+        before = self._length
+        self.open()
+        self.write_logged(step)
+        self.close()
+        return self._length > before
+
+    def _finite(self, metrics: Mapping[str, float], prefix: str = "") -> Metrics:
+        """Those that JSON can hold and a chart can show."""
+        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        for name in sorted(metrics.keys() - finite.keys() - self._not_finite):
+            self._not_finite.add(name)
+            log.warning("The metric %a is NaN or infinite. Such values are not logged.", name)
+        return {prefix + name: value for name, value in finite.items()}
 
     def _write(self, step: int, group: str, metrics: Metrics) -> None:
         named = {f"{group}/{name}": value for name, value in metrics.items()}
-        self._append({"step": step, "time": int(time.time() * 1000), "metrics": named})
+        record = {"step": step, "time": int(time.time() * 1000), "metrics": named}
+        self._append(record)
+        if self.copy_to:
+            self.copy_to(record)
 
     def _append(self, record: dict[str, Any]) -> None:
         assert self._file
@@ -109,6 +159,9 @@ class Journal(Callback):
             "checksum": self._checksum,
             "evaluated_step": self._evaluated_step,
             "window": dict(self._window),
+            "logged": self.logged,
+            "logged_at": self._logged_at,
+            "logged_names": self._logged_names.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -118,6 +171,9 @@ class Journal(Callback):
         self._length, self._checksum = state["length"], state["checksum"]
         self._evaluated_step = state["evaluated_step"]
         self._window.update(state["window"])
+        self.logged.update(state.get("logged", {}))  # older runs lack these
+        self._logged_at = state.get("logged_at", {})
+        self._logged_names.load_state_dict(state.get("logged_names", {}))
 
 
 def read_records(path: Path, offset: int = 0) -> tuple[list[dict[str, Any]], int]:

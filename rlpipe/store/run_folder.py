@@ -34,6 +34,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.replay = self.path / "replay"
         self.initial_weights = self.path / "initial_weights.npz"
+        self.tensorboard = self.path / "tensorboard"
         self.curve = self.path / "curve.png"
         self.clip = self.path / "clip.gif"
         self.mlflow_link = self.path / "mlflow.json"

@@ -14,7 +14,7 @@ from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from rlpipe.console.summary import headline, outcome_rows
+from rlpipe.console.summary import headline, outcome_rows, tests_of
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
 from rlpipe.store.journal import read_records, read_series
@@ -81,6 +81,12 @@ class Mirror:
         new = [param for param in params if param.key not in known]
         self._client.log_batch(self.run_id, params=new, tags=records.tags(tags))
         self._send_description({})
+        named = [config["eval"].get("metric"), *(config["gate"].get("require") or ())]
+        named += config["env"].get("metrics") or ()
+        keys = [records.key(f"gate/info/{name}") for name in named if name not in (None, "return")]
+        if keys:
+            with suppress(MlflowException):  # the user may not edit the experiment
+                views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
 
     def _send_description(self, outcome: dict[str, str]) -> None:
         rows = {"Run": self._title, **outcome, "Command": self._command}
@@ -95,7 +101,9 @@ class Mirror:
         points = [
             Metric(key, value, line["time"], line["step"])
             for line in lines
-            for key, value in line["metrics"].items()
+            for key, value in zip(
+                map(records.key, line["metrics"]), line["metrics"].values(), strict=True
+            )
             if line["step"] > latest.get(key, -1)
         ]
         file = sqlite_file(self._client.tracking_uri)
@@ -133,12 +141,17 @@ class Mirror:
         if is_over:
             self._send_learning_curve(result)
         gate, published = result.gate, result.published
-        figures = _final_metrics(result) if is_over else {}
+        figures = result.final_metrics() if is_over else {}
         now, step = int(time.time() * 1000), result.total_transitions
-        points = [Metric(key, value, now, step) for key, value in figures.items()]
+        points = [Metric(records.key(key), value, now, step) for key, value in figures.items()]
         sent = {(metric.key, metric.step, metric.value) for metric in self._latest.values()}
+        tests = tests_of(gate) if gate else {}
+        unmet = [test for test, verdict in tests.items() if verdict != "passed"]
         tags = {
             "rlpipe.verdict": gate.verdict if gate else "none",
+            "rlpipe.unmet": ", ".join(unmet) or None,
+            "rlpipe.weights_init": result.weights_init and result.weights_init["source"],
+            "rlpipe.weights_init_run": result.weights_init and result.weights_init["run_id"],
             "rlpipe.notes": ", ".join(note.code for note in result.notes) or None,
             "rlpipe.status": result.status,
             "rlpipe.stop_reason": result.stop_reason,
@@ -147,7 +160,7 @@ class Mirror:
             "rlpipe.weights_sha256": result.weights_sha256,
             "rlpipe.model": published and f"models:/{published.model_name}/{published.version}",
         }
-        for key in ("rlpipe.error", "rlpipe.notes"):
+        for key in ("rlpipe.error", "rlpipe.notes", "rlpipe.unmet"):
             if not tags[key] and key in self._run.data.tags:
                 self._client.delete_tag(self.run_id, key)
         new = [point for point in points if (point.key, point.step, point.value) not in sent]
@@ -165,15 +178,3 @@ class Mirror:
         learning_curve.draw(folder.curve, self._title, result, *series)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()
-
-
-def _final_metrics(result: TrainResult) -> dict[str, float]:
-    """The metrics that have one value per run, by which MLflow's table can sort runs."""
-    figures: dict[str, float | None] = {
-        "final/return": result.summary.final_average_reward,
-        "final/steps": result.total_transitions,
-    }
-    if gate := result.gate:
-        figures |= {"gate/mean": gate.mean, "gate/lower": gate.lower, "gate/upper": gate.upper}
-        figures["gate/over_baseline"] = gate.baseline.difference if gate.baseline else None
-    return {key: value for key, value in figures.items() if value is not None}

@@ -9,7 +9,7 @@ from mlflow.entities import Run
 
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.secrets import scrub
-from rlpipe.tracking import store
+from rlpipe.tracking import records, store
 from rlpipe.tracking.addresses import is_missing
 
 _CHANGED_PARAM = "rlpipe.now."
@@ -17,7 +17,7 @@ Series = Callable[[str], list[tuple[int, float]]]
 
 
 def experiment_runs(uri: str, name: str) -> list[tuple[Any, ...]]:
-    """The name, config, status, score, weights' hash and `Series` of each training run."""
+    """The name, config, status, gate means, weights' hash and `Series` of each training run."""
     unknown = f"{name} is neither a folder nor an experiment in {scrub(uri)}."
     if is_missing(uri):
         raise ConfigError(unknown)
@@ -45,11 +45,25 @@ def _fields(client: MlflowClient, run: Run) -> tuple[Any, ...]:
         f"{info.run_name} ({info.run_id})",
         config,
         status,
-        run.data.metrics.get("gate/mean") if is_gated else None,
+        _gate_means(run.data.metrics) if is_gated else {},
         tags.get("rlpipe.weights_sha256"),
         partial(_series, client, info.run_id),
     )
 
 
+def _gate_means(metrics: dict[str, float]) -> dict[str, float]:
+    names = {key: key.removeprefix("gate/info/") for key in metrics if key.startswith("gate/info/")}
+    names["gate/mean"] = "return"
+    return {name: metrics[key] for key, name in names.items() if key in metrics}
+
+
+def all_points(uri: str, run_id: str) -> list[tuple[int, str, float]]:
+    """The step, key and value of every point of one run."""
+    client, run = store.fetch_run(uri, run_id)
+    return sorted((s, key, x) for key in run.data.metrics for s, x in _series(client, run_id, key))
+
+
 def _series(client: MlflowClient, run_id: str, key: str) -> list[tuple[int, float]]:
-    return sorted((point.step, point.value) for point in client.get_metric_history(run_id, key))
+    return sorted(
+        (point.step, point.value) for point in client.get_metric_history(run_id, records.key(key))
+    )

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from functools import cache
 from typing import Any
 
 from mlflow import MlflowClient
@@ -52,14 +53,14 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     """
     manifest = folder.read_manifest()
     assert manifest
-    tracking, key = manifest["tracking"], manifest["key"]
+    tracking, run_key = manifest["tracking"], manifest["key"]
     experiment = experiment_id(client, tracking["experiment"])
-    found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'", max_results=1)
+    found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{run_key}'", max_results=1)
     run = (
         found[0]
         if found
         else client.create_run(
-            experiment, manifest.get("createdAt"), {KEY_TAG: key}, tracking["name"]
+            experiment, manifest.get("createdAt"), {KEY_TAG: run_key}, tracking["name"]
         )
     )
     link = {
@@ -67,7 +68,7 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
         "uri": scrub(client.tracking_uri),
         "experiment": tracking["experiment"],
         "experimentId": experiment,
-        "key": key,
+        "key": run_key,
         "runId": run.info.run_id,
     }
     write_json(folder.mlflow_link, link)
@@ -77,12 +78,12 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
 
 def params(values: dict[str, Any]) -> list[Param]:
     """`values` as params within MLflow's limits, since one refused param loses the whole batch."""
-    return [Param(_key(key), str(value)[:_PARAM_LIMIT]) for key, value in values.items()]
+    return [Param(key(name), str(value)[:_PARAM_LIMIT]) for name, value in values.items()]
 
 
 def tags(values: dict[str, Any]) -> list[RunTag]:
-    present = {key: value for key, value in values.items() if value is not None}
-    return [RunTag(_key(key), str(value)[:_TAG_LIMIT]) for key, value in present.items()]
+    present = {name: value for name, value in values.items() if value is not None}
+    return [RunTag(key(name), str(value)[:_TAG_LIMIT]) for name, value in present.items()]
 
 
 def describe(client: MlflowClient, run_id: str, rows: dict[str, str], table: str) -> None:
@@ -96,7 +97,9 @@ def describe(client: MlflowClient, run_id: str, rows: dict[str, str], table: str
         )
 
 
-def _key(key: str) -> str:
+@cache
+def key(name: str) -> str:
     """A key that MLflow accepts. An altered key gets a checksum, so that two cannot collide."""
-    safe = re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$|^$", "_", key[:250])
-    return safe if safe == key else f"{safe[:240]}-{zlib.crc32(key.encode()):08x}"
+    safe = re.sub(r"[^\w\-./ ]|^[./]+|(?<=/)[./]|/$|^$", "_", name[:250])
+    checksum = zlib.crc32(name.encode(errors="replace"))
+    return safe if safe == name else f"{safe[:240]}-{checksum:08x}"

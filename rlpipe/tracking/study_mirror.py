@@ -40,7 +40,12 @@ class StudyMirror:
         )
         definition, experiment = manifest["definition"], self._parent.info.experiment_id
         params = [key.removeprefix("params.") for key in definition if key.startswith("params.")]
-        lowest_first = definition["objective"] == "steps_to_threshold"
+        is_timed = definition["objective"] == "steps_to_threshold"
+        lowest_first = is_timed or definition.get("base.eval.goal") == "min"
+        metric = definition.get("base.eval.metric", "return")
+        self._curve_key = records.key(
+            "eval/return" if metric == "return" else f"eval/info/{metric}"
+        )
         view = views.trials_view_tag(
             self.run_id, manifest["tracking"]["name"], params, lowest_first
         )
@@ -90,7 +95,7 @@ class StudyMirror:
             return
         record = read_json(self._folder.trial_record(number), SWEEP_VERSION)
         time = record["time"]
-        points = [Metric("eval/return", value, time, step) for step, value in record["curve"]]
+        points = [Metric(self._curve_key, value, time, step) for step, value in record["curve"]]
         if trial["value"] is not None:
             points.append(Metric("trial/value", trial["value"], time, trial["rungs"]))
         client.log_batch(run_id, points, params, records.tags(notes))

@@ -32,7 +32,8 @@ from rlpipe.tuning.study import open_database, open_journal, open_study
 log = logging.getLogger(__name__)
 
 
-def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
+def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> tuple[int, StudyFolder]:
+    """Runs or continues a study, and returns the exit code and the study's folder."""
     file = spec.load(name, overrides)
     folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.path.stem}"))
     folder.check_usable()
@@ -72,7 +73,8 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
                 tracker.start()
             say(
                 f"Sweeping {plan.name} in {folder.path}: {options.trials} trials of "
-                f"{options.seeds} seeds, {pool.size} at a time, for {options.objective}."
+                f"{options.seeds} seeds, {pool.size} at a time, for {plan.objective.label}"
+                f"{', lowest first' if plan.objective.sign < 0 else ''}."
             )
             tuning = Tuning(plan, study, storage, folder, dispatcher, report.on_finished)
             interrupt.set_time_limit(base.train.max_seconds)
@@ -88,7 +90,8 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> int:
         say(_summary(plan, folder, report, status, problem, tracker is not None))
     if status == "failed":
         print(f"rlpipe: {problem}", file=sys.stderr)
-    return {"finished": Exit.OK, "interrupted": Exit.INTERRUPTED, "failed": Exit.CRASHED}[status]
+    codes = {"finished": Exit.OK, "interrupted": Exit.INTERRUPTED, "failed": Exit.CRASHED}
+    return codes[status], folder
 
 
 def _tune_and_confirm(

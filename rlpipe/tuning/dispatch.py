@@ -49,7 +49,7 @@ class Cohort:
 
 class Dispatcher:
     def __init__(self, plan: Plan, pool: Pool, interrupt: Interrupt) -> None:
-        self.lowest: float | None = None  # the lowest return seen in any run
+        self.lowest: float | None = None  # the lowest merit seen in any run
         self._plan = plan
         self._pool = pool
         self._interrupt = interrupt

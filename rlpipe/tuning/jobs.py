@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import re
 import traceback
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from filelock import FileLock
 from rlpipe.config.settings import Settings
 from rlpipe.core import secrets
 from rlpipe.core.errors import CannotWrite, ConfigError, Interrupted
+from rlpipe.envs import factories
+from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner.invocation import train
 from rlpipe.store.journal import read_series
 from rlpipe.store.run_folder import RunFolder
@@ -26,15 +29,16 @@ class Job:
     settings: Settings
     command: tuple[str, ...]
     secrets: frozenset[str]  # for the worker to keep out of the files that it writes
+    factory: bytes = b""  # the environment's, if it is a Python function that cannot be imported
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: str  # the run's status, `lost` if its worker died, or `unwritable`
     is_over: bool = True  # whether a larger budget would train no further
-    curve: list[tuple[int, float]] = field(default_factory=list)  # evaluation returns by step
-    lowest: float | None = None  # the lowest return, in training, evaluation or the gate
-    gate_mean: float | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)  # `eval.metric`, by step
+    lowest: float | None = None  # its lowest merit, in training, evaluation or the gate
+    gate_mean: float | None = None  # NaN if the gate ran, but an episode lacked the metric
     error: str | None = None
 
     @property
@@ -60,6 +64,8 @@ def run_job(job: Job) -> Outcome:
     """Trains the job's run. Safe to repeat: it resumes from its checkpoint, or reports again."""
     for secret in job.secrets:
         secrets.remember(secret)
+    if job.factory:
+        factories.unpack(job.settings.config.env.id, job.factory)
     folder = RunFolder(Path(str(job.settings.config.run.dir)))
     try:
         folder.path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,9 +77,11 @@ def run_job(job: Job) -> Outcome:
 
 
 def _train(job: Job, folder: RunFolder) -> Outcome:
+    options = job.settings.config.eval
+    criterion = Criterion(options.metric, options.goal)
     try:
         result = train(job.settings, job.command, quiet=True)
-        curve = read_series(folder.journal, "eval/return")
+        curve = read_series(folder.journal, criterion.curve_key)
     except Interrupted:
         return Outcome("interrupted")
     except Exception as error:
@@ -81,14 +89,16 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         if obstacle := _obstacle_to_writing(error, trace, folder):
             return Outcome("unwritable", error=secrets.scrub_message(obstacle))
         return Outcome("failed", error=secrets.scrub_message(trace))
-    gate_means = [result.gate.mean] if result.gate else []
-    returns = [*result.episode_rewards, *(value for _, value in curve), *gate_means]
+    gate_mean, values = result.gate and criterion.of_gate(result.gate), result.episode_rewards
+    if not criterion.is_return:
+        values = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
+    values = [*values, *(value for _, value in curve), math.nan if gate_mean is None else gate_mean]
     return Outcome(
         result.status,
         is_over=result.stop_reason != "budget",
         curve=curve,
-        lowest=min(returns, default=None),
-        gate_mean=result.gate.mean if result.gate else None,
+        lowest=min(map(criterion.merit, filter(math.isfinite, values)), default=None),
+        gate_mean=gate_mean,
         error=result.error,
     )
 

@@ -1,9 +1,11 @@
 """Scores a run from its evaluations, so that runs that stopped early compare with the rest."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
+from rlpipe.evaluation.criterion import Criterion
 from rlpipe.tuning.jobs import Outcome
 
 
@@ -11,31 +13,42 @@ from rlpipe.tuning.jobs import Outcome
 class Objective:
     name: str
     threshold: float | None = None
+    criterion: Criterion = Criterion()  # noqa: RUF009
+
+    @property
+    def label(self) -> str:
+        """What a score is, for people."""
+        if self.criterion.is_return:
+            return self.name
+        metric = self.criterion.metric
+        return metric if self.name == "return" else f"{self.name} of {metric}"
 
     @property
     def sign(self) -> int:
         """1 if a higher score is better, and -1 if a lower one is."""
-        return -1 if self.name == "steps_to_threshold" else 1
+        return -1 if self.name == "steps_to_threshold" else self.criterion.sign
 
     def is_score_final(self, run: Outcome) -> bool:
         """Whether more training could not change the run's score."""
         return run.is_over or self._reached(run) is not None
 
     def score(self, run: Outcome, horizon: int, budget: int, floor: float) -> float:
-        """The score after `horizon` of `budget` steps. `floor` is the study's lowest return."""
+        """The score after `horizon` of `budget` steps. `floor` is the study's lowest merit."""
         if self.name == "steps_to_threshold":
             reached = self._reached(run) if run.status == "finished" else None
             return 2.0 * budget if reached is None else reached
-        if run.status != "finished":
-            return floor
+        if run.status != "finished" or not run.curve or math.isnan(run.gate_mean or 0):
+            return self.criterion.sign * floor
         if self.name == "area":
             return area(run.curve, horizon)
-        return max(value for _, value in run.curve) if run.gate_mean is None else run.gate_mean
+        best = max((value for _, value in run.curve), key=self.criterion.merit)
+        return best if run.gate_mean is None else run.gate_mean
 
     def _reached(self, run: Outcome) -> int | None:
         if self.threshold is None:
             return None
-        return next((step for step, value in run.curve if value >= self.threshold), None)
+        merit, bar = self.criterion.merit, self.threshold
+        return next((step for step, value in run.curve if merit(value) >= merit(bar)), None)
 
 
 def area(curve: list[tuple[int, float]], horizon: int) -> float:

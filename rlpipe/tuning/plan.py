@@ -15,6 +15,8 @@ from rlpipe.config.variants import Variants
 from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
+from rlpipe.envs import factories
+from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner import continuation, invocation
 from rlpipe.tuning.jobs import Job, without_setup_warnings
 from rlpipe.tuning.objectives import Objective
@@ -43,6 +45,9 @@ _NOT_TUNABLE = (
     "tracking",
     "checkpoint",
     "gate",
+    "eval.metric",
+    "eval.goal",
+    "env.metrics",
     "publish",
     "weights",
     *_FOR_EVERY_RUN,
@@ -71,6 +76,7 @@ class Plan:
         except ConfigError as error:
             raise file.error_at("base", error) from None
         config = self.base.config
+        self._factory = factories.pack(config.env.id)
         if config.run.dir or config.seed != Config().seed:
             log.warning("base: run.dir and seed have no effect. See the sweep's dir and seed.")
         if keys := [key for key in _NOT_IN_TRIALS if _value(config.model_dump(), key)]:
@@ -116,13 +122,19 @@ class Plan:
             raise self._file.error_at("base", "trials are scored by evaluations, which are off")
         if name != "return" and not config.train.steps:
             raise self._file.error_at("objective", f"{name} needs train.steps in the base")
+        criterion = Criterion(config.eval.metric, config.eval.goal)
         if name != "steps_to_threshold":
-            return Objective(name)
+            return Objective(name, None, criterion)
+        bound = "min" if criterion.goal == "max" else "max"
+        key, bar = "gate.min_return", config.gate.min_return if bound == "min" else None
+        if not criterion.is_return:
+            key = f"gate.require.{criterion.metric}.{bound}"
+            bar = getattr(config.gate.require.get(criterion.metric), bound, None)
         threshold = config.early_stop.reward_threshold
-        if (threshold := config.gate.min_return if threshold is None else threshold) is None:
-            needs = "early_stop.reward_threshold or gate.min_return"
+        if (threshold := bar if threshold is None else threshold) is None:
+            needs = f"early_stop.reward_threshold or {key}"
             raise self._file.error_at("objective", f"{name} needs {needs} in the base")
-        return Objective(name, threshold)
+        return Objective(name, threshold, criterion)
 
     def _checked_parameter(self, key: str, parameter: Parameter) -> Parameter:
         if is_under(key, *_NOT_TUNABLE):
@@ -193,7 +205,7 @@ class Plan:
         values[budget] = self.horizon(config, rung)
         if not gated:
             values["gate.episodes"] = 0
-        return Job(settings.replace(values), self.command, secrets.remembered())
+        return Job(settings.replace(values), self.command, secrets.remembered(), self._factory)
 
     def horizon(self, config: Config, rung: int) -> int:
         """The steps at the end of a rung, or the episodes if the budget has no steps."""

@@ -42,7 +42,11 @@ def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
     running = np.maximum if plan.objective.sign > 0 else np.minimum
     best = running.accumulate(np.array([trial.value for trial in complete]))
     axes.step([t.number for t in complete], best, "tab:orange", where="post", label="best so far")
-    axes.set(xlabel="trial", ylabel=plan.objective.name, title="Scores on the tuning seeds")
+    axes.set(
+        xlabel="trial",
+        ylabel=escape_mathtext(plan.objective.label),
+        title="Scores on the tuning seeds",
+    )
     axes.locator_params("x", integer=True)
     axes.legend()
     return figure
@@ -80,7 +84,7 @@ def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
                 axes.axvline(bound, color="silver", linestyle=":")
         axes.set(
             xlabel=escape_mathtext(key),
-            ylabel=plan.objective.name if index % columns == 0 else "",
+            ylabel=escape_mathtext(plan.objective.label) if index % columns == 0 else "",
         )
     return figure
 

@@ -87,6 +87,8 @@ class Report:
             "formatVersion": SWEEP_VERSION,
             "status": status,
             "objective": plan.objective.name,
+            "metric": plan.objective.criterion.metric,
+            "goal": plan.objective.criterion.goal,
             "notes": [note._asdict() for note in self._notes()],
             "best": best
             and {
@@ -166,7 +168,7 @@ class Report:
         return rows + [("Note", note.message) for note in self._notes()]
 
     def _rows_of_the_best(self, best: FrozenTrial) -> list[tuple[str, str]]:
-        objective = self._plan.objective.name
+        objective = self._plan.objective.label
         rows = [("Best", f"trial {best.number}: {_assignments(self.values(best))}")]
         rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
         if confirmed := self.confirmed:

@@ -29,7 +29,13 @@ from rlpipe.envs.probe import Traits
 from rlpipe.envs.single_instance import Simulator, TakingTurns
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.assembly.recipes import Recipe, evaluation_recipe, gate_recipe, training_recipe
+from rlpipe.runner.assembly.recipes import (
+    Recipe,
+    evaluation_recipe,
+    gate_recipe,
+    metric_plan,
+    training_recipe,
+)
 
 _OWN_REWARDS = Note(
     "moving_rewards",
@@ -115,21 +121,24 @@ class Environments:
             recipe, key = recipe._replace(wrappers=wrappers), "gate.baseline"
         return self._arena(recipe, policy, key, SEARCH_STEPS)
 
-    def for_clip(self, policy: Policy) -> Env:
-        """The gate's environment, made to draw itself into arrays."""
+    def for_clip(self, policy: Policy, key: str = "eval.video") -> Arena:
+        """The gate's environment, made to draw itself into arrays. Errors name `key`."""
         from rlpipe.shipping import clip  # imports Pillow
 
         clip.without_a_display()
+        arena = self.for_watching(policy, "rgb_array", key)
+        clip.check_renders(arena.env, key)
+        return arena
+
+    def for_watching(self, policy: Policy, render_mode: str, key: str) -> Arena:
         recipe = gate_recipe(self.config)
-        recipe = recipe._replace(kwargs=recipe.kwargs | {"render_mode": "rgb_array"})
+        recipe = recipe._replace(kwargs=recipe.kwargs | {"render_mode": render_mode})
         try:
             with warnings.catch_warnings(action="ignore"):  # the error below says it better
-                env = self._arena(recipe, policy, "eval.env", SEARCH_STEPS).env
+                return self._arena(recipe, policy, "eval.env", SEARCH_STEPS)
         except ConfigError as error:
             name = self.config.env.id
-            raise ConfigError(f"eval.video: {name} takes no render_mode=rgb_array.") from error
-        clip.check_renders(env)
-        return env
+            raise ConfigError(f"{key}: {name} takes no render_mode={render_mode}.") from error
 
     def _arena(self, recipe: Recipe, policy: Policy, key: str, search_steps: int) -> Arena:
         env = next((env for made_by, env in self._judged if made_by == recipe), None)
@@ -146,7 +155,8 @@ class Environments:
         users_limit = limit if limit != own else None
         notes, is_reshaped = self._notes(recipe, env), _has(env, RewardWrapper)
         is_reshaped &= not has_moving_rewards(env, self.judging_traits)
-        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped)
+        plan = metric_plan(self.config)
+        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, plan)
 
     def notes_on_judging(self) -> list[Note]:
         """Those notes on a verdict that are known before any policy has played."""
@@ -177,7 +187,8 @@ class Environments:
         env, bare = self.make_plain(recipe)
         is_moving = has_moving_rewards(env, traits)
         if is_wrapped(env, bare):
-            env = Beneath(env, bare, is_moving, recipe.is_judged or self.takes_turns)
+            is_judged = recipe.is_judged or self.takes_turns
+            env = Beneath(env, bare, is_moving, is_judged, self.config.env.metrics)
         return OwnGlobals(env) if traits.uses_global_generators else SeededGlobals(env)
 
     def make_plain(self, recipe: Recipe) -> tuple[Env, Env]:

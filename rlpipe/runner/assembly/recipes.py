@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from rlpipe.config.schema import Config
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, own_step_limit
+from rlpipe.envs.task_metrics import MetricPlan
 
 _LIMIT = "max_episode_steps"  # a curriculum's stage may have this among its kwargs
 
@@ -46,3 +47,8 @@ def evaluation_recipe(config: Config) -> Recipe:
 def gate_recipe(config: Config) -> Recipe:
     recipe = evaluation_recipe(config)
     return recipe._replace(kwargs=recipe.kwargs | config.gate.env.kwargs)
+
+
+def metric_plan(config: Config) -> MetricPlan:
+    capped = {name for name, own in config.gate.require.items() if own.max is not None}
+    return MetricPlan(config.env.metrics, config.metric_names, capped - config.env.metrics.keys())

@@ -134,7 +134,7 @@ class _Builder:
         else:
             envs = [self._unused.pop() if self._unused else self._env() for _ in range(count)]
         seeds = [EpisodeSeeds(seed, "train", index, count) for index in range(count)]
-        return Lockstep(agent, Collector(envs, seeds))
+        return Lockstep(agent, Collector(envs, seeds, config.env.metrics))
 
     def hogwild(self, seed: int) -> Hogwild:
         make_agent, count = self._agents(seed), self._config.agent.workers
@@ -142,7 +142,7 @@ class _Builder:
         def in_worker(index: int, its_cleanup: ExitStack) -> Lockstep:
             env = its_cleanup.enter_context(self._make_env())
             seeds = EpisodeSeeds(seed, "train", index, count)
-            return Lockstep(make_agent(index), Collector([env], [seeds]))
+            return Lockstep(make_agent(index), Collector([env], [seeds], self._config.env.metrics))
 
         drivers = [partial(in_worker, index) for index in range(count)]
         return Hogwild(make_agent(0), drivers, self._config.env.worker_timeout, self._cleanup)

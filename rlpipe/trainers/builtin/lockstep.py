@@ -35,10 +35,10 @@ class Lockstep:
         agent.store(transitions, steps)
         _, _, actions, rewards, _, terminated, truncated, infos = transitions
         for env, episode in enumerate(collector.episodes):
-            updates, total = agent.learn(steps + env + 1), None
+            updates, total, totals = agent.learn(steps + env + 1), None, None
             if terminated[env] or truncated[env]:
                 ended.append(env)
-                total = episode.total_reward
+                total, totals = episode.total_reward, episode.tally and episode.tally.totals()
             yield Step(
                 len(episode.actions),
                 actions[env],
@@ -50,6 +50,7 @@ class Lockstep:
                 rates[env],
                 episode.start,
                 episode.added_by_wrappers,
+                totals,
             )
         if ended:
             collector.begin_episodes(ended)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rlpipe.agents.agent import Agent
+from rlpipe.core import user_log
 from rlpipe.core.policy import Policy
 from rlpipe.core.progress import Budget
 from rlpipe.core.protocols import Metrics, Reporter, Ring, State, Stateful, Weights
@@ -49,7 +50,8 @@ class BuiltinTrainer:
         driver.begin(self._is_restored)
         if self.info.backend == "fused":
             # Compiling takes long, and in the middle of a step a signal could not cut it short.
-            driver.agent.compile_kernels(run.interrupt)
+            with user_log.muted():
+                driver.agent.compile_kernels(run.interrupt)
         while run.keep_going():
             for step in driver.tick(run.steps, run.episodes, run.next_duty):
                 run.record(step)

@@ -1,0 +1,50 @@
+"""`rlpipe.log`: collects the user's own numbers for the run in progress."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import SupportsFloat, TypeAlias
+
+Logged: TypeAlias = dict[str, list[float]]  # by name, the sum of the values and their count
+
+_LONGEST_NAME = 200
+_collected: ContextVar[Logged | None] = ContextVar("collected", default=None)
+
+
+def log(name: str, value: SupportsFloat) -> None:
+    """Logs a number as `custom/NAME`, at the current step. Outside training it does nothing.
+
+    Call it from a callback, an environment or a plug-in. Several values at one step give their mean.
+    """
+    if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME):
+        raise ValueError(f"rlpipe.log: a name is 1 to {_LONGEST_NAME} characters: {name!r:.80}")
+    try:
+        number = float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"rlpipe.log: {name} must be one number, not {value!r:.80}") from None
+    add({name: [number, 1]})
+
+
+def add(logged: Logged) -> None:
+    """Adds to what is being collected, if anything is."""
+    if (collected := _collected.get()) is not None:
+        for name, (total, count) in logged.items():
+            so_far = collected.setdefault(name, [0.0, 0])
+            so_far[0] += total
+            so_far[1] += count
+
+
+@contextmanager
+def collecting_into(logged: Logged | None) -> Iterator[None]:
+    token = _collected.set(logged)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For steps that are not training's: an evaluation's, or those that a resume plays again."""
+    with collecting_into(None):
+        yield
