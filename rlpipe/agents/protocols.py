@@ -50,14 +50,14 @@ class Learner(Stateful, Protocol):
         """A copy of every network's weights, by network. The one that acts is `actor`."""
 
     def gauges(self) -> Metrics:
-        """Current values that are worth plotting."""
+        """Current values that are worth plotting, such as the last layers' `step_size`."""
 
 
 class OffPolicyLearner(Learner, Protocol):
     def update(self, batch: Batch, importance: Array | None = None) -> Metrics:
         """Takes one gradient step, weighting each sample by its `importance`.
 
-        It returns what it measured, with the `loss` among that.
+        It returns what it measured, with the `loss` among that. `docs/agents.md` defines the rest.
         """
 
     def errors(self) -> Array:

@@ -124,7 +124,8 @@ class FusedLearner:
         return self._last_layers
 
     def gauges(self) -> Metrics:
-        return {}
+        adam = next(iter(self._adams.values()))  # every network has the same step sizes
+        return {"step_size": float(adam.step_sizes[-1])}
 
     def weights(self) -> dict[str, Weights]:
         return {name: _copies(groups["weights"]) for name, groups in self._views.items()}

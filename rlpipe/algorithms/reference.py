@@ -88,7 +88,8 @@ class TorchLearner:
         return {name: part.last_layer for name, part in self._parts.items()}
 
     def gauges(self) -> Metrics:
-        return {}
+        part = next(iter(self._parts.values()))  # every network has the same step sizes
+        return {"step_size": part.step_size}
 
     def weights(self) -> dict[str, Weights]:
         return {name: part.weights() for name, part in self._parts.items()}

@@ -13,22 +13,28 @@ _NEGLIGIBLE = np.float32(1e-30)  # dead units' moments would decay into slow den
 
 
 @subroutine
-def _clipping(adam: Adam) -> tuple[np.float32, np.float32]:
+def _norm(gradient: Array) -> np.float32:
+    squares = np.float32(0)
+    for i in range(len(gradient)):
+        squares += gradient[i] * gradient[i]
+    norm: np.float32 = np.sqrt(squares)
+    return norm
+
+
+@subroutine
+def _clipping(adam: Adam, norm: np.float32) -> tuple[np.float32, np.float32]:
     """How to clip the gradient: a factor for all of it, and a bound for each element."""
     limit = np.float32(adam.gradient_limit)
     if adam.clip_by_value:
         return np.float32(1), limit
-    squares = np.float32(0)
-    for i in range(len(adam.gradient)):
-        squares += adam.gradient[i] * adam.gradient[i]
-    norm = np.sqrt(squares)
     return limit / norm if norm > limit else np.float32(1), np.float32(math.inf)
 
 
 @subroutine
-def adam_step(weights: Array, adam: Adam) -> None:
-    """Clips `adam.gradient` and applies it (Kingma and Ba 2015)."""
-    factor, bound = _clipping(adam)
+def adam_step(weights: Array, adam: Adam) -> float:
+    """Clips `adam.gradient` and applies it (Kingma and Ba 2015). Returns its unclipped norm."""
+    norm = _norm(adam.gradient)
+    factor, bound = _clipping(adam, norm)
     adam.updates[0] += 1
     beta1, beta2 = ADAM_BETAS
     root_correction = math.sqrt(1 - beta2 ** adam.updates[0])
@@ -45,6 +51,7 @@ def adam_step(weights: Array, adam: Adam) -> None:
         first[i] = zero if abs(m) < _NEGLIGIBLE else m
         second[i] = zero if v < _NEGLIGIBLE else v
         weights[i] -= (early if i < adam.last_layer else late) * m / (np.sqrt(v) + epsilon)
+    return float(norm)
 
 
 @Kernel

@@ -91,12 +91,15 @@ def input_gradient(net: Trained) -> Array:
 
 
 @subroutine
-def minimize(net: Trained) -> None:
-    """Takes `net.deltas[-1]`, the gradient for the outputs, back to the weights, and steps them."""
+def minimize(net: Trained) -> float:
+    """Takes `net.deltas[-1]`, the gradient for the outputs, back to the weights, and steps them.
+
+    Returns the norm of the weights' gradient before clipping.
+    """
     for n in range(len(net.online.layers) - 1, -1, -1):
         _weight_gradient(net, n)
         if n > 0:
             _back_through(net, n)
     for index in net.frozen:
         net.adam.gradient[index] = 0
-    adam_step(net.online.weights, net.adam)
+    return adam_step(net.online.weights, net.adam)

@@ -1,6 +1,7 @@
 """A torch network together with its optimiser and its target copy."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,7 @@ class Trained:
         self.parameters = list(self._named.values())
         self._pairs = list(zip(self.target.parameters(), network.parameters(), strict=False))
         self.updates = 0
+        self.gradient_norm = 0.0  # of the latest step, before clipping
         self._optimizer = optimizer
         self._adam = torch.optim.Adam(
             self.parameters, optimizer.step_size, ADAM_BETAS, ADAM_EPSILON, fused=True
@@ -32,14 +34,20 @@ class Trained:
         """Takes one clipped Adam step down the gradient of `loss`."""
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         limit = self._optimizer.gradient_limit
+        norm = self.gradient_norm = torch.cat([g.reshape(-1) for g in gradients]).norm().item()
         if self._optimizer.gradient_clip == "value":
             gradients = tuple(gradient.clamp(-limit, limit) for gradient in gradients)
-        elif (norm := torch.cat([g.reshape(-1) for g in gradients]).norm().item()) > limit:
+        elif norm > limit:
             gradients = tuple(gradient * (limit / norm) for gradient in gradients)
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient.contiguous()
         self._adam.step()
         self.updates += 1
+
+    @property
+    def step_size(self) -> float:
+        """The step size that the last layer has now."""
+        return float(self._adam.param_groups[-1]["lr"])
 
     def scale_step_sizes(self, earlier_layers: float, last_layer: float) -> None:
         """Sets each part's step size to this multiple of the optimiser's own."""
@@ -95,6 +103,11 @@ class Trained:
             for index, name in enumerate(self._named)
         }
         self._adam.load_state_dict(adam)
+
+
+def joint_gradient_norm(*networks: Trained) -> float:
+    """The norm of these networks' latest gradients, before clipping, taken as one vector."""
+    return math.hypot(*(network.gradient_norm for network in networks))
 
 
 def _last_layer(network: nn.Module, names: list[str]) -> list[str]:

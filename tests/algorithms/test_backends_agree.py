@@ -16,7 +16,7 @@ from rlpipe.algorithms.registry import make_actor
 from rlpipe.core.protocols import Batch
 from rlpipe.core.trees import flatten
 from rlpipe.kernels.product import multiply
-from rlpipe.networks.spec import ACTIVATIONS, NetworkSpec
+from rlpipe.networks.spec import ACTIVATIONS, ADAM_BETAS, NetworkSpec
 from rlpipe.replay.fused import FusedReplay
 from rlpipe.replay.uniform import UniformReplay
 from support import algorithms
@@ -81,11 +81,27 @@ def test_metrics_gradients_and_weights_agree(agent, blueprint, weighted, data):
         importance = rng.random(blueprint.batch_size, np.float32) if weighted else None
         expected, actual = reference.update(batch, importance), fused.update(batch, importance)
         assert actual["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+        assert actual["gradient_norm"] == pytest.approx(expected["gradient_norm"], rel=1e-3)
         assert actual == pytest.approx(expected, rel=1e-4, abs=1e-4)
+        assert fused.gauges() == pytest.approx(reference.gauges())
         assert fused.errors() == pytest.approx(reference.errors(), abs=1e-4)
         fused.sync_target()
         reference.sync_target()
         assert_alike(reference, fused, before)
+
+
+@pytest.mark.parametrize("agent", LEARNERS)
+def test_the_gradient_norm_is_over_the_networks_that_took_a_step(agent):
+    # After Adam's first step, its first moment is a fixed share of the gradient.
+    blueprint = Blueprint(3, 2, (5,), 8, 1e-3, math.inf, "norm", 1.0)
+    batch = random_batch(agent, blueprint, np.random.default_rng(1))
+    for learner in pair(agent, blueprint):
+        metrics, state = learner.update(batch), learner.state_dict()
+        networks = state.keys() - {"rng", "temperature"}
+        moments = [m.ravel() for name in networks for m in state[name]["first_moment"].values()]
+        norm = np.linalg.norm(np.concatenate(moments)) / (1 - ADAM_BETAS[0])
+        assert metrics["gradient_norm"] == pytest.approx(norm, rel=1e-4)
+        assert ("policy_loss" in metrics) == (agent in ("sac", "ddpg"))  # TD3's actor waits
 
 
 @seeded
@@ -113,7 +129,11 @@ def test_ppo_agrees(blueprint, choices, entropy_weight):
         assessed = reference.log_probs_and_values(observation, action)
         assert fused.log_probs_and_values(observation, action) == pytest.approx(assessed, abs=1e-4)
         batch = Minibatch(observation, action, assessed[0] + shift / 4, advantage, target)
-        assert fused.update(batch) == pytest.approx(reference.update(batch), abs=1e-4)
+        expected, actual = reference.update(batch), fused.update(batch)
+        norm = expected.pop("gradient_norm")
+        assert actual.pop("gradient_norm") == pytest.approx(norm, rel=1e-4)
+        assert actual == pytest.approx(expected, abs=1e-4)
+        assert fused.gauges() == reference.gauges()
         assert_alike(reference, fused, before)
 
 

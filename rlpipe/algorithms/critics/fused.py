@@ -23,10 +23,12 @@ def q(critic: Network, observation: Array, action: Array) -> Array:
 
 
 @subroutine
-def regress(critic: Trained, batch: Batch, samples: Samples, share: float) -> tuple[float, float]:
-    """Steps a critic toward `samples.target`. Returns its loss, and a `share` of its mean value.
+def regress(
+    critic: Trained, batch: Batch, samples: Samples, share: float
+) -> tuple[float, float, float]:
+    """Steps a critic toward `samples.target`, and adds a `share` of each error to `samples.errors`.
 
-    That share of each sample's error is added to `samples.errors`.
+    Returns its loss, that share of its mean value, and its gradient's norm.
     """
     size, loss, total = len(batch.reward), 0.0, 0.0
     values, delta = q(critic.online, batch.observation, batch.action), critic.deltas[-1]
@@ -36,5 +38,5 @@ def regress(critic: Trained, batch: Batch, samples: Samples, share: float) -> tu
         loss += samples.importance[i] * error * error / 2
         total += values[i]
         delta[i, 0] = samples.importance[i] * error / size
-    mlp.minimize(critic)
-    return loss / size, share * total / size
+    norm = mlp.minimize(critic)
+    return loss / size, share * total / size, norm

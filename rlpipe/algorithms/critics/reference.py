@@ -49,4 +49,4 @@ def regress(
         values.append(q.detach())
     stacked = torch.stack(values)
     learner.last_errors = (stacked - target).abs().mean(dim=0)
-    return {"loss": total, "q": stacked.mean().item()}
+    return {"loss": total, "value_loss": total, "q": stacked.mean().item()}

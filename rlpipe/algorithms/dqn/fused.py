@@ -47,8 +47,8 @@ def _act(actions: Array, network: Network, observations: Array, dueling: bool) -
 @Kernel
 def _update(
     net: Trained, batch: Batch, samples: Samples, next_action: Array, double: bool, dueling: bool
-) -> tuple[float, float]:
-    """Makes one gradient update. Returns the loss, and the mean Q-value of the batch's actions."""
+) -> tuple[float, float, float]:
+    """One gradient update. Returns the loss, the taken actions' mean Q, and the gradient's norm."""
     size, actions, target = len(batch.reward), net.online.layers[-1, 1] - dueling, samples.target
     next_q = _values(net.online if double else net.target, batch.next_observation, dueling)
     for i in range(size):
@@ -71,8 +71,8 @@ def _update(
         delta[i, 0] = slope  # the value's, unless the first action's replaces it
         for action in range(actions):
             delta[i, dueling + action] = slope * ((action == batch.action[i]) - dueling / actions)
-    mlp.minimize(net)
-    return loss / size, total / size
+    norm = mlp.minimize(net)
+    return loss / size, total / size, norm
 
 
 class Actor(FusedActor):
@@ -108,5 +108,5 @@ class Learner(FusedLearner):
         self, batch: Batch, importance: Array | None = None, next_action: Array | None = None
     ) -> Metrics:
         samples, taken = self.samples(importance), _GREEDY if next_action is None else next_action
-        loss, q = _update(self._q, batch, samples, taken, self._double, self._dueling)
-        return {"loss": loss, "q": q}
+        loss, q, norm = _update(self._q, batch, samples, taken, self._double, self._dueling)
+        return {"loss": loss, "value_loss": loss, "q": q, "gradient_norm": norm}

@@ -82,4 +82,10 @@ class Learner(TorchLearner):
             each, self.last_errors = losses.huber(q, target), q - target
         loss = self.mean(each, importance)
         self.q.minimize(loss)
-        return {"loss": loss.item(), "q": q.detach().mean().item()}
+        value_loss = loss.item()
+        return {
+            "loss": value_loss,
+            "value_loss": value_loss,
+            "q": q.detach().mean().item(),
+            "gradient_norm": self.q.gradient_norm,
+        }

@@ -92,8 +92,8 @@ def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: 
 
 
 @Kernel
-def _update(parts: Parts, batch: Minibatch) -> tuple[float, float, float, float]:
-    """One gradient update. Returns the policy's and value's losses, entropy and share clipped."""
+def _update(parts: Parts, batch: Minibatch) -> tuple[float, ...]:
+    """One update. Returns the policy and value losses, entropy, share clipped and gradient norm."""
     policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
     output, delta = mlp.predict(policy.online, batch.observation), policy.deltas[-1]
     value = mlp.predict(parts.value.online, batch.observation)
@@ -112,9 +112,10 @@ def _update(parts: Parts, batch: Minibatch) -> tuple[float, float, float, float]
         value_loss += error * error / 2
         total_entropy += entropy
         outside += abs(ratio - 1) > parts.clip_range
-    mlp.minimize(policy)
-    mlp.minimize(parts.value)
-    return policy_loss / size, value_loss / size, total_entropy / size, outside / size
+    policy_norm = mlp.minimize(policy)
+    value_norm = mlp.minimize(parts.value)
+    norm = math.hypot(policy_norm, value_norm)
+    return policy_loss / size, value_loss / size, total_entropy / size, outside / size, norm
 
 
 @Kernel
@@ -170,11 +171,12 @@ class Learner(FusedLearner):
         return both
 
     def update(self, batch: Minibatch) -> Metrics:
-        policy_loss, value_loss, entropy, clip_fraction = _update(self._parts, batch)
+        policy_loss, value_loss, entropy, clip_fraction, norm = _update(self._parts, batch)
         return {
             "loss": policy_loss + value_loss,
             "policy_loss": policy_loss,
             "value_loss": value_loss,
             "entropy": entropy,
             "clip_fraction": clip_fraction,
+            "gradient_norm": norm,
         }

@@ -11,6 +11,7 @@ from rlpipe.algorithms.ppo.options import PPO
 from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.algorithms.reference import TorchActor, TorchLearner
 from rlpipe.core.protocols import Array, Metrics
+from rlpipe.networks.trained import joint_gradient_norm
 
 
 class Actor(TorchActor):
@@ -54,10 +55,12 @@ class Learner(TorchLearner):
         value_loss = (0.5 * (self._value.online(observation).squeeze(1) - target) ** 2).mean()
         self._policy.minimize(policy_loss)
         self._value.minimize(value_loss)
+        of_policy, of_value = policy_loss.item(), value_loss.item()
         return {
-            "loss": policy_loss.item() + value_loss.item(),
-            "policy_loss": policy_loss.item(),
-            "value_loss": value_loss.item(),
+            "loss": of_policy + of_value,
+            "policy_loss": of_policy,
+            "value_loss": of_value,
             "entropy": entropy.detach().mean().item(),
             "clip_fraction": ((ratio - 1).abs() > options.clip_range).float().mean().item(),
+            "gradient_norm": joint_gradient_norm(self._policy, self._value),
         }

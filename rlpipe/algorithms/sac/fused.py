@@ -58,8 +58,8 @@ def _draw(drawn: Drawn, policy: Network, observation: Array, noise: Array) -> No
 @subroutine
 def _update_critics(
     parts: Parts, batch: Batch, samples: Samples, noise: Array, temperature: float
-) -> tuple[float, float]:
-    """Steps both critics. Returns the sum of their losses, and their mean value."""
+) -> tuple[float, float, float]:
+    """Steps both critics. Returns their summed loss, mean value and joint gradient norm."""
     drawn, (one, other) = parts.drawn, parts.critics
     _draw(drawn, parts.policy.online, batch.next_observation, noise)
     first = critics.q(one.target, batch.next_observation, drawn.action)
@@ -67,14 +67,16 @@ def _update_critics(
     for i in range(len(noise)):
         value = np.minimum(first[i], second[i]) - temperature * drawn.log_prob[i]
         samples.target[i], samples.errors[i] = batch.reward[i] + batch.discount[i] * value, 0
-    loss, q = critics.regress(one, batch, samples, 0.5)
-    other_loss, other_q = critics.regress(other, batch, samples, 0.5)
-    return loss + other_loss, q + other_q
+    loss, q, norm = critics.regress(one, batch, samples, 0.5)
+    other_loss, other_q, other_norm = critics.regress(other, batch, samples, 0.5)
+    return loss + other_loss, q + other_q, math.hypot(norm, other_norm)
 
 
 @subroutine
-def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: float) -> float:
-    """Steps the policy. Returns the mean value of the actions that it drew."""
+def _update_policy(
+    parts: Parts, observation: Array, noise: Array, temperature: float
+) -> tuple[float, float]:
+    """Steps the policy. Returns the mean value of the actions it drew, and its gradient's norm."""
     (size, actions), features, drawn = noise.shape, observation.shape[1], parts.drawn
     _draw(drawn, parts.policy.online, observation, noise)
     one, other = parts.critics
@@ -99,20 +101,21 @@ def _update_policy(parts: Parts, observation: Array, noise: Array, temperature: 
             is_free = LOG_STD_RANGE[0] <= head[i, actions + j] <= LOG_STD_RANGE[1]
             delta[i, j] = d_raw / size
             delta[i, actions + j] = d_log_std / size if is_free else 0.0
-    mlp.minimize(parts.policy)
-    return float(total / size)
+    norm = mlp.minimize(parts.policy)
+    return float(total / size), norm
 
 
 @Kernel
 def _update(parts: Parts, batch: Batch, samples: Samples, noise: Array) -> tuple[float, ...]:
-    """One gradient update. Returns the critics' loss and mean Q, the policy's loss and entropy."""
+    """One update. Returns the value loss, mean Q, policy loss, entropy and gradient norm."""
     temperature = math.exp(parts.log_temperature[0])
-    loss, q = _update_critics(parts, batch, samples, noise[0], temperature)
-    policy_q = _update_policy(parts, batch.observation, noise[1], temperature)
+    loss, q, critics_norm = _update_critics(parts, batch, samples, noise[0], temperature)
+    policy_q, policy_norm = _update_policy(parts, batch.observation, noise[1], temperature)
     log_prob, target_entropy = parts.drawn.log_prob.mean(), -noise.shape[2]
     parts.temperature_adam.gradient[0] = -(log_prob + target_entropy)
     adam_step(parts.log_temperature, parts.temperature_adam)
-    return loss, q, temperature * log_prob - policy_q, -float(log_prob)
+    norm = math.hypot(critics_norm, policy_norm)
+    return loss, q, temperature * log_prob - policy_q, -float(log_prob), norm
 
 
 @Kernel
@@ -154,8 +157,15 @@ class Learner(FusedLearner):
     def update(self, batch: Batch, importance: Array | None = None) -> Metrics:
         self.rng.standard_normal(dtype=np.float32, out=self._noise)
         samples = self.samples(importance)
-        loss, q, policy_loss, entropy = _update(self._parts, batch, samples, self._noise)
-        return {"loss": loss, "q": q, "policy_loss": policy_loss, "entropy": entropy}
+        loss, q, policy_loss, entropy, norm = _update(self._parts, batch, samples, self._noise)
+        return {
+            "loss": loss,
+            "value_loss": loss,
+            "q": q,
+            "policy_loss": policy_loss,
+            "entropy": entropy,
+            "gradient_norm": norm,
+        }
 
     def gauges(self) -> Metrics:
-        return {"temperature": float(np.exp(self._parts.log_temperature[0]))}
+        return super().gauges() | {"temperature": float(np.exp(self._parts.log_temperature[0]))}

@@ -10,6 +10,7 @@ from rlpipe.algorithms.reference import TorchActor, TorchLearner
 from rlpipe.algorithms.sac import losses
 from rlpipe.algorithms.sac.options import SAC
 from rlpipe.core.protocols import Array, Batch, Metrics
+from rlpipe.networks.trained import joint_gradient_norm
 
 
 class Actor(TorchActor):
@@ -56,7 +57,11 @@ class Learner(TorchLearner):
         self._temperature.minimize(
             losses.temperature(self._log_temperature, log_prob, target_entropy)
         )
-        return metrics | {"policy_loss": policy_loss.item(), "entropy": -log_prob.mean().item()}
+        return metrics | {
+            "policy_loss": policy_loss.item(),
+            "entropy": -log_prob.mean().item(),
+            "gradient_norm": joint_gradient_norm(*twins, self._policy),
+        }
 
     def gauges(self) -> Metrics:
-        return {"temperature": self._log_temperature.exp().item()}
+        return super().gauges() | {"temperature": self._log_temperature.exp().item()}

@@ -1,5 +1,6 @@
 """TD3 and DDPG as kernels. `reference.py` has the same in torch."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ def _clamp(value: float, limit: float) -> float:
 
 
 @subroutine
-def _update_policy(parts: Parts, observation: Array) -> float:
-    """Steps the policy up the first critic's values, and returns its loss."""
+def _update_policy(parts: Parts, observation: Array) -> tuple[float, float]:
+    """Steps the policy up the first critic's values. Returns its loss and its gradient's norm."""
     first, action, loss = parts.critics[0], parts.action, 0.0
     (size, actions), features = action.shape, observation.shape[1]
     _choose(action, parts.policy.online, observation)
@@ -48,15 +49,15 @@ def _update_policy(parts: Parts, observation: Array) -> float:
     for i in range(size):
         for j in range(actions):
             delta[i, j] = slope[i, features + j] * (1 - action[i, j] * action[i, j])
-    mlp.minimize(parts.policy)
-    return float(loss / size)
+    norm = mlp.minimize(parts.policy)
+    return float(loss / size), norm
 
 
 @Kernel
 def _update(
     parts: Parts, batch: Batch, samples: Samples, noise: Array
-) -> tuple[float, float, float | None]:
-    """Returns the critics' loss, their mean value, and the policy's loss if it took a step too."""
+) -> tuple[float, float, float, float | None]:
+    """Returns the value loss, mean Q, gradient norm, and the policy's loss if it took a step."""
     (size, actions), action, additions = noise.shape, parts.action, parts.additions
     _choose(action, parts.policy.target, batch.next_observation)
     for i in range(size):
@@ -69,12 +70,16 @@ def _update(
         for i in range(size):
             target = batch.reward[i] + batch.discount[i] * next_q[i]
             samples.target[i] = np.minimum(samples.target[i], target)
-    loss = q = 0.0
+    loss = q = norm = policy_loss = 0.0
+    share = 1 / additions.critics
     for n in range(additions.critics):
-        own_loss, own_q = critics.regress(parts.critics[n], batch, samples, 1 / additions.critics)
-        loss, q = loss + own_loss, q + own_q
+        own_loss, own_q, own_norm = critics.regress(parts.critics[n], batch, samples, share)
+        loss, q, norm = loss + own_loss, q + own_q, math.hypot(norm, own_norm)
     is_due = parts.critics[0].adam.updates[0] % additions.policy_delay == 0
-    return loss, q, _update_policy(parts, batch.observation) if is_due else None
+    if is_due:
+        policy_loss, policy_norm = _update_policy(parts, batch.observation)
+        norm = math.hypot(norm, policy_norm)
+    return loss, q, norm, policy_loss if is_due else None
 
 
 @Kernel
@@ -101,7 +106,9 @@ class Learner(FusedLearner):
 
     def update(self, batch: Batch, importance: Array | None = None) -> Metrics:
         self.rng.standard_normal(dtype=np.float32, out=self._noise)
-        loss, q, policy_loss = _update(self._parts, batch, self.samples(importance), self._noise)
-        if policy_loss is None:
-            return {"loss": loss, "q": q}
-        return {"loss": loss, "q": q, "policy_loss": policy_loss}
+        samples = self.samples(importance)
+        loss, q, norm, policy_loss = _update(self._parts, batch, samples, self._noise)
+        metrics = {"loss": loss, "value_loss": loss, "q": q, "gradient_norm": norm}
+        if policy_loss is not None:
+            metrics["policy_loss"] = policy_loss
+        return metrics

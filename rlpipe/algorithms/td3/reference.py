@@ -9,6 +9,7 @@ from rlpipe.algorithms.critics import reference as critics
 from rlpipe.algorithms.reference import TorchActor, TorchLearner
 from rlpipe.algorithms.td3.options import DDPG
 from rlpipe.core.protocols import Array, Batch, Metrics
+from rlpipe.networks.trained import joint_gradient_norm
 
 
 def smoothed(action: Tensor, noise: Tensor, noise_limit: float) -> Tensor:
@@ -44,9 +45,11 @@ class Learner(TorchLearner):
             target = reward + discount * critics.lowest_q(targets, next_observation, next_action)
         metrics = critics.regress(self, self._critics, observation, action, target, importance)
 
+        stepped = list(self._critics)
         if first.updates % additions.policy_delay == 0:
             new_action = torch.tanh(self._policy.online(observation))
             policy_loss = -critics.lowest_q([first.online], observation, new_action).mean()
             self._policy.minimize(policy_loss)
             metrics["policy_loss"] = policy_loss.item()
-        return metrics
+            stepped.append(self._policy)
+        return metrics | {"gradient_norm": joint_gradient_norm(*stepped)}
