@@ -30,6 +30,25 @@ class Contrary(plugins.Learner):
         return loss.item()
 
 
+class SelfTaught(Contrary):
+    """Changes its weights without `minimize`, and has a gauge of its own."""
+
+    def update(self, batch, importance=None):
+        for parameter in self.costs.parameters:
+            parameter.data *= 0.99
+        return 1.0
+
+    def gauges(self):
+        return super().gauges() | {"decay": 0.99}
+
+
+class Gauged(plugins.DQNLearner):
+    """DQN, with a gauge that does not call the base class's."""
+
+    def gauges(self):
+        return {"answer": 42.0}
+
+
 class Particular(Contrary):
     """Has an argument of its own with the name of one of rlpipe's newer keys."""
 
