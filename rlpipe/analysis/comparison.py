@@ -129,8 +129,8 @@ class Comparison:
         for (env, (lowest, _)), ranked in zip(self._ranges.items(), group.ranked, strict=True):
             if ranked.min() == -math.inf and ranked.max() <= lowest:
                 yield (
-                    f"That flatters {group.name}: on {env} the worst score, {self.criterion.sign * lowest:g}, "
-                    "is as good as any that it earned."
+                    f"That flatters {group.name}: on {env} the worst score, "
+                    f"{self.criterion.sign * lowest:g}, is as good as any that it earned."
                 )
 
     def _changes_the_task(self, key: str) -> bool:

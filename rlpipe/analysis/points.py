@@ -40,7 +40,7 @@ def _points(name: str, uri: str | None) -> Iterator[Point]:
 def _in_folder(path: Path) -> Iterator[Point]:
     folder, name = RunFolder(path), str(path)
     for record in read_records(folder.journal)[0]:
-        yield from ((name, record["step"], *point) for point in record["metrics"].items())
+        yield from ((name, record["step"], key, x) for key, x in record["metrics"].items())
     if (result := folder.read_result()) and result.status != "interrupted":
         step = result.total_transitions
         yield from ((name, step, *point) for point in result.final_metrics().items())

@@ -192,6 +192,14 @@ class Requirement(Section):
     max: Number | None = None
     worst: Number | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        values = values if isinstance(values, dict) else {}
+        if unknown := values.keys() - cls.model_fields.keys():
+            raise ValueError(f"takes min, max and worst, and not {unknown.pop()}")
+        return values
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.min is None and self.max is None:

@@ -1,7 +1,7 @@
 """The outcome of a run: `result.json` as Python objects."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from dataclasses import fields as fields_of
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -126,7 +126,7 @@ class Gate:
     def from_fields(cls, fields: dict[str, Any]) -> "Gate":
         baseline = Baseline(**fields["baseline"]) if "baseline" in fields else None
         metrics = {name: GatedMetric(**own) for name, own in fields.get("metrics", {}).items()}
-        return cls(**fields | {"baseline": baseline, "metrics": metrics})
+        return replace(cls(**fields), baseline=baseline, metrics=metrics)
 
 
 @dataclass(frozen=True, kw_only=True)

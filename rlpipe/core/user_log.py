@@ -14,7 +14,7 @@ _collected: ContextVar[Logged | None] = ContextVar("collected", default=None)
 def log(name: str, value: SupportsFloat) -> None:
     """Logs a number as `custom/NAME`, at the current step. Outside training it does nothing.
 
-    Call it from a callback, an environment or a plug-in. Several values at one step give their mean.
+    Call it from a callback, an environment or a plug-in. Values at one step give their mean.
     """
     if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME):
         raise ValueError(f"rlpipe.log: a name is 1 to {_LONGEST_NAME} characters: {name!r:.80}")

@@ -1,7 +1,7 @@
 """Task metrics: one number for each episode, from the `info` of its steps."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ TOO_MANY_NAMES = (
     "To keep one in any case, name it in env.metrics."
 )
 _LONGEST_NAME = 200
-_COMBINE = {
+_COMBINE: dict[str, Callable[[float, float], float]] = {
     "last": lambda so_far, value: value,
     "sum": float.__add__,
     "mean": float.__add__,
@@ -85,7 +85,7 @@ class Tally:
 
     def _add(self, name: str, value: float) -> None:
         if name in self._values:
-            value = _COMBINE[self._reductions[name]](self._values[name], value)  # type: ignore[operator]
+            value = _COMBINE[self._reductions[name]](self._values[name], value)
         self._values[name] = value
         self._counts[name] += 1
 

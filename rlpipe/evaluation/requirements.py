@@ -55,9 +55,8 @@ def judge_metric(
     needs = []
     for sign, bar, worst in ((1, requirement.min, lowest), (-1, requirement.max, highest)):
         if bar is not None:
-            verdicts.append(
-                verdict_of(*sorted((sign * found.lower, sign * found.upper)), sign * bar)
-            )
+            lower, upper = sorted((sign * found.lower, sign * found.upper))
+            verdicts.append(verdict_of(lower, upper, sign * bar))
             if verdicts[-1] == "inconclusive":
                 worst = (1 - sign) / 2 if is_rate else worst
                 turned = [sign * value for value in values]

@@ -50,8 +50,12 @@ def _find(address: str, uri: str | None, home: Path) -> State:
     policy = network.NetworkPolicy.from_state(stored["policy"], trusted=())
     networks = stored.pop("critics", {}) | stored.get("networks", {}) | {"actor": policy.weights}
     origin = {"source": versioned, "run_id": run_id, "policy_sha256": policy.sha256}
-    origin["step"] = policy.step
-    return {**stored, "networks": networks, "address": address, "origin": origin}
+    return {
+        **stored,
+        "networks": networks,
+        "address": address,
+        "origin": {**origin, "step": policy.step},
+    }
 
 
 def inherited_experience(source: State | None, config: Config, wrappers: object) -> Experience:

@@ -75,7 +75,7 @@ class Training:
         self._warm_start, self._persisted = initial_weights.warm_start(
             environments, folder, trainer, tracking_uri
         )
-        self._source = self._warm_start and self._warm_start.source
+        self._source = self._warm_start.source if self._warm_start else None
         initial_weights.refuse_leaked_episodes(self._source, environments)
 
         train, progress = config.train, Progress()

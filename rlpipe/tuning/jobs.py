@@ -89,7 +89,8 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         if obstacle := _obstacle_to_writing(error, trace, folder):
             return Outcome("unwritable", error=secrets.scrub_message(obstacle))
         return Outcome("failed", error=secrets.scrub_message(trace))
-    gate_mean, values = result.gate and criterion.of_gate(result.gate), result.episode_rewards
+    gate_mean = criterion.of_gate(result.gate) if result.gate else None
+    values = result.episode_rewards
     if not criterion.is_return:
         values = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
     values = [*values, *(value for _, value in curve), math.nan if gate_mean is None else gate_mean]

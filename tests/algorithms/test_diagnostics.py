@@ -110,4 +110,4 @@ def test_a_gradient_norm_that_overflows_is_no_divergence(backend):
     options = (f"backend={backend}", "agent.hidden=[]", "agent.gradient_clip=value")
     result = train(*SHORT, *env("Walk", offset="1e25"), *options)
     assert result.exit_code == 0
-    assert logged(result, "gradient_norm") == [math.inf] * 2
+    assert logged(result, "gradient_norm") == []  # JSON has no infinity

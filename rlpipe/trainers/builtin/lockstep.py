@@ -38,7 +38,8 @@ class Lockstep:
             updates, total, totals = agent.learn(steps + env + 1), None, None
             if terminated[env] or truncated[env]:
                 ended.append(env)
-                total, totals = episode.total_reward, episode.tally and episode.tally.totals()
+                total = episode.total_reward
+                totals = episode.tally.totals() if episode.tally else None
             yield Step(
                 len(episode.actions),
                 actions[env],
