@@ -1,7 +1,9 @@
 """The paths of a run's files, and the lock that allows only one process to write them."""
 
 import errno
+import fcntl
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from rlpipe.core.result import RESULT_VERSION, TrainResult
 
 RUN_VERSION = 1
 _LOCK = ".lock"
+_LOOKER_SECONDS = 10.0  # how long to wait for processes that only look at the lock
 _PARTIAL = ".*.partial"
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -37,6 +40,15 @@ class RunFolder:
         self.curve = self.path / "curve.png"
         self.clip = self.path / "clip.gif"
         self.mlflow_link = self.path / "mlflow.json"
+        self.cleaned_mark = self.path / "checkpoints.cleaned"
+
+    def step_checkpoints(self) -> dict[Path, int]:
+        """The checkpoints that training can continue from, each with its step."""
+        named = _named(self.checkpoints, r"step-([0-9]{9,})\.npz")
+        return {path: int(match[1]) for path, match in named.items()}
+
+    def replay_segments(self) -> list[Path]:
+        return list(_named(self.replay, r"[0-9]{9,}-[0-9]{9,}\.npz"))
 
     def read_manifest(self) -> dict[str, Any] | None:
         return read_json(self.manifest, RUN_VERSION) if self.manifest.exists() else None
@@ -80,36 +92,76 @@ class RunFolder:
                 "Choose another."
             )
 
+    def check_not_cleaned(self, damaged: Path | None = None) -> None:
+        """Refuses to train a cleaned run, which would start again and overwrite its result."""
+        if not self.cleaned_mark.exists():
+            return
+        if self.read_result() is None:
+            damaged = self.result
+        lost = "it cannot be trained further"
+        if damaged:
+            lost = f"its {damaged.name}, which is missing or damaged, cannot be made again"
+        raise ConfigError(
+            f"`rlpipe clean` deleted the checkpoints of {self.path}, so {lost}. Start a new run "
+            f"in another run.dir. With weights.init={self.path} it begins from this run's policy."
+        )
+
+    def is_in_use(self) -> bool:
+        """Whether a live process holds the lock. This writes nothing, not even a lock file."""
+        try:
+            descriptor = os.open(self.path / _LOCK, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        try:
+            # Shared, so that those who only look are told apart from a holder.
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        finally:
+            os.close(descriptor)
+        return False
+
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Holds the folder's lock, which the operating system frees however its holder dies."""
         lock = FileLock(self.path / _LOCK, timeout=0)
+        deadline = time.monotonic() + _LOOKER_SECONDS
+        while not lock.is_locked:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            except Timeout:
+                if self.is_in_use() or time.monotonic() > deadline:
+                    raise ConfigError(
+                        f"{self.KEY}: {self.path} is in use by another process. "
+                        "Wait for it, or choose another folder."
+                    ) from None
+                time.sleep(0.01)  # it is only another process's `is_in_use`
+            except OSError as error:
+                raise self._read_only(self.path, error.strerror) from None
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise ConfigError(
-                f"{self.KEY}: {self.path} is in use by another process. "
-                "Wait for it, or choose another folder."
-            ) from None
-        except OSError as error:
-            raise self._read_only(self.path, error.strerror) from None
-        try:
-            for folder in (self.path, self.checkpoints, self.replay):
-                if folder.exists() and not os.access(folder, os.W_OK):
-                    raise self._read_only(folder, "it is read-only")
-                for leftover in folder.glob(_PARTIAL):
-                    leftover.unlink()
             yield
-        except OSError as error:
-            if not self._is_about_the_disk(error):
-                raise
-            raise CannotWrite(
-                f"Cannot write to {self.path}: {error.strerror}. Its last checkpoint is whole. "
-                f"Once that is put right, repeat the command with {self.KEY}={self.path}"
-            ) from error
         finally:
             lock.release()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds the lock, to write. It clears half-written files, and explains a full disk."""
+        with self.lock():
+            try:
+                for folder in (self.path, self.checkpoints, self.replay):
+                    if folder.exists() and not os.access(folder, os.W_OK):
+                        raise self._read_only(folder, "it is read-only")
+                    for leftover in folder.glob(_PARTIAL):
+                        leftover.unlink()
+                yield
+            except OSError as error:
+                if not self._is_about_the_disk(error):
+                    raise
+                raise CannotWrite(
+                    f"Cannot write to {self.path}: {error.strerror}. Its last checkpoint is whole. "
+                    f"Once that is put right, repeat the command with {self.KEY}={self.path}"
+                ) from error
 
     def _read_only(self, folder: Path, reason: str | None) -> ConfigError:
         return ConfigError(
@@ -122,3 +174,12 @@ class RunFolder:
             is_ours = Path(error.filename).is_relative_to(self.path)
             return is_ours and error.errno in (*_FULL, errno.EROFS, errno.EACCES)
         return error.errno in _FULL
+
+
+def _named(folder: Path, pattern: str) -> dict[Path, re.Match[str]]:
+    """The entries of a folder, if it can be read, whose whole names match `pattern`."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError:
+        return {}
+    return {path: match for path in paths if (match := re.fullmatch(pattern, path.name))}
