@@ -181,11 +181,13 @@ class _Invocation:
         try:
             self._training.stored_policy()
         except DamagedFile as damage:
+            self._folder.check_not_cleaned(damaged=self._folder.policy)
             log.warning("%s. The last checkpoint gives it again.", damage)
             return False
         return True
 
     def _train(self, command: Sequence[str]) -> TrainResult:
+        self._folder.check_not_cleaned()
         self._training.restore()
         self._folder.result.unlink(missing_ok=True)  # from here on, none means running or killed
         self._folder.clip.unlink(missing_ok=True)  # of a policy that may not stay the best

@@ -117,6 +117,8 @@ class Mirror:
                     self._artifacts.log_artifact(str(path), subfolder)
                     self._uploaded[path] = written
                     self._on_progress()
+        if folder.cleaned_mark.exists():  # MLflow has the only copies of its checkpoints
+            return
         for stored in self._artifacts.list_artifacts(folder.checkpoints.name):
             if folder.path / stored.path not in checkpoints:
                 with suppress(MlflowException):  # some artifact stores cannot delete
