@@ -19,6 +19,11 @@ def as_code(text: str) -> str:
     return f"{fence} {printable(text)} {fence}"
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 run" or "1,200 runs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def camel_case(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
