@@ -24,8 +24,10 @@ Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
 _ON_THIS_MACHINE = ("JoblibLauncher", "LocalLauncher")
 
 
-def launch(loader: ConfigLoader, master: DictConfig, job: Job, jobs: list[list[str]]) -> list[int]:
-    """Runs `job` with each list of overrides, and returns the exit codes."""
+def launch(
+    loader: ConfigLoader, master: DictConfig, job: Job, jobs: list[list[str]], first: int = 0
+) -> list[int]:
+    """Runs `job` with each list of overrides, numbered from `first`. Returns the exit codes."""
     package, _, kind = master.hydra.launcher._target_.rpartition(".")
     if by_submitit := "submitit" in package:
         _refuse_credentials(master, jobs)
@@ -44,7 +46,7 @@ def launch(loader: ConfigLoader, master: DictConfig, job: Job, jobs: list[list[s
         else:  # the jobs belong to a scheduler, so a signal ends only the wait for them
             stack.enter_context(interrupt.abandonable())
         try:
-            return [done.return_value for done in launcher.launch(jobs, initial_job_idx=0)]
+            return [done.return_value for done in launcher.launch(jobs, initial_job_idx=first)]
         except Exception as error:
             if interrupt.signalled:  # a signal can kill a worker that is still starting
                 raise Interrupted("signal") from error

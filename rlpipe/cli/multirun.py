@@ -1,4 +1,4 @@
-"""`train -m`: trains every combination of the swept values, through Hydra's launcher."""
+"""`train -m`: trains every combination of the swept values, each in a subfolder."""
 
 import hashlib
 import re
@@ -13,26 +13,39 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 
 from rlpipe.cli.launchers import Job, launch
+from rlpipe.cli.parallel import launch_in_parallel
 from rlpipe.config.compose import Composer
 from rlpipe.config.overrides import lines, parse, quoted
 from rlpipe.config.settings import escape
 from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit, Interrupted
+from rlpipe.core.limits import MAX_PROCESSES
 from rlpipe.core.secrets import scrub, scrub_message
+from rlpipe.core.text import counted
 from rlpipe.runner.continuation import new_folder
 from rlpipe.store.run_folder import RunFolder
 
 _MAX_JOBS = 10_000
 
 
-def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Sequence[str]) -> int:
+def multirun(
+    composer: Composer,
+    overrides: Sequence[str],
+    job: Job,
+    command: Sequence[str],
+    at_once: int | None,
+) -> int:
+    """Runs the grid, and returns its worst exit code. `at_once` is `--jobs`."""
     given = parse(overrides, multirun=True, loader=composer.loader)
+    # Before composing too, which would ask for a launcher to be installed only to refuse it.
+    _check_jobs(at_once, [o.value() for o in given if o.key_or_group == "hydra/launcher"])
     for_hydra = [override for override in given if override.is_hydra_override()]
     fixed = [override for override in given if not override.is_sweep_override()]
     if any(o.is_sweep_override() and composer.is_group(o.key_or_group) for o in given):
         # Other keys may exist only in the swept files, and Hydra's own node needs none of them.
         fixed = [o for o in fixed if o.is_hydra_override() or composer.is_group(o.key_or_group)]
     master = composer.compose(fixed, RunMode.MULTIRUN)
+    _check_jobs(at_once, [master.hydra.runtime.choices["hydra/launcher"]])
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise ConfigError("hydra/sweeper: -m runs a plain grid.")
     in_file = [f"{key}={value}" for key, value in (master.hydra.sweeper.params or {}).items()]
@@ -54,8 +67,15 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Se
 
     master.hydra.sweep.dir = escape(str(root))
     master.hydra.mode = RunMode.MULTIRUN
+    task = partial(_task, job, _searchpath(for_hydra))
     try:
-        codes = launch(composer.loader, master, partial(_task, job, _searchpath(for_hydra)), jobs)
+        if at_once and at_once > 1 and len(jobs) > 1:
+            named = dict(zip(names, jobs, strict=True))  # a value given twice is still one run
+            say(_opening(len(named), at_once, command, root))
+            by_name = launch_in_parallel(composer.config_dir, master, task, named, at_once)
+            codes = [by_name[name] for name in names]
+        else:
+            codes = launch(composer.loader, master, task, jobs)
     except Interrupted:
         say(_continuation(command, root))
         raise
@@ -67,6 +87,22 @@ def multirun(composer: Composer, overrides: Sequence[str], job: Job, command: Se
     with suppress(OSError):
         root.rmdir()  # empty if every job was refused
     return Exit.worst(codes)
+
+
+def _check_jobs(at_once: int | None, launchers: Sequence[object]) -> None:
+    if at_once is None:
+        return
+    if not 1 <= at_once <= MAX_PROCESSES:
+        raise ConfigError(f"--jobs takes a number from 1 to {MAX_PROCESSES}, not {at_once}.")
+    if any(launcher != "basic" for launcher in launchers):
+        raise ConfigError("--jobs and hydra/launcher both say how to run the jobs. Give only one.")
+
+
+def _opening(count: int, at_once: int, command: Sequence[str], root: Path) -> str:
+    text = f"Running {counted(count, 'job')}, {min(at_once, count)} at a time, in {root}"
+    if any(word.startswith("run.dir=") for word in command):
+        return text
+    return f"{text}\nIf they are killed, repeat the command with that folder as run.dir."
 
 
 def _task(job: Job, searchpath: list[str], overrides: Sequence[str]) -> int:

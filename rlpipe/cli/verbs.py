@@ -1,6 +1,8 @@
 """One function per verb, each returning an exit code."""
 
 import json
+import os
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,11 +12,14 @@ from pathlib import Path
 from rlpipe.cli.guard import guarded
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.interrupts import catching_signals
+from rlpipe.core.text import printable
 
 
 def run_train(options: Namespace) -> int:
     from rlpipe.config.compose import Composer
 
+    if options.jobs is not None and not options.multirun:
+        raise ConfigError("--jobs goes with -m, as in: train -m seed=1,2,3,4 --jobs 2")
     composer = Composer(options.config_dir)
     if options.cfg:
         print(composer.show(options.overrides, options.cfg, options.package))
@@ -25,7 +30,7 @@ def run_train(options: Namespace) -> int:
         from rlpipe.cli.multirun import multirun
 
         job = partial(_job, composer.config_dir, options.command, options.trust_code)
-        return multirun(composer, options.overrides, job, options.command)
+        return multirun(composer, options.overrides, job, options.command, options.jobs)
     from rlpipe.runner.invocation import train
 
     settings = composer.settings(options.overrides)
@@ -79,6 +84,39 @@ def run_sweep(options: Namespace) -> int:
 
     own = [f"config_dir={options.config_dir}"] if options.config_dir else []
     return sweep(options.file, [*options.overrides, *own], options.command)
+
+
+def run_runs(options: Namespace) -> int:
+    from rlpipe.console.output import say
+    from rlpipe.console.run_table import run_table
+    from rlpipe.store.overview import overviews
+
+    root = _folder(options.dir or "runs")
+    with catching_signals() as interrupt, interrupt.abandonable():
+        runs = overviews(root) if options.dir or root.exists() else []
+    if options.json:
+        say(json.dumps([run.to_json() for run in runs], indent=2))
+    elif runs:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
+        say(run_table(runs, root, width))
+        for problem in filter(None, (run.problem for run in runs)):
+            print(f"Warning: {printable(problem)}", file=sys.stderr)
+    else:
+        say(f"No runs in {printable(str(root))}.")
+    return Exit.OK
+
+
+def run_clean(options: Namespace) -> int:
+    from rlpipe.cli.cleanup import clean_all
+
+    if not options.dir:  # as an unset shell variable gives, which must not mean "everything here"
+        raise ConfigError("Name the folder to clean.")
+    with catching_signals() as interrupt, interrupt.abandonable():
+        return clean_all(_folder(options.dir), delete=options.yes)
+
+
+def _folder(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111  `Path.expanduser` raises for ~nobody
 
 
 def run_compare(options: Namespace) -> int:

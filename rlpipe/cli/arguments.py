@@ -1,0 +1,127 @@
+"""Each verb's summary and arguments. `verbs.run_NAME` does its work."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+
+_EXIT_CODES = """exit codes:
+  0 finished, and the gate passed or had no threshold   3 the gate did not pass
+  1 crashed                                             4 diverged
+  2 bad config or input                                75 interrupted, and saved"""
+
+
+def _run(parser: ArgumentParser, more: str = "") -> None:
+    parser.add_argument("run", metavar="RUN", help=f"a run folder, or an MLflow run id{more}")
+
+
+def _overrides(parser: ArgumentParser, example: str = "tracking.uri=sqlite:///other.db") -> None:
+    text = f"such as {example}"
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=text)
+
+
+def _trust_code(parser: ArgumentParser, source: str = "its config") -> None:
+    text = f"import the modules that {source} names"
+    parser.add_argument("--trust-code", action="store_true", help=text)
+
+
+def _config_dir(parser: ArgumentParser) -> None:
+    parser.add_argument("--config-dir", "-cd", metavar="DIR", help="also use DIR/exp/*.yaml")
+
+
+def _train(parser: ArgumentParser) -> None:
+    parser.epilog = _EXIT_CODES
+    _overrides(parser, "+exp=cartpole_dqn seed=1. `--cfg job` shows every key")
+    _config_dir(parser)
+    _trust_code(parser, "a baseline")
+    add = parser.add_argument
+    add("--multirun", "-m", action="store_true", help="run every combination, as in seed=1,2")
+    add("--jobs", metavar="N", type=int, help="with -m, train N runs at a time on this machine")
+    add("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config, and stop")
+    add("--package", "-p", metavar="KEY", help="with --cfg, print only this part")
+    add("--resolve", action="store_true", help="as in Hydra, though --cfg always resolves")
+
+
+def _check(parser: ArgumentParser) -> None:
+    _overrides(parser, "env.id=shop:Shop-v0 agent=ppo, or any override for train")
+    _config_dir(parser)
+
+
+def _resume(parser: ArgumentParser) -> None:
+    parser.epilog = _EXIT_CODES
+    _run(parser)
+    _overrides(parser, "train.steps=200000")
+    _trust_code(parser)
+
+
+def _eval(parser: ArgumentParser) -> None:
+    parser.epilog = _EXIT_CODES
+    _run(parser)
+    _overrides(parser, "gate.min_return=450 +env.kwargs.g=12")
+    _trust_code(parser)
+
+
+def _sweep(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a sweep file, or the name of one that `list` shows")
+    _overrides(parser, "trials=100 workers=4, or any override for train")
+    _config_dir(parser)
+
+
+def _runs(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dir", metavar="DIR", nargs="?", help="a run, or a folder to search. Default: runs")
+    add("--json", action="store_true", help="print JSON")
+
+
+def _compare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="GROUP", help="a folder of runs, or an MLflow experiment. More may follow")
+    _overrides(parser)
+    by = "split the runs by a config key, such as agent.step_size"
+    add("--by", metavar="KEY", action="append", default=[], help=by)
+    add("--json", action="store_true", help="print JSON")
+    add("--report", metavar="FILE", type=Path, help="also write an HTML page")
+
+
+def _export(parser: ArgumentParser) -> None:
+    _run(parser)
+    _overrides(parser)
+    parser.add_argument("--format", choices=("onnx",), type=str.lower, default="onnx")
+    parser.add_argument("--out", metavar="FILE", type=Path, required=True)
+    _trust_code(parser)
+
+
+def _sync(parser: ArgumentParser) -> None:
+    _run(parser, ". More may follow")
+    _overrides(parser)
+
+
+def _clean(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dir", metavar="DIR", help="a run, or a folder to search")
+    add("--yes", action="store_true", help="delete their checkpoints and replay buffers")
+
+
+def _ui(parser: ArgumentParser) -> None:
+    _overrides(parser)
+    parser.add_argument("--port", type=int, default=5000, help="default: 5000")
+
+
+# Each verb's summary, and the function that adds its arguments.
+VERBS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
+    "train": ("Train, evaluate, stop early and gate.", _train),
+    "check": (
+        "Try an environment with its wrappers and agent, and say what would go wrong.",
+        _check,
+    ),
+    "resume": ("Continue a run from its stored config.", _resume),
+    "eval": ("Gate a stored policy again, and print the gate as JSON.", _eval),
+    "sweep": ("Run or continue an Optuna study.", _sweep),
+    "runs": ("List runs, with their status, steps and verdict.", _runs),
+    "compare": ("Compare groups of runs, with statistics over seeds.", _compare),
+    "export": ("Write a policy as an ONNX model, which needs nothing from rlpipe.", _export),
+    "sync": ("Send MLflow whatever it has not yet received.", _sync),
+    "clean": ("Say what space finished runs can give up, and with --yes free it.", _clean),
+    "ui": ("Open MLflow's UI, on loopback.", _ui),
+    "list": ("List the experiments, agents, extensions and sweeps.", _config_dir),
+}
