@@ -53,11 +53,26 @@ def _resume(parser: ArgumentParser) -> None:
     _trust_code(parser)
 
 
+def _policy(parser: ArgumentParser, example: str) -> None:
+    forms = "a run folder or id, a best-*.npz, models:/NAME@ALIAS, or a function as module:name"
+    parser.add_argument("run", metavar="POLICY", help=forms)
+    _overrides(parser, f"{example}. A function needs env.id or +exp")
+    _config_dir(parser)
+    _trust_code(parser)
+
+
 def _eval(parser: ArgumentParser) -> None:
     parser.epilog = _EXIT_CODES
-    _run(parser)
-    _overrides(parser, "gate.min_return=450 +env.kwargs.g=12")
-    _trust_code(parser)
+    _policy(parser, "gate.min_return=450 +env.kwargs.g=12")
+
+
+def _play(parser: ArgumentParser) -> None:
+    _policy(parser, "seed=3, for another episode")
+    parser.add_argument("--out", metavar="FILE", type=Path, help="write a GIF, and open no window")
+
+
+def _init(parser: ArgumentParser) -> None:
+    parser.add_argument("dir", metavar="DIR", type=Path, help="the project's folder")
 
 
 def _sweep(parser: ArgumentParser) -> None:
@@ -79,6 +94,9 @@ def _compare(parser: ArgumentParser) -> None:
     _overrides(parser)
     by = "split the runs by a config key, such as agent.step_size"
     add("--by", metavar="KEY", action="append", default=[], help=by)
+    add("--metric", metavar="NAME", default="return", help="compare by this task metric")
+    goal = "whether lower or higher is better. Default: as the runs' configs say, or else max"
+    add("--goal", choices=("min", "max"), type=str.lower, help=goal)
     add("--json", action="store_true", help="print JSON")
     add("--report", metavar="FILE", type=Path, help="also write an HTML page")
 
@@ -109,13 +127,15 @@ def _ui(parser: ArgumentParser) -> None:
 
 # Each verb's summary, and the function that adds its arguments.
 VERBS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
+    "init": ("Make a project to start from.", _init),
     "train": ("Train, evaluate, stop early and gate.", _train),
     "check": (
         "Try an environment with its wrappers and agent, and say what would go wrong.",
         _check,
     ),
     "resume": ("Continue a run from its stored config.", _resume),
-    "eval": ("Gate a stored policy again, and print the gate as JSON.", _eval),
+    "eval": ("Gate a policy, and print the gate as JSON.", _eval),
+    "play": ("Show a policy playing one episode, or write a clip of it.", _play),
     "sweep": ("Run or continue an Optuna study.", _sweep),
     "runs": ("List runs, with their status, steps and verdict.", _runs),
     "compare": ("Compare groups of runs, with statistics over seeds.", _compare),

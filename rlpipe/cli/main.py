@@ -36,7 +36,7 @@ def _choose_verb(arguments: Sequence[str]) -> str:
         "rlpipe",
         usage="rlpipe VERB [arguments]",
         description=f"Reinforcement-learning experiments.\n\nverbs:\n{verbs}",
-        epilog="Start with: rlpipe train +exp=cartpole_dqn",
+        epilog="Start with: rlpipe train +exp=cartpole_dqn, or rlpipe init my_project",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("verb", help=argparse.SUPPRESS)

@@ -6,10 +6,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any, Generic, TextIO, TypeVar
 
 from rlpipe.core.interrupts import SIGNALS, blocking_signals, catching_signals
@@ -22,6 +23,16 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
+@contextmanager
+def _without_main() -> Iterator[None]:
+    """Keeps a new process from running the user's script again, which would start more of them."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 class _Worker:
     """One process, with a pipe for its jobs and results, and one for each captured stream."""
 
@@ -32,7 +43,7 @@ class _Worker:
         writers = {stream: output.writer for stream, output in self.outputs.items()}
         self.process = context.Process(target=_serve, args=(work, theirs, writers))
         resource_tracker.ensure_running()  # now, since starting it unblocks signals
-        with blocking_signals():  # the worker unblocks them once it has its handlers
+        with blocking_signals(), _without_main():  # the worker unblocks them once it has handlers
             self.process.start()
         for end in (theirs, *writers.values()):
             end.close()
@@ -125,9 +136,7 @@ def _serve(work: Callable[[Any], Any], pipe: Connection, writers: dict[int, Conn
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         while True:
             result = work(pipe.recv())
-            with suppress(
-                OSError, ValueError
-            ):  # an unwritable or closed log must not lose the result
+            with suppress(OSError, ValueError):  # a closed log must not lose the result
                 sys.stdout.flush()
                 sys.stderr.flush()
             pipe.send((result, interrupt.signalled))

@@ -76,21 +76,26 @@ def spec_of(env_id: str) -> EnvSpec:
 
 
 def pack(env_id: str) -> bytes:
-    """The id's factory, if it has one, for a worker process of this same command."""
-    if env_id not in _factories:
+    """What a worker process of this command needs to know the id, if only this process does."""
+    spec = spec_of(env_id) if env_id in _factories else gym.registry.get(env_id)
+    if spec is None or str(spec.entry_point).startswith(("gymnasium.", "rlpipe.")):
         return b""
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(_factories[env_id]))
+        return bytes(cloudpickle.dumps((_factories.get(env_id), spec)))
     except Exception as error:  # whatever the function refers to may refuse in its own way
-        raise ConfigError(f"env: the function cannot be sent to a worker: {error}") from error
+        raise ConfigError(f"env: {env_id} cannot be sent to a worker: {error}") from error
 
 
-def unpack(env_id: str, packed: bytes) -> None:
+def unpack(packed: bytes) -> None:
     import cloudpickle
 
-    _factories[env_id] = cloudpickle.loads(packed)
+    factory, spec = cloudpickle.loads(packed)
+    if factory:
+        _factories[spec.id] = factory
+    else:
+        gym.registry.setdefault(spec.id, spec)
 
 
 def code_digest(env_id: str, env: gym.Env[Any, Any]) -> str:

@@ -187,7 +187,8 @@ class _Invocation:
                 yield
         except Exception as error:
             text = _describe(error)
-            self._record(replace(result, status="failed", stop_reason="error", error=text))
+            if not self._folder.cleaned_mark.exists():  # or no checkpoint could finish it again
+                self._record(replace(result, status="failed", stop_reason="error", error=text))
             raise
 
     def _publish(self, result: TrainResult) -> TrainResult:

@@ -55,8 +55,8 @@ class Shop(gym.Env):
 
 
 def top_up(observation):
-    """The shopkeeper's rule, to measure a policy against: order up to 10 in stock."""
-    return round(max(10 - 10 * observation[1:SHELF_LIFE].sum(), 0) / CASE)
+    """The shopkeeper's rule, to measure a policy against: order up to 14 in stock."""
+    return round(max(14 - 10 * observation[1:SHELF_LIFE].sum(), 0) / CASE)
 
 
 gym.register("Shop-v0", Shop, max_episode_steps=DAYS)

@@ -1,8 +1,8 @@
 # Tunes the shop for profit. A real study wants dozens of trials: raise `trials`, and repeat.
-base: [+exp=shop, train.steps=10000]
+base: [+exp=shop, train.steps=6000]
 config_dir: conf
 dir: runs/tuning
-trials: 6
+trials: 4
 seeds: 2
 confirm: {top: 1, seeds: 3}
 params:

@@ -29,7 +29,7 @@ class Job:
     settings: Settings
     command: tuple[str, ...]
     secrets: frozenset[str]  # for the worker to keep out of the files that it writes
-    factory: bytes = b""  # the environment's, if it is a Python function that cannot be imported
+    factory: bytes = b""  # the environment's, if a script or a notebook defines it
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def run_job(job: Job) -> Outcome:
     for secret in job.secrets:
         secrets.remember(secret)
     if job.factory:
-        factories.unpack(job.settings.config.env.id, job.factory)
+        factories.unpack(job.factory)
     folder = RunFolder(Path(str(job.settings.config.run.dir)))
     try:
         folder.path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,16 +9,16 @@ env:
 agent:
   discount: 0.8
 exploration:
-  decay: 5000
+  decay: 4000
 train:
-  steps: 20000
+  steps: 10000
   log_frequency: 100
 eval:
   metric: profit  # chooses the run's policy, and scores a sweep
-  every: 2500
+  every: 2000
   episodes: 20
 gate:
   require:
-    profit: {min: 330}
+    profit: {min: 380}
     fill_rate: {min: 0.9}
-    waste: {max: 20}
+    waste: {max: 15}
