@@ -123,7 +123,7 @@ def test_a_mistyped_metric_ends_the_run_at_its_first_evaluation():
 
 
 def test_evaluations_without_a_score_rank_last_and_get_a_note():
-    result = train(*errand(quirk="nan"), SUMS, "eval.metric=cost", "eval.episodes=20")
+    result = train(*errand(quirk="broken"), SUMS, "eval.metric=cost", "eval.episodes=20")
     assert "unscored_evaluations" in [note.code for note in result.notes]
     assert "NaN" not in (result.run_dir / "metrics.jsonl").read_text()
 

@@ -101,7 +101,7 @@ def test_a_metric_that_is_missing_never_passes(quirk, name, note):
 
 
 def test_a_nan_in_mid_episode_never_passes():
-    result = train(*errand(quirk="nan"), SUM, "gate.require.cost.max=99", "gate.episodes=20")
+    result = train(*errand(quirk="broken"), SUM, "gate.require.cost.max=99", "gate.episodes=20")
     assert (result.gate.verdict, codes(result)) == ("failed", ["non_finite_metric"])
 
 
@@ -124,7 +124,7 @@ def test_requirements_come_from_a_file_and_can_be_taken_out():
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("gate.require.cost=3", "gate.require.cost: needs a min or a max"),
+        ("gate.require.cost=3", "gate.require.cost=3: needs a min or a max"),
         ("gate.require.cost={}", "gate.require.cost: needs a min or a max"),
         ("gate.require.cost.mx=3", "gate.require.cost: takes min, max and worst, and not mx"),
         ("gate.require.cost={min:2,max:1}", "its min is above its max"),

@@ -31,7 +31,7 @@ class Errand(gym.Env):
         info["bumped"] = self.time == 2
         if is_last := self.time == STEPS:
             info["is_success"] = np.bool_(self.draw < self.luck)
-        if self.quirk == "nan" and self.draw < 0.3 and self.time == 3:
+        if self.quirk == "broken" and self.draw < 0.3 and self.time == 3:
             info["cost"] = np.nan
         if self.quirk == "silent" and self.draw < 0.3:
             info.pop("is_success", None)
