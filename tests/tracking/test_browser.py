@@ -7,6 +7,7 @@ from selenium.webdriver.common.by import By
 
 from support.browser import chromium, shows, ui
 from support.commands import call
+from support.errand import errand
 from support.processes import until
 from support.sweeps import sweep_file
 from support.tracking import new_store, runs, tracked
@@ -23,6 +24,28 @@ def follow(browser, text):
     browser.get(link.get_attribute("href"))
 
 
+def review_task_metrics(browser, link):
+    browser.get(link)
+    shows(browser, "FAILED against is_success >= 0.45", "gate/info/is_success")
+    follow(browser, "Table of results")
+    shows(browser, "rlpipe.unmet", "is_success >= 0.45", "gate/info/is_success", "luck=0.6")
+    browser.find_element(By.XPATH, "//*[@role='columnheader']//*[.='gate/info/is_success']").click()
+
+    def is_sorted():
+        rows = browser.find_elements(By.PARTIAL_LINK_TEXT, "luck=")
+        shown = " ".join(row.text for row in sorted(rows, key=lambda row: row.location["y"]))
+        return re.findall(r"luck=([\d.]+)", shown) in (["1", "0.6", "0.2"], ["0.2", "0.6", "1"])
+
+    until(is_sorted, 60)
+    browser.get("about:blank")
+    browser.get(link.replace("?", "/model-metrics?"))
+    shows(browser, "episode/info", "eval/info")
+    (search,) = browser.find_elements(By.CSS_SELECTOR, "input[placeholder*='metric charts']")
+    search.send_keys("is_success")
+    until(lambda: browser.find_elements(By.CSS_SELECTOR, ".scatterlayer .js-line"), 60)
+    browser.get("about:blank")
+
+
 @pytest.mark.slow
 def test_runs_and_a_sweep_in_the_browser():
     store = new_store()
@@ -33,7 +56,14 @@ def test_runs_and_a_sweep_in_the_browser():
     other_name = runs(store)[0].info.run_name
     assert "step_size=0.02-seed1" in other_name
 
+    errands = {}
+    for luck in (0.6, 1, 0.2):
+        options = (*errand(luck=luck), "tracking.experiment=errands", f"run.dir=luck{luck}")
+        options += ("gate.require={is_success:{min:0.45},speed:{max:9}}", "gate.episodes=60")
+        errands[luck] = call("train", *tracked(*options)).out
+
     with ui() as address, chromium() as browser:
+        review_task_metrics(browser, printed_link(errands[0.2], address))
         browser.get(printed_link(first, address))
         page = shows(browser, "PASSED against -9", "Model metrics", "gate/mean")
         assert "Prompts" not in page  # of the GenAI view
