@@ -1,5 +1,6 @@
 """Composes configs with Hydra, without its global state, so that it works inside any program."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -21,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.agent_keys import HYDRAS_AGENT_SECTION
 from rlpipe.config.coherence import refuse_what_the_agent_lacks
-from rlpipe.config.origin import PACKAGED, Origin, origin_of
+from rlpipe.config.origin import PACKAGED, Origin, is_all_packaged, origin_of
 from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
 from rlpipe.config.settings import Settings
@@ -35,12 +36,14 @@ from rlpipe.core.trees import flatten, is_under
 _BASE = {**DEFAULTS, "agent": HYDRAS_AGENT_SECTION, "extensions": {}}
 _CHOOSING = "An experiment file chooses with `- override /GROUP: NAME` under `defaults:`."
 _HYDRAS_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.job.chdir")
+_merged_files: dict[tuple[str, ...], bytes] = {}  # by the overrides that chose them
 
 
 class Composer:
     def __init__(self, config_dir: str | Path | None = None) -> None:
         setup_globals()
-        ConfigStore.instance().store("rlpipe_schema", _BASE, provider="rlpipe")
+        if "rlpipe_schema.yaml" not in (store := ConfigStore.instance()).repo:
+            store.store("rlpipe_schema", _BASE, provider="rlpipe")
         search_path = create_config_search_path("pkg://rlpipe.conf")
         self.config_dir = Path(config_dir).expanduser().resolve() if config_dir else None
         if self.config_dir:
@@ -70,8 +73,32 @@ class Composer:
             self._check_not_shadowed(f"{group}/{choice}.yaml")
         return composed
 
+    def _compose_job(self, overrides: Sequence[Override]) -> DictConfig:
+        """`compose`, for a caller that needs only the choices from Hydra's own node.
+
+        Merging the files takes longer than a small run, so a process does that once for each
+        choice among rlpipe's own. Users' files may change, and are read each time.
+        """
+        if self.config_dir or any(override.is_hydra_override() for override in overrides):
+            return self.compose(overrides)
+        chosen = [o for o in overrides if self._is_choice(o)]
+        values = [o for o in overrides if not self._is_choice(o)]
+        for override in values:
+            self._check_key(override)
+        if (key := tuple(lines(chosen))) in _merged_files:
+            composed: DictConfig = pickle.loads(_merged_files[key])  # far quicker than a deep copy
+        elif is_all_packaged(composed := self.compose(chosen)):
+            _merged_files[key] = pickle.dumps(composed)
+        with self._explained(overrides):
+            self.loader._apply_overrides_to_config(values, composed)
+        return composed
+
+    def _is_choice(self, override: Override) -> bool:
+        key = override.key_or_group
+        return "." not in key and self.is_group(key) and not isinstance(override.value(), dict)
+
     def settings(self, overrides: Sequence[str]) -> Settings:
-        composed = self.compose(parsed := parse(overrides))
+        composed = self._compose_job(parsed := parse(overrides))
         hydra = composed.hydra
         if hydra.runtime.choices["hydra/launcher"] != "basic" or hydra.sweeper.get("params"):
             raise ConfigError("Hydra's launchers and hydra.sweeper.params need -m.")
@@ -79,7 +106,7 @@ class Composer:
 
     def job_settings(self, overrides: Sequence[str]) -> Settings:
         """The settings of one job of a multirun, which unlike a lone run may name a launcher."""
-        return self._settings(self.compose(parsed := parse(overrides)), parsed)
+        return self._settings(self._compose_job(parsed := parse(overrides)), parsed)
 
     def _settings(self, composed: DictConfig, overrides: Sequence[Override]) -> Settings:
         origin = origin_of(self.loader, composed, overrides, _keys(overrides))
@@ -88,11 +115,11 @@ class Composer:
     def origin(self, overrides: Sequence[str], typed: Sequence[str]) -> Origin:
         """What the user gave, if of the `overrides` only those in `typed` are theirs."""
         parsed = parse(overrides)
-        return origin_of(self.loader, self.compose(parsed), parsed, _keys(parse(typed)))
+        return origin_of(self.loader, self._compose_job(parsed), parsed, _keys(parse(typed)))
 
     def job(self, overrides: Sequence[str]) -> DictConfig:
         """The composed tree without Hydra's own node, and not yet validated."""
-        return _job_of(self.compose(parse(overrides)))
+        return _job_of(self._compose_job(parse(overrides)))
 
     def show(self, overrides: Sequence[str], part: str, package: str | None) -> str:
         """What Hydra's `--cfg` prints: the config as a run would store it."""

@@ -32,10 +32,16 @@ def origin_of(
     """`composed` is the result of the `overrides`, and `typed` is the keys of the user's own."""
     choices: Any = OmegaConf.to_container(composed.hydra.runtime.choices)
     keys = list(typed)
-    chosen = [f"{g}/{c}.yaml" for g, c in choices.items() if c and not g.startswith("hydra")]
-    if not all((PACKAGED / name).is_file() for name in chosen):  # or there is no need to look
+    if not is_all_packaged(composed):  # or there is no need to look
         keys += _keys_in_users_files(loader, overrides)
     return Origin(frozenset(own for key in keys for own in _keys_for(key)), choices.get("exp"))
+
+
+def is_all_packaged(composed: DictConfig) -> bool:
+    """Whether every file that was chosen is one of rlpipe's own."""
+    choices: Any = OmegaConf.to_container(composed.hydra.runtime.choices)
+    chosen = [f"{g}/{c}.yaml" for g, c in choices.items() if c and not g.startswith("hydra")]
+    return all((PACKAGED / name).is_file() for name in chosen)
 
 
 def _keys_in_users_files(loader: ConfigLoaderImpl, overrides: Sequence[Override]) -> Iterator[str]:
