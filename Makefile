@@ -10,7 +10,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP_INSTALL) --editable '.[dev,atari,dashboard,dask,box2d,launchers,minatar,mujoco,postgres,video]'
+	$(PIP_INSTALL) --editable '.[dev,atari,dashboard,dask,box2d,launchers,minatar,mujoco,postgres,sb3,video]'
 	touch $@
 
 train: $(INSTALLED)

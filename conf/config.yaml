@@ -2,6 +2,7 @@
 # Groups hold only what differs from them.
 defaults:
   - rlpipe_schema
+  - trainer: builtin
   - replay: uniform
   - exploration: none
   - agent: dqn

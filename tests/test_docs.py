@@ -26,6 +26,7 @@ def test_the_config_reference_has_every_key_with_its_default():
     composed = flatten(with_the_rest) | flatten(shown()) | {key: {} for key in USER_MAPS}
     for name in ALGORITHMS:  # a key that DQN lacks has the default of the first agent with it
         composed = flatten(own_keys(name), "agent.") | composed
+    composed = flatten(DEFAULTS["trainer"], "trainer.") | composed
     for group in GROUPS:
         del composed[f"{group}.name"]
     assert defaults_in("configuration.md") == composed

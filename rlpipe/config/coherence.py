@@ -6,9 +6,48 @@ from typing import Any
 from rlpipe.config import unused_keys
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
+from rlpipe.config.origin import PACKAGED, Origin
 from rlpipe.config.schema import DEFAULTS, Config
+from rlpipe.config.trainer_keys import FOR_OWN_AGENTS, lacked_by
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
+
+
+def refuse_what_the_trainer_lacks(config: Config, origin: Origin | None) -> None:
+    """Refuses keys that cannot apply to this trainer, and options that do not go together."""
+    name = config.trainer.name
+    if config.trainer.is_builtin:
+        if keys := _changed(config, *lacked_by(name)):
+            raise ConfigError(
+                f"{', '.join(keys)}: choose a trainer that has it, as in trainer=sb3."
+            )
+    elif name != "fixed" or not (origin and origin.experiment):  # it may borrow an experiment
+        _refuse_keys_of_other_trainers(config, origin or Origin(frozenset()))
+    if config.publish.model_name and not config.tracking.enabled:
+        raise ConfigError(
+            "publish.model_name needs tracking.enabled=true: the registry is MLflow's."
+        )
+    if config.publish.model_name and config.gate.has_bar and not config.gate.episodes:
+        raise ConfigError(
+            "gate.episodes=0 would publish without asking gate.baseline, gate.min_return or "
+            "gate.require."
+        )
+
+
+def _refuse_keys_of_other_trainers(config: Config, origin: Origin) -> None:
+    name = config.trainer.name
+    keys = [key for key in sorted(origin.given) if is_under(key, *FOR_OWN_AGENTS)]
+    if "extensions.curriculum.enabled" in keys:  # choosing one gives the switches of all
+        keys = [key for key in keys if not is_under(key, "extensions")] + ["extensions"]
+    if origin.experiment and (PACKAGED / "exp" / f"{origin.experiment}.yaml").is_file():
+        keys.append(f"+exp={origin.experiment}")
+    if keys:
+        raise ConfigError(
+            f"{', '.join(key.removesuffix('.name') for key in keys)}: that is for rlpipe's own "
+            f"agents. trainer={name} takes its settings from trainer.kwargs."
+        )
+    if keys := _changed(config, *{*lacked_by(name)} - {*FOR_OWN_AGENTS}):
+        raise ConfigError(f"{', '.join(keys)}: trainer={name} has no such option.")
 
 
 def refuse_what_the_agent_lacks(config: Config) -> None:
@@ -16,6 +55,8 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
 
     It is apart from `validate`, so that an agent that does not fit the actions is reported first.
     """
+    if not config.trainer.is_builtin:
+        return
     agent, exploration = config.agent, config.exploration
     foreign = [
         f"agent.{key}"
@@ -34,15 +75,6 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
     for name, section in config.extensions:
         if section.enabled is None and (keys := _changed(config, f"extensions.{name}")):
             raise ConfigError(f"{', '.join(keys)}: {name} is off. Add +extensions=[{name}].")
-    if config.publish.model_name and not config.tracking.enabled:
-        raise ConfigError(
-            "publish.model_name needs tracking.enabled=true: the registry is MLflow's."
-        )
-    if config.publish.model_name and config.gate.has_bar and not config.gate.episodes:
-        raise ConfigError(
-            "gate.episodes=0 would publish without asking gate.baseline, gate.min_return or "
-            "gate.require."
-        )
     is_random = agent.samples_actions or agent.plug_in or exploration.is_on
     if not (is_random or config.eval.deterministic):
         raise ConfigError(
@@ -56,7 +88,12 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
     `given` is the keys that the user set, perhaps to their defaults.
     """
     agent, train, stop = config.agent, config.train, config.early_stop
-    if train.steps and train.steps <= train.warmup_steps:
+    if not config.trainer.is_builtin:
+        lacked = lacked_by(config.trainer.name)
+        if keys := sorted(key for key in given if is_under(key, *lacked)):
+            yield f"{', '.join(keys)}: no effect with trainer={config.trainer.name}."
+        given = ()
+    elif train.steps and train.steps <= train.warmup_steps:
         yield (
             f"train.steps={train.steps} ends within train.warmup_steps={train.warmup_steps}, "
             "so nothing is learned."
@@ -141,4 +178,4 @@ def _changed(config: Config, *sections: str) -> list[str]:
     """The keys in these sections whose values are not their defaults."""
     defaults = flatten({**DEFAULTS, "agent": own_keys(config.agent.name)})
     values = _values(config)
-    return [key for key in values if is_under(key, *sections) and values[key] != defaults.get(key)]
+    return [key for key in values if values[key] != defaults.get(key) and is_under(key, *sections)]

@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.agent_keys import HYDRAS_AGENT_SECTION
-from rlpipe.config.coherence import refuse_what_the_agent_lacks
+from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.origin import PACKAGED, Origin, is_all_packaged, origin_of
 from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
@@ -123,11 +123,12 @@ class Composer:
 
     def show(self, overrides: Sequence[str], part: str, package: str | None) -> str:
         """What Hydra's `--cfg` prints: the config as a run would store it."""
-        composed = self.compose(parse(overrides))
+        composed = self.compose(parsed := parse(overrides))
         tree: dict[str, Any] = {}
         if part != "job":
             tree["hydra"] = OmegaConf.to_container(composed.hydra)
-        settings = Settings.of(_job_of(composed))
+        settings = self._settings(composed, parsed)
+        refuse_what_the_trainer_lacks(settings.config, settings.origin)
         refuse_what_the_agent_lacks(settings.config)
         if part != "hydra":
             tree |= settings.in_use()
@@ -140,8 +141,8 @@ class Composer:
         return OmegaConf.to_yaml(tree).rstrip() if isinstance(tree, dict | list) else str(tree)
 
     def catalogue(self) -> Iterator[tuple[str, str]]:
-        """The override for each experiment, agent and extension, and its file's first comment."""
-        for group, prefix in (("exp", "+"), ("agent", ""), ("extensions", "+")):
+        """The override for each file that users choose from, and that file's first comment."""
+        for group, prefix in (("exp", "+"), ("agent", ""), ("trainer", ""), ("extensions", "+")):
             for name in self.loader.get_group_options(group):
                 paths = [folder / group / f"{name}.yaml" for folder in self._folders()]
                 comments = [first_comment(path) for path in paths if path.is_file()]

@@ -44,6 +44,8 @@ def _written(key: str, value: Any) -> str:
     """A value in Hydra's grammar."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, type) and value.__module__ != "__main__":  # as `trainer.kwargs` takes it
+        value = f"{value.__module__}:{value.__qualname__}"
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str):

@@ -16,6 +16,8 @@ from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
 
 _SHAPE = re.compile(r"(\+{0,2}|~)([^=]+)(?:=(.*))?", re.DOTALL)
+# In a list: a quoted word, to be left alone, or a bare one with a placeholder or an equals sign.
+_PLACEHOLDER_WORD = re.compile(r"""('[^']*'|"[^"]*")|([^\s,\[\]'"]*(?:\{\w+\}|=)[^\s,\[\]'"]*)""")
 
 
 def parse(
@@ -64,12 +66,16 @@ def _respell(text: str, multirun: bool) -> str:
     prefix, key, value = match.groups()
     key = respell_key(key)
     # These are not in Hydra's base config, and need no plus.
-    if (key.startswith("extensions.") or is_under(key, *METRIC_MAPS)) and prefix != "~":
+    is_free = key.startswith("extensions.") or is_under(key, *METRIC_MAPS, "trainer.kwargs")
+    if is_free and prefix != "~":
         prefix = "++"
     if key in METRIC_MAPS and value == "{}":  # which Hydra would merge, to no effect
         value = "null"
     # Hydra would read the name 1.10 as a number, and refuse an accent.
-    is_plain = value != "null" and not value.startswith(("'", '"', "{"))
+    is_plain = value != "null" and not value.startswith(("'", '"'))
+    is_plain &= not value.startswith("{") or key.startswith("trainer.")  # as in {out}/model.onnx
+    if key == "trainer.command" and not multirun:  # Hydra would take {seed} for a dict
+        value = _PLACEHOLDER_WORD.sub(lambda word: word[1] or quoted(word[2]), value)
     if is_under(key, *TEXT_KEYS) and is_plain and not (multirun and "," in value):
         value = quoted(value)
     return f"{prefix}{key}={value}"

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 from rlpipe.algorithms.options import AgentOptions
 from rlpipe.config.agent_keys import agent_options
 from rlpipe.config.extension_schema import Extensions
+from rlpipe.config.trainer_keys import TrainerSection, lacked_by
 from rlpipe.core.fields import (
     Added,
     AnyCase,
@@ -31,11 +32,19 @@ from rlpipe.core.progress import Budget
 
 DEFAULT_EPISODES = 1000
 MAX_ENVS = 1024
-GROUPS = ("agent", "replay", "exploration")  # the sections that are chosen by name
+PLUGGABLE = ("agent", "replay", "exploration")
+GROUPS = ("trainer", *PLUGGABLE)  # the sections that are chosen by name
 # The sections that take any keys.
 METRIC_MAPS = ("env.metrics", "gate.require")
 USER_MAPS = (
-    *("env.kwargs", "eval.env.kwargs", "gate.env.kwargs", "run.tags", "callbacks"),
+    *(
+        "env.kwargs",
+        "eval.env.kwargs",
+        "gate.env.kwargs",
+        "trainer.kwargs",
+        "run.tags",
+        "callbacks",
+    ),
     *METRIC_MAPS,
 )
 TEXT_KEYS = (  # whose values stay text, even if they look like numbers
@@ -45,6 +54,7 @@ TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "env.id",
     "tracking.uri",
     "tracking.experiment",
+    *("trainer.target", "trainer.folder", "trainer.return_tag", "trainer.policy_file"),
     "eval.metric",
     "gate.baseline",
     "publish.model_name",
@@ -286,6 +296,7 @@ class Config(Section):
     threads: Annotated[PositiveCount, Field(le=1024)] = 1
     run: Run = Field(default_factory=Run)
     env: Env = Field(default_factory=Env)
+    trainer: TrainerSection = Field(default_factory=TrainerSection)
     agent: Annotated[SerializeAsAny[AgentOptions], BeforeValidator(agent_options)] = Field(
         default_factory=lambda: agent_options({})
     )
@@ -301,6 +312,11 @@ class Config(Section):
     weights: Weights = Field(default_factory=Weights)
     extensions: Extensions = Field(default_factory=Extensions)
     callbacks: dict[str, Target | None] = {}
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether the policy is evaluated while it trains."""
+        return self.eval.enabled and "eval.every" not in lacked_by(self.trainer.name)
 
     @property
     def metric_names(self) -> set[str]:

@@ -12,14 +12,16 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.agent_keys import fill_in_agent_defaults
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import Config
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.unused_keys import unused
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import HIDDEN, is_secret, is_secret_name, remember, scrub
 from rlpipe.core.trees import ABSENT, flatten, is_under, put
 
-_TELL_RUNS_APART = ("agent", "replay", "exploration", "env", "train", "extensions")
+_TELL_RUNS_APART = ("trainer", "agent", "replay", "exploration", "env", "train", "extensions")
 _TRIVIAL = ("train.log_frequency", "train.max_seconds", "train.steps", "train.episodes")
+_TOO_LONG = ("trainer.command", "trainer.folder", "trainer.return_tag", "trainer.policy_file")
 _FROM_ENVIRONMENT = "oc.env"
 _ADDRESSES = ("dir", "id")  # run.dir and env.id: messages have to name them
 
@@ -74,7 +76,11 @@ class Settings:
         values, changes = flatten(self.public), []
         for key in self.typed:
             value = values.get(key, values.get(f"{key}.name"))
-            if value is not None and is_under(key, *_TELL_RUNS_APART) and key not in _TRIVIAL:
+            if (
+                value is not None
+                and is_under(key, *_TELL_RUNS_APART)
+                and key not in (*_TRIVIAL, *_TOO_LONG)
+            ):
                 changes.append(f"{key.rpartition('.')[2]}={value}".replace(" ", ""))
         if "extensions" in self.typed:
             changes += self.config.extensions.on
@@ -91,6 +97,8 @@ class Settings:
         tree = copy.deepcopy(self.public)
         for key in unused(flatten(self.config.model_dump(mode="json"))):
             put(tree, key, ABSENT)
+        for section in lacked_by(self.config.trainer.name):  # or an empty one would stay
+            put(tree, section, ABSENT)
         return tree
 
     def to_yaml(self) -> str:

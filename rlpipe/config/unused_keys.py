@@ -1,4 +1,4 @@
-"""Which keys of the agent, its replay and its exploration play no part in a run.
+"""Which keys of the trainer, the agent, its replay and its exploration play no part in a run.
 
 This works on plain values, so that it also serves stored configs, which may no longer validate.
 """
@@ -8,6 +8,7 @@ from typing import Any
 
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.schema import DEFAULTS, GROUPS
+from rlpipe.config.trainer_keys import BUILTIN, lacked_by
 from rlpipe.core.trees import flatten, is_under
 
 Values = Mapping[str, Any]  # by dotted key
@@ -15,9 +16,10 @@ Values = Mapping[str, Any]  # by dotted key
 SHAPE_OF_A_SCHEDULE = ("exploration.end", "exploration.decay", "exploration.unit")
 _USED_BY_SOME = {key for options in ALGORITHMS.values() for key in options.USES}
 _PRIORITIZED = [f"replay.{key}" for key in DEFAULTS["replay"] if key not in ("name", "capacity")]
+_EVERY_KEY = flatten(DEFAULTS)
 _OPTIONAL = [
     key
-    for key in flatten(DEFAULTS)
+    for key in _EVERY_KEY
     if is_under(key, *_USED_BY_SOME, "replay", "exploration")
     and key.removesuffix(".name") not in GROUPS
 ]
@@ -41,12 +43,16 @@ def lacking(values: Values) -> dict[str, list[str]]:
 
 def inapplicable(values: Values) -> dict[str, str]:
     """Each key that can only have its default, with the reason."""
-    return {
+    of_the_agent = {
         key: f"{owner} has no such option"
         for owner, sections in reversed(lacking(values).items())
         for key in _OPTIONAL
         if is_under(key, *sections)
     }
+    trainer = values.get("trainer.name", BUILTIN)
+    lacked = lacked_by(trainer)
+    keys = [key for key in {**_EVERY_KEY, **values} if is_under(key, *lacked)]
+    return of_the_agent | dict.fromkeys(keys, f"trainer={trainer} has no such option")
 
 
 def idle(values: Values) -> dict[str, str]:

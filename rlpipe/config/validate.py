@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from rlpipe.algorithms.options import AgentOptions
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import AGENT_KEYS
-from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS, Config
+from rlpipe.config.schema import DEFAULTS, GROUPS, PLUGGABLE, USER_MAPS, Config
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.core.secrets import is_secret
 from rlpipe.core.text import snake_case
@@ -74,7 +74,7 @@ def validate_agent(values: dict[str, Any]) -> AgentOptions:
 
 
 def _check_plug_ins(config: Config) -> None:
-    for group in GROUPS:
+    for group in PLUGGABLE:
         section = getattr(config, group)
         if section.model_extra and not section.plug_in:
             raise _unknown_in(group, *next(iter(section.model_extra.items())))

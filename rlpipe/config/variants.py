@@ -9,10 +9,11 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe.config.coherence import refuse_what_the_agent_lacks
+from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.compose import Composer
 from rlpipe.config.schema import GROUPS
 from rlpipe.config.settings import Settings, escape
+from rlpipe.config.trainer_keys import BUILTIN
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under, put
@@ -53,14 +54,20 @@ class Variants:
             except (OmegaConfBaseException, ValueError):
                 raise ConfigError(f"{key} cannot be set to {values[key]}.") from None
         settings = Settings.of(composed)
+        given = self.origin.given | values.keys()
+        refuse_what_the_trainer_lacks(settings.config, self.origin._replace(given=given))
         refuse_what_the_agent_lacks(settings.config)
         return settings
 
     def experiment_file(self, values: dict[str, Any], title: str) -> str:
         """An experiment file for these values: its groups, and what differs from them."""
         public = self.settings(values).in_use()
-        choices = {group: public[group]["name"] for group in GROUPS}
-        plain = Settings.of(self._composer.job([f"{k}={v}" for k, v in choices.items()])).public
+        choices = {group: public[group]["name"] for group in GROUPS if group in public}
+        if choices["trainer"] == BUILTIN:
+            del choices["trainer"]
+        # Another trainer is left out, since it is not valid without keys of its own.
+        chosen = [f"{group}={name}" for group, name in choices.items() if group != "trainer"]
+        plain = Settings.of(self._composer.job(chosen)).public
         own = _difference(public, plain)
         own.pop("seed", None)
         for section, key in _OF_THE_STUDY:

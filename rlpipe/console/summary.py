@@ -10,6 +10,7 @@ STOP_REASONS = {
     "reward_threshold": "stopped early, at the reward threshold",
     "patience": "stopped early, with no more improvement",
     "callback": "a callback stopped it",
+    "trainer": "the trainer ended by itself",
     "signal": "a signal arrived",
     "max_seconds": "train.max_seconds is up",
 }

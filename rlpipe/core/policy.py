@@ -48,7 +48,28 @@ class Policy(Protocol):
         """Each episode's action, ready for the environment, and its next memory."""
 
     def state_dict(self) -> State:
-        """All of it, for `rlpipe.policies.loading`. Its `kind` says which class to ask."""
+        """All of it, for `rlpipe.policies.loading`. Its `kind` says which class to ask.
+
+        It is empty for a policy that cannot be stored, such as a closure.
+        """
+
+
+class _NoPolicy:
+    """What a trainer gives while it has nothing to act with."""
+
+    step, sha256, needs_masks, foreign_code = 0, "", False, ()
+
+    def check(self, env: "Env[Any, Any]") -> None:
+        pass
+
+    def act(self, inputs: PolicyInputs) -> tuple[Sequence[Any], Sequence[Any]]:
+        raise RuntimeError("The trainer has given no policy.")
+
+    def state_dict(self) -> State:
+        return {}
+
+
+NO_POLICY: Policy = _NoPolicy()
 
 
 class TrustAll:

@@ -48,6 +48,12 @@ class Run(Protocol):
     def record(self, step: Step) -> None:
         """Counts the step, logs it, and tells the callbacks."""
 
+    def log(self, metrics: Metrics) -> None:
+        """Logs values of the trainer's own, under their own names, at the current step."""
+
+    def finish(self) -> None:
+        """Says that the trainer has ended by itself, without waiting for `keep_going`."""
+
     def keep_going(self) -> bool:
         """Evaluates and saves if either is due, and says whether to train on.
 
@@ -66,7 +72,14 @@ class TrainerInfo(NamedTuple):
 
 
 class Trainer(Stateful, Reporter, Protocol):
-    """Its `report` may also set `exact`, `final_exploration_rate` and `cognitive_cycles_run`."""
+    """Its `report` may also set `exact`, `final_exploration_rate` and `cognitive_cycles_run`.
+
+    It may add `notes` for the reviewer there too.
+    """
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether its state is all there is to it. If not, it is neither saved nor paused."""
 
     @property
     def info(self) -> TrainerInfo: ...
@@ -79,7 +92,7 @@ class Trainer(Stateful, Reporter, Protocol):
         """Goes on from the current state until `run.keep_going()` is false."""
 
     def policy(self, step: int) -> Policy:
-        """The current policy, which later training does not change."""
+        """The current policy, which later training does not change. `NO_POLICY` if it has none."""
 
     def weights(self) -> dict[str, Weights]:
         """A copy of all that was learned, by network. It is hashed, and checked for NaN."""

@@ -18,6 +18,11 @@ from rlpipe.envs.remote import RemoteEnv
 from rlpipe.envs.spaces import Observations, actions_for
 from rlpipe.envs.task_metrics import Tally
 
+NOT_REPEATED = (
+    "The environment did not repeat the episode in progress, so a new one begins. "
+    "The run is marked as inexactly resumed."
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -112,10 +117,7 @@ class Collector:
         for index, stored in enumerate(state["each"]):
             alone = Collector([self._envs[index]], [self._seeds[index]], self._reductions)
             if not alone._replay(stored):
-                log.warning(
-                    "The environment did not repeat the episode in progress, so a new one begins. "
-                    "The run is marked as inexactly resumed."
-                )
+                log.warning(NOT_REPEATED)
                 self.exact = False
                 alone.begin_episodes([0])
             self.episodes[index], self.observations[index] = alone.episodes[0], alone.observations

@@ -1,6 +1,7 @@
 """An environment in a process of its own."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -37,6 +38,15 @@ class RemoteEnv(gym.Env[Any, Any]):
         observation, info = self._worker.call("reset", seed)
         return observation, info
 
+    def has_wrapper_attr(self, name: str) -> bool:
+        return bool(self._worker.call("has", name))
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """A method of the environment, such as `action_masks` or `compute_reward`."""
+        if not self.has_wrapper_attr(name):
+            raise AttributeError(f"The environment has no method {name}.")
+        return partial(self._worker.call, "call", name)
+
     def begin_step(self, action: Any) -> None:
         """Sends the action without waiting. The next call of `step` collects the outcome."""
         self._worker.send("step", action)
@@ -58,6 +68,12 @@ class Served:
 
     def spaces(self) -> tuple[Any, Any]:
         return self._env.observation_space, self._env.action_space
+
+    def has(self, name: str) -> bool:
+        return self._env.has_wrapper_attr(name) and callable(self._env.get_wrapper_attr(name))
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        return self._env.get_wrapper_attr(name)(*arguments)
 
     def reset(self, seed: int) -> Any:
         observation, info = self._env.reset(seed=seed)

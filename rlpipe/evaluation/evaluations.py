@@ -73,15 +73,15 @@ class Evaluations:
         return not self._ranking or self.criterion.merit(score) >= self._ranking[0][0]
 
     def score_and_rank(self, policy: Policy) -> EvaluationEvent:
-        event = self.score(policy)
-        if self.is_best(event.score):
+        event, is_storable = self.score(policy), bool(policy.state_dict())
+        if self.is_best(event.score) and is_storable:  # or training could still change it
             self.best = policy
         self._best_return, merit = event.best_return, self.criterion.merit(event.score)
         ranking = sorted([*self._ranking, (merit, policy.step)], reverse=True)
         self._ranking = ranking[: max(self.keep, 1)]
 
         kept = {step: self.folder / f"best-{step:09d}.npz" for _, step in ranking[: self.keep]}
-        if policy.step in kept:
+        if policy.step in kept and is_storable:
             write_policy(kept[policy.step], policy, **self.beside)
         for path in set(self.folder.glob("best-*.npz")) - set(kept.values()):
             path.unlink()

@@ -73,7 +73,7 @@ class FunctionPolicy:
         return fitted
 
     def state_dict(self) -> State:
-        raise NotImplementedError("A function is named where it is used, and never stored.")
+        return {}
 
 
 def as_action_in(space: Space, action: Any) -> Any:

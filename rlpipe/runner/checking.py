@@ -53,7 +53,12 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         *(("Warning", finding) for finding in found),
     ]
     count = f"{len(found)} warning{'s' * (len(found) != 1)}" if found else "no warnings"
-    say(f"{config.env.id} can be trained with agent={config.agent.name}, with {count}.")
+    way = (
+        f"agent={config.agent.name}"
+        if config.trainer.is_builtin
+        else f"trainer={config.trainer.name}"
+    )
+    say(f"{config.env.id} can be trained with {way}, with {count}.")
     say("\n".join(row(*pair) for pair in rows))
 
 

@@ -19,7 +19,7 @@ from rlpipe.store.run_folder import RunFolder
 
 # What the learned weights, or the comparison of one evaluation with another, depend on.
 FIXED = (
-    *("seed", "backend", "device", "threads", "env", "agent", "replay", "exploration"),
+    *("seed", "backend", "device", "threads", "env", "trainer", "agent", "replay", "exploration"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
     *("early_stop", "eval.episodes", "eval.deterministic", "eval.env"),
     *("eval.metric", "eval.goal", "weights.init", "weights.persist", "extensions"),

@@ -7,28 +7,28 @@ from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rlpipe.config.coherence import idle_keys
+from rlpipe.config.coherence import idle_keys, refuse_what_the_trainer_lacks
 from rlpipe.config.foreign_code import foreign_code
-from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
 from rlpipe.console.summary import closing_summary, row
 from rlpipe.core import user_log
-from rlpipe.core.errors import DamagedFile, Interrupted, exit_as_error
+from rlpipe.core.errors import ConfigError, DamagedFile, Interrupted, exit_as_error
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.policy import TrustAll
+from rlpipe.core.progress import Budget
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub_message
-from rlpipe.core.trainer import Trainer
 from rlpipe.envs import factories
 from rlpipe.evaluation.evaluations import UNSCORED
 from rlpipe.evaluation.notes import changed_code
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly import probing, targets
 from rlpipe.runner.assembly.environments import Environments
-from rlpipe.runner.assembly.trainer import builtin_trainer
+from rlpipe.runner.assembly.trainers import Setup, TrainerFactory, make_trainer
 from rlpipe.runner.locate import find_policy
 from rlpipe.runner.publishing import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import Training
@@ -44,30 +44,34 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-# Given the config, the seed, the run's environments, and a stack that closes when the run ends.
-TrainerFactory = Callable[[Config, int, Environments, ExitStack], Trainer]
-
-
 def train(
     settings: Settings,
     command: Sequence[str],
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
-    make_trainer: TrainerFactory = builtin_trainer,
+    make_trainer: TrainerFactory = make_trainer,
     trust_code: bool = False,
+    pause_at: Budget | None = None,
 ) -> TrainResult:
-    """Starts or continues a run. `quiet` hides the closing summary and warnings on the config."""
+    """Starts or continues a run. `quiet` hides the closing summary and warnings on the config.
+
+    With `pause_at` it ends there, while the trainer goes by the whole budget.
+    """
     with running_users_code() as (interrupt, cleanup):
         invocation = _Invocation(settings, interrupt, cleanup)
-        invocation.build(make_trainer, callbacks, trust_code)
+        invocation.build(make_trainer, callbacks, trust_code, pause_at)
         return invocation.run(command, quiet)
 
 
-def check(settings: Settings, then: Callable[[Environments], None] = Environments.warn) -> None:
+def check(
+    settings: Settings,
+    then: Callable[[Environments], None] = Environments.warn,
+    trust_code: bool = False,
+) -> None:
     """Refuses what `train` would, by building the parts, and calls `then`. Nothing is written."""
     with running_users_code() as (interrupt, cleanup):
         invocation = _Invocation(settings, interrupt, cleanup, is_only_a_check=True)
-        invocation.build(builtin_trainer, (), trust_code=False)
+        invocation.build(make_trainer, (), trust_code)
         then(invocation.environments)
 
 
@@ -84,6 +88,7 @@ class _Invocation:
         self._experiment = config.tracking.experiment or "rlpipe"
         label = config.run.name or self._experiment
         self._folder = folder = RunFolder(config.run.dir or continuation.new_folder(label))
+        refuse_what_the_trainer_lacks(config, settings.origin)
         folder.check_usable()
         manifest = folder.read_manifest()
         settings, self._warnings = continuation.settle(settings, manifest, folder)
@@ -101,18 +106,22 @@ class _Invocation:
             probing.probe_for_training(self.environments, interrupt, is_only_a_check)
 
     def build(
-        self, make_trainer: TrainerFactory, callbacks: Sequence[Callback], trust_code: bool
+        self,
+        make_trainer: TrainerFactory,
+        callbacks: Sequence[Callback],
+        trust_code: bool,
+        pause_at: Budget | None = None,
     ) -> None:
         config, folder, environments = self._config, self._folder, self.environments
         assert config.seed is not None
-        trainer = make_trainer(config, config.seed, environments, self._cleanup)
-        self._algorithm = trainer.info.algorithm
+        uri = self._tracker.uri if self._tracker else config.tracking.uri
+        trusted = TrustAll() if trust_code else foreign_code(config)
+        setup = Setup(config, config.seed, environments, self._cleanup, folder, trusted, uri)
+        trainer = make_trainer(setup)
+        self._algorithm, self._budget = trainer.info.algorithm, pause_at or config.train.budget
         self._settings = settings = self._settings.replace(trainer.info.chosen_values)
         self._config = settings.config
-        uri = self._tracker.uri if self._tracker else config.tracking.uri
-        self._training = Training(
-            settings, trainer, environments, folder, uri, callbacks, self._interrupt, trust_code
-        )
+        self._training = Training(settings, trainer, setup, callbacks, self._interrupt, pause_at)
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
         source = source_digest(environments.main) if ":" in config.env.id else None
@@ -208,10 +217,10 @@ class _Invocation:
     def _is_over(self, stored: TrainResult) -> bool:
         if stored.status != "finished":
             return stored.status == "diverged"
-        spent = self._config.train.budget.is_spent(
-            stored.total_transitions, stored.episodes_completed
+        spent = self._budget.is_spent(stored.total_transitions, stored.episodes_completed)
+        return (spent or stored.stop_reason != "budget") and (
+            stored.policy_sha256 is None or self._has_policy()
         )
-        return (spent or stored.stop_reason != "budget") and self._has_policy()
 
     def _has_policy(self) -> bool:
         try:
@@ -259,7 +268,13 @@ class _Invocation:
         )
         lacks_clip = config.eval.video and not self._folder.clip.exists()
         try:
-            if stored.status == "finished":
+            if stored.status == "finished" and stored.policy_sha256 is None:
+                if stored.gate and not gating.is_as_asked(stored.gate):
+                    raise ConfigError(
+                        f"gate: the policy of the run in {self._folder.path} could not be stored, "
+                        "so it cannot be gated again. Use the same gate, or another run.dir."
+                    )
+            elif stored.status == "finished":
                 policy = self._training.stored_policy()
                 if may_promote or not gating.is_as_asked(stored.gate):
                     found = find_policy(self._folder.path, None, policy.foreign_code)
@@ -289,10 +304,11 @@ class _Invocation:
             "seed": config.seed,
             "backend": config.backend,
             "device": config.device,
+            "trainer": config.trainer.name,
             "algorithm": self._algorithm,
             "metric": config.eval.metric,
             "backendReason": self._training.backend_reason,
-            "budget": vars(config.train.budget),
+            "budget": vars(self._budget),
             "tracking": {"experiment": self._experiment, "name": name},
             **record_origin(settings.origin, manifest),
         }

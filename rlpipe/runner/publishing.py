@@ -37,6 +37,10 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
         for shape in (exported.observation_shape, exported.action_shape)
     )
     line = f"Wrote {out}: observation float32 [{seen}] -> action {exported.action_dtype} [{done}]"
+    if exported.mask_size:
+        line += f"\nIt also takes action_mask bool [batch, {exported.mask_size}]"
+    if size := exported.state_size:
+        line += f"\nIt also takes state float32 [batch, {size}], 0 at first, and gives next_state"
     return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
 
 

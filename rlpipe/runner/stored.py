@@ -36,7 +36,7 @@ def resume(
             here.append(f"tracking.uri={quoted(escape(used))}")
             settings = stored_settings(folder.config, [*parsed, *parse(here)])
     require_credentials(
-        settings, "env", "eval", "gate", "callbacks", "agent", "replay", "extensions"
+        settings, "env", "eval", "gate", "callbacks", "trainer", "agent", "replay", "extensions"
     )
     check_trust_in_config(foreign_code(settings.config), parsed, trust_code)
     return train(settings, command, trust_code=trust_code)
@@ -80,6 +80,6 @@ def check_trust_in_config(
     typed = {word for line in lines(overrides) for word in re.findall(r"[\w.:/\-]+", line)}
     if not trust_code and (unknown := [name for name in code if name not in typed]):
         raise ConfigError(
-            f"This run's config would import {', '.join(unknown)}. "
+            f"This run's config would import or run {', '.join(unknown)}. "
             "If you trust where it came from, add --trust-code."
         )

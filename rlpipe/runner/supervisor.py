@@ -9,7 +9,7 @@ from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, check_finite
 from rlpipe.core.progress import Budget, Cadence, Progress
-from rlpipe.core.protocols import State
+from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.trainer import Step, Trainer
 from rlpipe.envs.optional_hooks import TrainingMonitor
 from rlpipe.envs.task_metrics import numbers_in
@@ -29,6 +29,7 @@ class Supervisor:
 
     trainer: Trainer
     budget: Budget
+    pause_at: Budget | None  # where a sweep's rung ends, if the trainer can be paused
     max_seconds: float | None
     progress: Progress
     journal: Journal
@@ -103,6 +104,18 @@ class Supervisor:
         self.emit("on_episode", ended)
         self._stop_for(self.early_stop.observe_episode(ended))
 
+    def log(self, metrics: Metrics) -> None:
+        self.journal.write_trainers_own(self.steps, metrics)
+
+    def finish(self) -> None:
+        self._has_ended = True
+        if not self.budget.is_spent(self.steps, self.episodes):
+            self._stop_for("trainer")
+
+    @property
+    def _limit(self) -> Budget:
+        return self.pause_at if self.pause_at and self.trainer.is_resumable else self.budget
+
     def keep_going(self) -> bool:
         progress = self.progress
         if not self._has_begun:  # only now, so that a trainer's start-up does not count
@@ -115,7 +128,7 @@ class Supervisor:
                     return True
                 if self.evaluation_cadence.is_due(progress):
                     self._evaluate()
-                elif self.stop_reason or self.budget.is_spent(
+                elif self.stop_reason or self._limit.is_spent(
                     progress.steps, len(progress.returns)
                 ):
                     self._has_ended = True
@@ -129,21 +142,22 @@ class Supervisor:
 
     def next_duty(self) -> Budget:
         due = self.evaluation_cadence.next_due.within(self.checkpoint_cadence.next_due)
-        return self.budget.within(due)
+        return self._limit.within(due)
 
     def checkpoint(self) -> None:
         check_finite(self.trainer.weights())  # so that the last checkpoint is always a good one
         self.checkpoint_cadence.mark_done(self.progress)
-        path = self.checkpoints.save(self.steps)
-        self.emit("on_checkpoint", CheckpointEvent(self.steps, path))
+        if self.trainer.is_resumable:
+            path = self.checkpoints.save(self.steps)
+            self.emit("on_checkpoint", CheckpointEvent(self.steps, path))
 
     def choose_policy(self) -> Policy:
         """The best policy, the final one included. Scoring that leaves no mark on a longer run."""
         final, best = self.trainer.policy(self.steps), self.evaluations.best
         if not self.evaluation_cadence.every:
             return final
-        if best and self.evaluation_cadence.done_at["step"] == final.step:
-            return best
+        if self.evaluation_cadence.done_at["step"] == final.step > 0:
+            return best or final
         event = self.evaluations.score(final)
         self.hooks.emit("on_evaluation", event)
         return best if best and not self.evaluations.is_best(event.score) else final

@@ -1,5 +1,6 @@
 """Puts the parts of one run together, and takes them through the stages."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,8 +15,8 @@ from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.metric_names import NameLimit
-from rlpipe.core.policy import Policy, TrustAll, sha256
-from rlpipe.core.progress import RECENT_EPISODES, Cadence, Progress
+from rlpipe.core.policy import NO_POLICY, Policy, TrustAll, sha256
+from rlpipe.core.progress import RECENT_EPISODES, Budget, Cadence, Progress
 from rlpipe.core.protocols import State
 from rlpipe.core.result import Status, Summary, TrainResult
 from rlpipe.core.seeds import EpisodeSeeds
@@ -31,14 +32,16 @@ from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
 from rlpipe.runner import initial_weights
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.assembly.environments import Environments, has_moving_rewards
+from rlpipe.runner.assembly.environments import has_moving_rewards
+from rlpipe.runner.assembly.trainers import Setup
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.supervisor import Supervisor
 from rlpipe.shipping.warm_start import critics_of
 from rlpipe.store.checkpoints import Checkpoints
 from rlpipe.store.journal import Journal
 from rlpipe.store.policy_file import read_policy, write_policy
-from rlpipe.store.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 class Training:
@@ -48,28 +51,27 @@ class Training:
         self,
         settings: Settings,
         trainer: Trainer,
-        environments: Environments,
-        folder: RunFolder,
-        tracking_uri: str | None,
+        setup: Setup,
         callbacks: Sequence[Callback],
         interrupt: Interrupt,
-        trust_code: bool,
+        pause_at: Budget | None,
     ) -> None:
-        config = settings.config
-        assert config.seed is not None
-        self._config, self._seed = config, config.seed
+        _, seed, environments, _, folder, trusted, tracking_uri = setup
+        self._config = config = settings.config
+        self._seed = seed
         self._trainer, self._folder, self._environments = trainer, folder, environments
         self._wrappers = judged_with(settings.public)
         untrained, env_monitor = trainer.policy(0), training_monitor(environments.main)
         self._has_moving_rewards = has_moving_rewards(
             environments.main, environments.training_traits
         )
-        self._restore_policy = partial(restore_policy, trusted=untrained.foreign_code)
         player = None
-        if config.eval.enabled:
-            arena, seeds = environments.for_evaluation(untrained), EpisodeSeeds(config.seed, "eval")
+        if config.evaluates:
+            arena, seeds = environments.for_evaluation(untrained), EpisodeSeeds(seed, "eval")
             player = Player(arena, seeds, config.eval.deterministic, interrupt)
-        trusted = TrustAll() if trust_code else [*untrained.foreign_code, *foreign_code(config)]
+        if not isinstance(trusted, TrustAll):
+            trusted = [*untrained.foreign_code, *foreign_code(config)]
+        self._restore_policy = partial(restore_policy, trusted=trusted)
         self.gating = Gating(settings, environments, untrained, tracking_uri, trusted, interrupt)
         self._filming_env = environments.for_clip(untrained).env if config.eval.video else None
         self._warm_start, self._persisted = initial_weights.warm_start(
@@ -95,6 +97,7 @@ class Training:
         self._supervisor = supervisor = Supervisor(
             trainer=trainer,
             budget=train.budget,
+            pause_at=pause_at,
             max_seconds=train.max_seconds,
             progress=progress,
             journal=self.journal,
@@ -111,7 +114,7 @@ class Training:
                 restore_policy=self._restore_policy,
                 beside={"wrappers": self._wrappers},
             ),
-            evaluation_cadence=Cadence(config.eval.every if episodes else 0, config.eval.unit),
+            evaluation_cadence=Cadence(config.eval.every if player else 0, config.eval.unit),
             early_stop=early_stop.EarlyStop(**config.early_stop.model_dump(), criterion=criterion),
             checkpoints=Checkpoints(folder, trainer.replay),
             checkpoint_cadence=Cadence(config.checkpoint.every, config.checkpoint.unit),
@@ -142,6 +145,8 @@ class Training:
         """Goes back to the newest whole checkpoint, if there is one."""
         self._restored = self._supervisor.checkpoints.restore()
         self._has_lost_statistics = self._restored and self._has_moving_rewards
+        if not self._trainer.is_resumable and self._folder.journal.exists():
+            log.warning("The trainer left no state to continue from, so the run starts again.")
 
     def run(self) -> TrainResult:
         """Trains, chooses the run's policy, and gates it."""
@@ -181,8 +186,9 @@ class Training:
         self.journal.write_logged(progress.steps)
         if self._persisted:
             self._persisted.store(policy, self._trainer, self._beside_the_policy())
-        notes = [*judgement.notes, *supervisor.evaluations.notes()]
-        return replace(self._result("finished", reason, policy), gate=judgement.gate, notes=notes)
+        result = self._result("finished", reason, policy)
+        notes = [*judgement.notes, *supervisor.evaluations.notes(), *result.notes]
+        return replace(result, gate=judgement.gate, notes=notes)
 
     def _beside_the_policy(self) -> State:
         experience = self._experience().to_state()
@@ -225,9 +231,13 @@ class Training:
     ) -> TrainResult:
         progress, trainer = self._supervisor.progress, self._trainer
         steps, episodes = progress.steps, len(progress.returns)
-        if policy:
+        step = policy.step if policy and policy is not NO_POLICY else None
+        if policy and policy.state_dict():
             critics = {} if status == "diverged" else critics_of(trainer)
             write_policy(self._folder.policy, policy, critics=critics, **self._beside_the_policy())
+        elif policy:  # it cannot be stored, and an earlier one must not pass for it
+            self._folder.policy.unlink(missing_ok=True)
+            policy = None
         else:
             with suppress(ConfigError):  # an earlier command's policy is still the one that loads
                 policy = self.stored_policy()
@@ -241,6 +251,7 @@ class Training:
             status=status,
             stop_reason=reason,
             error=error,
+            notes=reports.pop("notes", []),
             summary=Summary(
                 total_episodes=episodes,
                 total_steps=steps,
@@ -254,7 +265,7 @@ class Training:
             ),
             weights_sha256=sha256(trainer.weights()),
             policy_sha256=policy.sha256 if policy else None,
-            policy_step=policy.step if policy else None,
+            policy_step=policy.step if policy else step,
             exact=reports.pop("exact", True) and not self._has_lost_statistics,
             synced=not self._config.tracking.enabled,
             weights_loaded=bool(self._warm_start.loaded) if self._warm_start else None,

@@ -1,12 +1,9 @@
 """A policy as an ONNX graph, from the environment's observations to its actions."""
 
-import io
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -15,11 +12,10 @@ from rlpipe.algorithms.reference import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
 from rlpipe.envs.normalize import Moments
-from rlpipe.envs.spaces import layout, rebuild
+from rlpipe.envs.spaces import rebuild
+from rlpipe.policies.exported import Exportable, Exported
 from rlpipe.policies.network import NetworkPolicy
-from rlpipe.shipping.exported import EXPORT_VERSION, Exported
-
-_OPSET = 17
+from rlpipe.policies.tracing import trace
 
 
 class _Graph(nn.Module):
@@ -48,29 +44,13 @@ class _Graph(nn.Module):
 
 
 def to_onnx(policy: Policy) -> Exported:
+    if isinstance(policy, Exportable):
+        return policy.exported()
     if not isinstance(policy, NetworkPolicy):
-        raise ConfigError("Only the policies of rlpipe's own agents can be exported.")
+        raise ConfigError("This policy is Python code and no network, so it cannot be exported.")
     actor = replace(policy, backend="torch").actor
     seen = rebuild(policy.observation_space)
     if not isinstance(actor, TorchActor) or type(actor).best is TorchActor.best:
         raise ConfigError(f"{policy.plug_in_actor} cannot be exported: it has no `best` method.")
     actions: Any = rebuild(policy.action_space)
-    shape = seen.shape if isinstance(seen, spaces.Box) else (spaces.flatdim(seen),)
-    file, names = io.BytesIO(), ("observation", "action")
-    with warnings.catch_warnings(action="ignore"):  # about constants, which are meant as such
-        torch.onnx.export(
-            _Graph(actor, policy.moments, actions),
-            (torch.zeros(2, *shape),),
-            file,  # type: ignore[arg-type]
-            dynamo=False,  # the newer exporter takes seconds, and another dependency
-            opset_version=_OPSET,
-            input_names=names[:1],
-            output_names=names[1:],
-            dynamic_axes={name: {0: "batch"} for name in names},
-        )
-    model = onnx.load_from_string(file.getvalue())
-    about = {"format_version": EXPORT_VERSION, "policy_sha256": policy.sha256}
-    if columns := None if isinstance(seen, spaces.Box) else layout(seen):
-        about["observation_layout"] = columns
-    onnx.helper.set_model_props(model, {f"rlpipe.{k}": str(value) for k, value in about.items()})
-    return Exported(model.SerializeToString(), shape, actions.shape, actions.dtype, columns)
+    return trace(_Graph(actor, policy.moments, actions), seen, actions, policy.sha256)

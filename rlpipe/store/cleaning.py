@@ -69,7 +69,8 @@ def _check_outcome(folder: RunFolder) -> None:
     """Reads the result and policy in full, since only a checkpoint could make them again."""
     try:
         result = folder.read_result()
-        read_policy_file(folder.policy)
+        if result is None or result.policy_sha256:  # some trainers' policies cannot be stored
+            read_policy_file(folder.policy)
     except ConfigError as error:
         raise Skipped(str(error).rstrip(".")) from None
     if result is None:

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 import time
 import zlib
 from collections import defaultdict
@@ -26,7 +27,10 @@ from rlpipe.core.user_log import Logged
 JOURNAL_VERSION = 1
 _FLUSH_SECONDS = 1.0
 _REPAIR = "To train that part again, delete result.json if it is there, and resume the run."
-_TOO_MANY = f"rlpipe.log was given more than {MOST_NAMES} names, so the others are not logged."
+_TOO_MANY = f"{{}} has more than {MOST_NAMES} names for metrics, so the others are not logged."
+_OURS = re.compile(
+    r"(gate|final|episode|step|custom|eval/info)/.*|eval/(return|best_return|cut_off|score)", re.S
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +45,8 @@ class Journal(Callback):
         self.logged: Logged = {}  # by `rlpipe.log`, and not yet written
         self.copy_to: Callable[[dict[str, Any]], None] | None = None  # is given each new record
         self._logged_at: dict[str, int] = {}
-        self._logged_names = NameLimit(warning=_TOO_MANY)
+        self._logged_names = NameLimit(warning=_TOO_MANY.format("rlpipe.log"))
+        self._trainers_names = NameLimit(warning=_TOO_MANY.format("The trainer"))
         self._not_finite: set[str] = set()
         self._has_score = has_score
         self._path = path
@@ -105,6 +110,12 @@ class Journal(Callback):
                 metrics["score"] = event.score
             self._write(event.total_steps, "eval", metrics)
 
+    def write_trainers_own(self, step: int, metrics: Metrics) -> None:
+        """A name that could pass for one of rlpipe's own gets `trainer/` in front."""
+        named = {f"trainer/{k}" if _OURS.fullmatch(k) else k: x for k, x in metrics.items()}
+        if finite := self._finite(self._trainers_names.admitted(named)):
+            self._write_named(step, finite)
+
     def write_logged(self, step: int) -> None:
         """Writes what `rlpipe.log` has collected. A name with a point at this step has to wait."""
         due = [name for name in self.logged if self._logged_at.get(name) != step]
@@ -134,7 +145,9 @@ class Journal(Callback):
         return {prefix + name: value for name, value in finite.items()}
 
     def _write(self, step: int, group: str, metrics: Metrics) -> None:
-        named = {f"{group}/{name}": value for name, value in metrics.items()}
+        self._write_named(step, {f"{group}/{name}": value for name, value in metrics.items()})
+
+    def _write_named(self, step: int, named: Metrics) -> None:
         record = {"step": step, "time": int(time.time() * 1000), "metrics": named}
         self._append(record)
         if self.copy_to:
@@ -162,6 +175,7 @@ class Journal(Callback):
             "logged": self.logged,
             "logged_at": self._logged_at,
             "logged_names": self._logged_names.state_dict(),
+            "trainers_names": self._trainers_names.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -174,6 +188,7 @@ class Journal(Callback):
         self.logged.update(state.get("logged", {}))  # older runs lack these
         self._logged_at = state.get("logged_at", {})
         self._logged_names.load_state_dict(state.get("logged_names", {}))
+        self._trainers_names.load_state_dict(state.get("trainers_names", {}))
 
 
 def read_records(path: Path, offset: int = 0) -> tuple[list[dict[str, Any]], int]:

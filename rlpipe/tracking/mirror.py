@@ -58,7 +58,7 @@ class Mirror:
         params = records.params(flatten(config))
         known = self._run.data.params
         provenance = flatten(manifest["provenance"], "rlpipe.")
-        algorithm = manifest.get("algorithm", config["agent"]["name"])
+        algorithm = manifest.get("algorithm") or config["agent"]["name"]
         self._title = f"{algorithm} on {config['env']['id']}, seed {manifest['seed']}"
         self._command = provenance["rlpipe.command"]
         tags = {
@@ -66,6 +66,7 @@ class Mirror:
             **provenance,
             "mlflow.source.name": "rlpipe",
             "mlflow.source.git.commit": provenance.get("rlpipe.git.commit"),
+            "rlpipe.trainer": manifest.get("trainer", "builtin"),
             "rlpipe.agent": algorithm,
             "rlpipe.env": config["env"]["id"],
             "rlpipe.seed": manifest["seed"],

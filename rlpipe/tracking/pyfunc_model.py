@@ -15,8 +15,12 @@ class Policy(mlflow.pyfunc.PythonModel):  # type: ignore[misc,name-defined]
         path = context.artifacts["onnx"]
         self._session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 
-    def predict(self, context: Any, model_input: np.ndarray, params: Any = None) -> Any:
-        return self._session.run(None, {"observation": np.asarray(model_input, np.float32)})[0]
+    def predict(self, context: Any, model_input, params: Any = None) -> Any:  # type: ignore[no-untyped-def]
+        """Takes an array of observations, or a dict if the model has a mask or a state too."""
+        given = model_input if isinstance(model_input, dict) else {"observation": model_input}
+        types = {name: bool if name == "action_mask" else np.float32 for name in given}
+        outputs = self._session.run(None, {k: np.asarray(given[k], types[k]) for k in given})
+        return outputs[0] if len(outputs) == 1 else {"action": outputs[0], "next_state": outputs[1]}
 
 
 mlflow.models.set_model(Policy())

@@ -16,9 +16,9 @@ from mlflow.types import Schema, TensorSpec
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
-from rlpipe.core.protocols import State
+from rlpipe.core.protocols import Array, State
 from rlpipe.core.secrets import scrub
-from rlpipe.shipping.exported import EXPORT_VERSION, Exported
+from rlpipe.policies.exported import EXPORT_VERSION, Exported
 from rlpipe.store.policy_file import read_policy_file, write_policy
 from rlpipe.tracking import store
 from rlpipe.tracking.addresses import is_missing
@@ -70,20 +70,31 @@ def _upload(
         files = {"onnx": Path(scratch, "policy.onnx"), "policy": Path(scratch, _POLICY_FILE)}
         files["onnx"].write_bytes(onnx.model)
         write_policy(files["policy"], policy, **beside)
-        inputs = TensorSpec(np.dtype("float32"), (-1, *onnx.observation_shape))
-        outputs = TensorSpec(onnx.action_dtype, (-1, *onnx.action_shape))
+        inputs = {"observation": np.zeros((1, *onnx.observation_shape), np.float32)}
+        outputs = {"action": np.zeros((1, *onnx.action_shape), onnx.action_dtype)}
+        if onnx.mask_size:
+            inputs["action_mask"] = np.ones((1, onnx.mask_size), bool)
+        if onnx.state_size:
+            inputs["state"] = outputs["next_state"] = np.zeros((1, onnx.state_size), np.float32)
         mlflow.pyfunc.save_model(
             Path(scratch, "model"),
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
             artifacts={key: str(path) for key, path in files.items()},
-            signature=ModelSignature(Schema([inputs]), Schema([outputs])),
-            input_example=np.zeros((1, *onnx.observation_shape), np.float32),
+            signature=ModelSignature(_schema(inputs), _schema(outputs)),
+            input_example=inputs if len(inputs) > 1 else inputs["observation"],
             pip_requirements=[f"{package}=={version(package)}" for package in _REQUIREMENTS],
             metadata={"rlpipe_format_version": EXPORT_VERSION},
         )
         folder = f"model-{policy.sha256[:12]}"
         client.log_artifacts(run_id, str(Path(scratch, "model")), folder)
     return f"{client.get_run(run_id).info.artifact_uri}/{folder}"
+
+
+def _schema(examples: dict[str, Array]) -> Schema:
+    """A lone tensor has no name, so that it is passed as a plain array."""
+    names = examples if len(examples) > 1 else [None]
+    pairs = zip(examples.values(), names, strict=True)
+    return Schema([TensorSpec(own.dtype, (-1, *own.shape[1:]), name) for own, name in pairs])
 
 
 def fetch(uri: str, address: str) -> tuple[State, str] | None:

@@ -15,6 +15,7 @@ from filelock import FileLock
 from rlpipe.config.settings import Settings
 from rlpipe.core import secrets
 from rlpipe.core.errors import CannotWrite, ConfigError, Interrupted
+from rlpipe.core.progress import Budget
 from rlpipe.envs import factories
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner.invocation import train
@@ -29,6 +30,7 @@ class Job:
     settings: Settings
     command: tuple[str, ...]
     secrets: frozenset[str]  # for the worker to keep out of the files that it writes
+    pause_at: Budget  # the end of the rung
     factory: bytes = b""  # the environment's, if a script or a notebook defines it
 
 
@@ -40,6 +42,7 @@ class Outcome:
     lowest: float | None = None  # its lowest merit, in training, evaluation or the gate
     gate_mean: float | None = None  # NaN if the gate ran, but an episode lacked the metric
     error: str | None = None
+    is_whole: bool = False  # it could not be paused, and so ran through all the rungs
 
     @property
     def has_crashed(self) -> bool:
@@ -80,7 +83,7 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
     options = job.settings.config.eval
     criterion = Criterion(options.metric, options.goal)
     try:
-        result = train(job.settings, job.command, quiet=True)
+        result = train(job.settings, job.command, quiet=True, pause_at=job.pause_at)
         curve = read_series(folder.journal, criterion.curve_key)
     except Interrupted:
         return Outcome("interrupted")
@@ -101,6 +104,7 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         lowest=min(map(criterion.merit, filter(math.isfinite, values)), default=None),
         gate_mean=gate_mean,
         error=result.error,
+        is_whole=result.status == "finished" and not folder.step_checkpoints(),
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from rlpipe.config.coherence import idle_keys
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.schema import GROUPS, USER_MAPS, Config
 from rlpipe.config.settings import Settings
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.variants import Variants
 from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
@@ -148,7 +150,7 @@ class Plan:
         name, steps = self.objective.name, self.base.config.train.steps
         if name != "return" and any(config.train.steps != steps for config in configs):
             raise ConfigError(f"{name} needs one train.steps for all trials. Set it in the base.")
-        if self.variants.is_group(key) or is_under(key, "env", "eval.env"):
+        if self.variants.is_group(key) or is_under(key, "env", "eval.env", "trainer"):
             for value in parameter.extremes:  # only making the environment shows if these fit
                 with without_setup_warnings():
                     invocation.check(self.variants.settings(context | {key: value} | _FOR_CHECKS))
@@ -201,11 +203,18 @@ class Plan:
     def job(self, settings: Settings, seed: int, folder: Path, rung: int, gated: bool) -> Job:
         config = settings.config
         values = {"seed": seed, "run.dir": str(folder), **_FOR_EVERY_RUN}
-        budget = "train.steps" if config.train.steps else "train.episodes"
-        values[budget] = self.horizon(config, rung)
+        unit = "steps" if config.train.steps else "episodes"
+        pause_at = replace(config.train.budget, **{unit: self.horizon(config, rung)})
+        values = {
+            key: x
+            for key, x in values.items()
+            if not is_under(key, *lacked_by(config.trainer.name))
+        }
         if not gated:
             values["gate.episodes"] = 0
-        return Job(settings.replace(values), self.command, secrets.remembered(), self._factory)
+        return Job(
+            settings.replace(values), self.command, secrets.remembered(), pause_at, self._factory
+        )
 
     def horizon(self, config: Config, rung: int) -> int:
         """The steps at the end of a rung, or the episodes if the budget has no steps."""

@@ -93,6 +93,8 @@ class Tuning:
         if divergences:
             trial.set_user_attr("diverged", len(divergences))
         self._anything_worked = True
+        if any(run.is_whole for run in cohort.runs.values()):
+            cohort.rung = self._plan.spec.rungs
         value = fmean(self._dispatcher.scores(cohort))
         with warnings.catch_warnings(action="ignore"):  # a restart reports the last rung again
             trial.report(value, cohort.rung)

@@ -12,7 +12,7 @@ from rlpipe.core.protocols import Transitions
 from rlpipe.extensions import contrastive, expert_gate, imagination, meta_controller, self_play
 from rlpipe.extensions.curriculum import Curriculum
 from rlpipe.runner.assembly.environments import Environments
-from rlpipe.runner.assembly.trainer import builtin_trainer
+from rlpipe.runner.assembly.trainers import Setup, make_trainer
 from support.training import Recorder, env, last_checkpoint, tiny, train
 
 
@@ -24,7 +24,9 @@ def agent_with():
         def make(names, *overrides, steps=0):
             settings = Composer().settings(tiny(f"+extensions=[{names}]", *overrides))
             config = settings.config
-            driver = builtin_trainer(config, 0, Environments(config, cleanup), cleanup).driver
+            driver = make_trainer(
+                Setup(config, 0, Environments(config, cleanup), cleanup, None)
+            ).driver
             driver.begin(False)
             for step in range(steps):
                 list(driver.tick(step, 0, None))

@@ -55,11 +55,11 @@ class TableTrainer:
     """It calls back only between episodes, so that an environment's state need not be saved."""
 
     info = TrainerInfo("tabular", "numpy", "a table needs no more", {})
-    replay = None
+    replay, is_resumable = None, True
 
-    def __init__(self, config, seed, environments, cleanup):
-        env = environments.main
-        self._env, self._rng = env, np.random.default_rng(seed)
+    def __init__(self, setup):
+        env = setup.environments.main
+        self._env, self._rng = env, np.random.default_rng(setup.seed)
         self._table = np.zeros((env.observation_space.n, env.action_space.n))
 
     def train(self, run):

@@ -4,14 +4,15 @@ from contextlib import ExitStack, contextmanager
 
 from rlpipe.config.compose import Composer
 from rlpipe.runner.assembly.environments import Environments
-from rlpipe.runner.assembly.trainer import builtin_trainer
+from rlpipe.runner.assembly.trainers import Setup, make_trainer
+from rlpipe.store.run_folder import RunFolder
 from support import tabular
 from support.training import EVERY_AGENT, tiny
 
 TRAINERS = {
-    "lockstep": (builtin_trainer, ("env.num_envs=2", "exploration.end=0.5")),
-    "lockstep-torch": (builtin_trainer, (*EVERY_AGENT["ddpg"], "backend=torch")),
-    "population": (builtin_trainer, ("+extensions=[self_play]", "exploration.end=0.5")),
+    "lockstep": (make_trainer, ("env.num_envs=2", "exploration.end=0.5")),
+    "lockstep-torch": (make_trainer, (*EVERY_AGENT["ddpg"], "backend=torch")),
+    "population": (make_trainer, ("+extensions=[self_play]", "exploration.end=0.5")),
     "tabular": (tabular.TableTrainer, ("env.id=Taxi-v4", "env.step_limit=7")),
 }
 
@@ -28,4 +29,7 @@ def untrained(name):
     config = Composer().settings(tiny(*own)).config
     with ExitStack() as cleanup:
         environments = Environments(config, cleanup)
-        yield make(config, 0, environments, cleanup), environments.training
+        yield (
+            make(Setup(config, 0, environments, cleanup, RunFolder("unused"))),
+            environments.training,
+        )

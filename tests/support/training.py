@@ -3,8 +3,10 @@
 import signal
 
 import rlpipe
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.core.events import HOOKS
 from rlpipe.core.files import read_archive
+from rlpipe.core.trees import is_under
 from rlpipe.store.checkpoints import CHECKPOINT_VERSION
 from rlpipe.store.journal import read_records
 
@@ -39,7 +41,9 @@ EVERY_AGENT = {
 
 def tiny(*overrides):
     """The overrides of a 60-step run, where a later one replaces an earlier with its key."""
-    return list({line.partition("=")[0]: line for line in (*TINY, *overrides)}.values())
+    trainer = next((line[8:] for line in overrides if line.startswith("trainer=")), "builtin")
+    base = [line for line in TINY if not is_under(line.partition("=")[0], *lacked_by(trainer))]
+    return list({line.partition("=")[0]: line for line in (*base, *overrides)}.values())
 
 
 def train(*overrides, callbacks=()):

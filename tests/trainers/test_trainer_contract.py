@@ -31,6 +31,9 @@ class BareRun:
     def record(self, step):
         self.heard.append(step)
 
+    def log(self, metrics):
+        pass
+
     def keep_going(self):
         return self.steps < self._stop
 

@@ -15,6 +15,7 @@ from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Note
+from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath, layers
 from rlpipe.envs.generators import OwnGlobals, SeededGlobals, globals_put_back, seed_globals
 from rlpipe.envs.make import (
@@ -26,6 +27,7 @@ from rlpipe.envs.make import (
     own_step_limit,
 )
 from rlpipe.envs.probe import Traits
+from rlpipe.envs.remote import RemoteEnv, Served
 from rlpipe.envs.single_instance import Simulator, TakingTurns
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
@@ -107,6 +109,15 @@ class Environments:
         if recipe.step_limit is None and not self.training_traits.has_long_horizon:
             recipe = recipe._replace(step_limit=FALLBACK_STEP_LIMIT)
         return self.open(recipe)
+
+    def in_subprocesses(self) -> list[RemoteEnv]:
+        """`env.num_envs` training environments, whose processes end with the run."""
+        options, workers = self.config.env, []
+        for number in range(1, options.num_envs + 1):
+            served = partial(Served, self.training)
+            workers.append(Worker(f"Environment {number}", served, options.worker_timeout))
+            self._cleanup.callback(workers[-1].close)
+        return list(map(RemoteEnv, workers))
 
     def for_evaluation(self, policy: Policy) -> Arena:
         search = SEARCH_STEPS if self.judging_traits.has_long_horizon else FALLBACK_STEP_LIMIT

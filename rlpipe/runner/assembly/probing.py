@@ -57,7 +57,7 @@ def _find_traits(environments: Environments, search: Search) -> State:
     training, judging = training_recipe(config), evaluation_recipe(config)
     make_training, make_judging = (partial(_make, environments, r) for r in (training, judging))
     own = other = probe(make_training, None if training.step_limit else search)
-    is_judged = config.eval.enabled or bool(config.gate.episodes)
+    is_judged = config.evaluates or bool(config.gate.episodes)
     if is_judged and not judging.is_like(training):
         try:
             other = probe(make_judging, None if judging.step_limit else search)

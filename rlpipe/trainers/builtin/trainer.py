@@ -42,6 +42,7 @@ class BuiltinTrainer:
     replay: Ring | None
     parts: dict[str, Stateful]  # all that has state, the driver's included
     reporters: list[Reporter]  # beside the driver's agent
+    is_resumable: bool = True
     _run: Run | None = field(default=None, init=False)
     _is_restored: bool = field(default=False, init=False)
 

@@ -1,6 +1,6 @@
 """An exported model, and what its user needs to know. Unlike exporting, this imports no torch."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -13,3 +13,12 @@ class Exported(NamedTuple):
     action_shape: tuple[int, ...]
     action_dtype: np.dtype
     layout: str | None  # which columns hold what, unless observations are a Box
+    mask_size: int = 0  # of the input `action_mask`, if it has that
+    state_size: int = 0  # of the input `state` and the output `next_state`, if it has those
+
+
+@runtime_checkable
+class Exportable(Protocol):
+    """A policy that makes its own model."""
+
+    def exported(self) -> Exported: ...

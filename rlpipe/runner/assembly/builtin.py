@@ -15,12 +15,10 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Reporter, Stateful
 from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.core.trainer import TrainerInfo
-from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import layers
 from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import Env
 from rlpipe.envs.optional_hooks import episode_split
-from rlpipe.envs.remote import RemoteEnv, Served
 from rlpipe.envs.spaces import Observations, action_kind, actions_for
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.extensions.curriculum import Curriculum, Staged
@@ -29,6 +27,7 @@ from rlpipe.runner.assembly.agent import build_agent, freeze
 from rlpipe.runner.assembly.backend import choose_backend, thread_limit
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import stages
+from rlpipe.runner.assembly.trainers import Setup
 from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
@@ -36,9 +35,8 @@ from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
 _NO_AGENT_FITS = "No agent fits it: actions are Discrete, MultiDiscrete or a bounded Box."
 
 
-def builtin_trainer(
-    config: Config, seed: int, environments: Environments, cleanup: ExitStack
-) -> BuiltinTrainer:
+def make(setup: Setup) -> BuiltinTrainer:
+    config, seed, environments, cleanup, *_ = setup
     env = environments.main
     _check_actions(config, env)
     refuse_what_the_agent_lacks(config)
@@ -111,6 +109,7 @@ class _Builder:
         self._observations = Observations(env.observation_space)
         self._actions = actions_for(env.action_space)
         self._blueprint = learner.blueprint(config, self._observations, self._actions)
+        self._environments = environments
         self._make_env = environments.training
         self._trained_on = set(episode_split(env).training)
 
@@ -130,7 +129,7 @@ class _Builder:
         if curriculum:
             envs: list[Env] = [Staged(self._stages(), curriculum, n) for n in range(count)]
         elif config.env.subprocess:
-            envs = list(map(RemoteEnv, [self._worker(n) for n in range(1, count + 1)]))
+            envs = list(self._environments.in_subprocesses())
         else:
             envs = [self._unused.pop() if self._unused else self._env() for _ in range(count)]
         seeds = [EpisodeSeeds(seed, "train", index, count) for index in range(count)]
@@ -163,9 +162,3 @@ class _Builder:
                 raise ConfigError("extensions.curriculum.stages must all have the same spaces.")
             self._trained_on.update(episode_split(env).training)
         return envs
-
-    def _worker(self, number: int) -> Worker:
-        served = partial(Served, self._make_env)
-        worker = Worker(f"Environment {number}", served, self._config.env.worker_timeout)
-        self._cleanup.callback(worker.close)
-        return worker

@@ -1,0 +1,2 @@
+# rlpipe's own agents.
+name: builtin

@@ -1,0 +1,2 @@
+# No training: gates a policy as a run, to be compared or swept.
+name: fixed

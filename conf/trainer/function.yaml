@@ -1,0 +1,2 @@
+# Your own training loop, as a Python function.
+name: function

@@ -1,0 +1,2 @@
+# Any program, unchanged.
+name: script
