@@ -1,6 +1,7 @@
 """A validated config, together with the form of it that is safe to store."""
 
 import copy
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,15 @@ from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.unused_keys import unused
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.secrets import HIDDEN, is_secret, is_secret_name, remember, scrub
+from rlpipe.core.secrets import (
+    HIDDEN,
+    is_secret,
+    is_secret_argument,
+    is_secret_name,
+    remember,
+    scrub,
+    secret_placeholders,
+)
 from rlpipe.core.trees import ABSENT, flatten, is_under, put
 
 _TELL_RUNS_APART = ("trainer", "agent", "replay", "exploration", "env", "train", "extensions")
@@ -114,11 +123,21 @@ def escape(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
+def _remember_variables(raw: str) -> None:
+    """Remembers the value of each ${oc.env:...}, unless it is a folder, as $HOME is."""
+    for name in re.findall(r"oc\.env:\s*(\w+)", raw):
+        if not os.path.isdir(value := os.environ.get(name, "")):  # noqa: PTH112
+            remember(value)
+
+
 class _Redaction:
     """Hides secrets, and leaves a value from ${oc.env:...} as that text."""
 
     def __init__(self, raw: Any) -> None:
         self._private_names = {_FROM_ENVIRONMENT}
+        command = flatten(raw).get("trainer.command")
+        words = map(str, command) if isinstance(command, list) else ()
+        self._passed_as_secrets = secret_placeholders(" ".join(words))
         # A value that refers to a private one is private too, however long the chain.
         while self._find_private(raw, ()):
             pass
@@ -141,14 +160,20 @@ class _Redaction:
         if self._refers_to_private(raw):
             if key not in _ADDRESSES:
                 remember(str(value) if is_secret(key, value) else value)
+            if key == "command":  # a script may print a variable without the rest of its word
+                _remember_variables(raw)
             return scrub(raw)
         if isinstance(value, dict):
             inner = raw if isinstance(raw, dict) else {}
             return {k: self.apply(str(k), inner.get(k), item) for k, item in value.items()}
         if isinstance(value, list):
             items = raw if isinstance(raw, list) else [None] * len(value)
-            return [self.apply(key, *pair) for pair in zip(items, value, strict=True)]
-        if is_secret(key, value):
+            keys = [
+                "secret" if is_secret_argument(before, word) else key
+                for before, word in zip([None, *value], value, strict=False)
+            ]
+            return [self.apply(*own) for own in zip(keys, items, value, strict=True)]
+        if is_secret("secret" if key in self._passed_as_secrets else key, value):
             remember(str(value))
             return HIDDEN
         return escape(scrub(value)) if isinstance(value, str) else value

@@ -10,12 +10,28 @@ _URI_PASSWORD = re.compile(rf"(://(?:{_VARIABLE}|[^/\s:@])*+:)(?!{_VARIABLE}@|\d
 _URI_TOKEN = re.compile(r"(https?://)[^/\s:@]+(?=@)")
 _ASSIGNMENT = re.compile(rf"({_NAME}=)(?![\"']?\$\{{)[^&\s]+", re.IGNORECASE)
 _IN_BRACES = re.compile(rf"([{{,] ?\w*{_NAME} ?: ?+)(?![\"']?\$\{{)[^,}}\s]+", re.IGNORECASE)
+_FLAG = rf"(?<![\w-])--[\w.-]*{_NAME}"
+_AFTER_FLAG = re.compile(
+    rf"({_FLAG}[\"']?(?:, ?| )[\"']?+)(?![-{{]|\$\{{)[^,\]\s\"']+", re.IGNORECASE
+)
+_PATTERNS = _URI_PASSWORD, _URI_TOKEN, _ASSIGNMENT, _IN_BRACES, _AFTER_FLAG
 _MIN_LENGTH = 6  # hiding shorter values wherever they occur would garble messages
 _remembered: set[str] = set()
 
 
 def is_secret_name(key: str) -> bool:
     return re.search(rf"{_NAME}$", key, re.IGNORECASE) is not None
+
+
+def is_secret_argument(before: object, word: object) -> bool:
+    """Whether a word of a command is a credential, as the one after `--api-key` is."""
+    is_announced = re.fullmatch(_FLAG, str(before), re.IGNORECASE)
+    return bool(is_announced) and not re.fullmatch(r"--.*|\{[\w.-]+\}", str(word))
+
+
+def secret_placeholders(command: str) -> list[str]:
+    """The names that a command passes as credentials, such as `k` in `--api-key {k}`."""
+    return re.findall(rf"{_NAME}[= :]\{{([\w.-]+)\}}", command, re.IGNORECASE)
 
 
 def is_secret(key: str, value: object) -> bool:
@@ -32,6 +48,13 @@ def remember(secret: object) -> None:
         _remembered.add(secret)
 
 
+def remember_those_in(text: str) -> None:
+    """Remembers each credential that `scrub` would hide in `text`."""
+    for pattern in _PATTERNS:
+        for match in pattern.finditer(text):
+            remember(match[0].removeprefix(match[1]))
+
+
 def remembered() -> frozenset[str]:
     return frozenset(_remembered)
 
@@ -44,7 +67,7 @@ def scrub_message(text: str) -> str:
 
 
 def scrub(text: str) -> str:
-    """Hides whatever looks like a credential in a URI or an assignment."""
-    for pattern in (_URI_PASSWORD, _URI_TOKEN, _ASSIGNMENT, _IN_BRACES):
+    """Hides whatever looks like a credential in a URI, in an assignment or after a flag."""
+    for pattern in _PATTERNS:
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return text
