@@ -97,6 +97,7 @@ def sweep(
     *,
     env: Factory | None = None,
     config_dir: str | Path | None = None,
+    trust_code: bool = False,
 ) -> Record:
     """Does what `rlpipe sweep` does, and returns `sweep.json` with its `dir` and `exit_code`."""
     from rlpipe.store.study_folder import SWEEP_VERSION
@@ -104,8 +105,9 @@ def sweep(
 
     with _lines(overrides, env) as lines:
         command = ["rlpipe", "sweep", str(file), *_flag(config_dir), *lines]
+        command += ["--trust-code"] if trust_code else []
         own = [f"config_dir={config_dir}"] if config_dir else []
-        code, folder = coordinator.sweep(str(file), [*lines, *own], command)
+        code, folder = coordinator.sweep(str(file), [*lines, *own], command, trust_code)
     report = as_record(read_json(folder.report, SWEEP_VERSION))
     return Record(report, dir=folder.path, exit_code=int(code))
 

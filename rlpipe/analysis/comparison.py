@@ -13,6 +13,7 @@ from rlpipe.analysis.groups import Group, Run
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.metric_names import list_names
 from rlpipe.core.protocols import Array
+from rlpipe.core.result import TRAINING_RETURN
 from rlpipe.core.trees import is_under
 from rlpipe.evaluation.criterion import RETURN, Criterion
 
@@ -60,7 +61,11 @@ class Comparison:
         stated = goal or _goal_in_configs(metric, every_run)
         self.criterion, self._is_goal_assumed = Criterion(metric, stated or "max"), not stated
         _refuse_unknown(metric, every_run)
-        usable = [(name, *_usable_runs(name, runs, self.criterion)) for name, runs in groups]
+        self.is_by_training = self.criterion.is_return and _is_by_training(groups)
+        usable = [
+            (name, *_usable_runs(name, runs, self.criterion, self.is_by_training))
+            for name, runs in groups
+        ]
         self.envs = _shared_envs({name: runs for name, runs, _ in usable})
         everyone = [run for _, runs, _ in usable for run in runs]
         self._ranges = {env: _score_range(env, everyone) for env in self.envs}
@@ -83,7 +88,8 @@ class Comparison:
     @property
     def subject(self) -> str:
         """What is compared, for titles."""
-        return f"{self.criterion.metric}{' (lower is better)' if self.sign < 0 else ''}"
+        name = TRAINING_RETURN if self.is_by_training else self.criterion.metric
+        return f"{name}{' (lower is better)' if self.sign < 0 else ''}"
 
     def _scored(self, name: str, runs: list[Run], left_out: dict[str, str]) -> Scored:
         scores, ranked = [], []
@@ -97,6 +103,11 @@ class Comparison:
 
     def notes(self) -> list[str]:
         notes = []
+        if self.is_by_training:
+            notes.append(
+                "These scores are from training, by the scripts' own figures. No policy was "
+                "tested: that needs trainer.policy_file."
+            )
         if len(self.envs) > 1:
             notes.append("Scores are scaled from 0 to 1, by each environment's range.")
         if self._is_goal_assumed and not self.criterion.is_return:
@@ -136,13 +147,15 @@ class Comparison:
     def _changes_the_task(self, key: str) -> bool:
         values = {(run.env, run.config.get(key)) for group in self.groups for run in group.runs}
         is_reduction = key == f"env.metrics.{self.criterion.metric}"
-        return (is_reduction or is_under(key, *_TASK_KEYS)) and len(values) > len(self.envs)
+        keys = ("trainer.return_tag",) if self.is_by_training else _TASK_KEYS
+        return (is_reduction or is_under(key, *keys)) and len(values) > len(self.envs)
 
     def _is_mixed(self, group: Scored, key: str) -> bool:
         return len({(run.env, run.config.get(key)) for run in group.runs}) > len(self.envs)
 
     def to_json(self) -> dict[str, Any]:
         rest = {"environments": self.envs, "notes": self.notes(), **self.criterion._asdict()}
+        rest["scoredBy"] = "training" if self.is_by_training else "gate"
         return {"formatVersion": 1, "groups": self.summaries, "pairs": self.pairs, **rest}
 
 
@@ -187,8 +200,24 @@ def _refuse_unknown(metric: str, runs: list[Run]) -> None:
         )
 
 
+def _is_by_training(groups: Sequence[Group]) -> bool:
+    """Whether there are only scores from training. Those are never set against a gate's."""
+    gated = [name for name, runs in groups if any(run.gate_means for run in runs)]
+    trained = [
+        name
+        for name, runs in groups
+        if name not in gated and any(run.training_score is not None for run in runs)
+    ]
+    if gated and trained:
+        raise ConfigError(
+            f"{trained[0]} has only scores from training, which do not compare with the gate's "
+            f"scores of {gated[0]}. Run its script with trainer.policy_file, so that it is gated."
+        )
+    return bool(trained)
+
+
 def _usable_runs(
-    group: str, runs: list[Run], criterion: Criterion
+    group: str, runs: list[Run], criterion: Criterion, by_training: bool
 ) -> tuple[list[Run], dict[str, str]]:
     """The runs that can be scored, and the reason for leaving out each of the others."""
     counted: dict[object, Run] = {}
@@ -196,6 +225,8 @@ def _usable_runs(
     for run in runs:
         if criterion.metric in run.gate_means:
             run = replace(run, score=criterion.merit(run.gate_means[criterion.metric]))
+        elif by_training and run.training_score is not None:
+            run = replace(run, score=criterion.merit(run.training_score))
         if run.status not in ("finished", "diverged"):
             left_out[run.name] = run.status
         elif run.status == "finished" and run.score is None:

@@ -32,6 +32,7 @@ class Run:
     gate_means: dict[str, float]  # of the return, and of each task metric that every episode had
     weights: str | None  # the hash of the weights
     series: Callable[[str], list[tuple[int, float]]]  # a metric, by step
+    training_score: float | None = None
     score: float | None = None  # of what is compared, and negated if lower is better
 
     @property
@@ -120,7 +121,8 @@ def _from_folder(path: Path) -> Run:
             result = read_json(folder.result, RESULT_VERSION)
         texts |= {"env.id": texts["env.id"], "seed": str(result.get("seed", config.get("seed")))}
         means = _gate_means(result["gate"]) if "gate" in result else {}
-        return Run(str(path), texts, result["status"], means, result.get("weightsSha256"), series)
+        weights, trained = result.get("weightsSha256"), result.get("trainingScore")
+        return Run(str(path), texts, result["status"], means, weights, series, trained)
     except (OSError, yaml.YAMLError, DamagedFile, AttributeError, KeyError, TypeError):
         return Run(str(path), texts, "damaged", {}, None, series)
 

@@ -14,6 +14,7 @@ from rlpipe.analysis import statistics, tables
 from rlpipe.analysis.comparison import Comparison
 from rlpipe.analysis.groups import Run
 from rlpipe.core.protocols import Array
+from rlpipe.core.result import TRAINING_RETURN
 from rlpipe.core.text import escape_mathtext
 
 _POINTS = 60
@@ -26,6 +27,7 @@ def render(comparison: Comparison) -> str:
     return template.render(
         envs=comparison.envs,
         subject=comparison.subject,
+        is_by_training=comparison.is_by_training,
         groups=tables.groups(comparison),
         pairs=tables.pairs(comparison),
         differences=tables.differences(comparison),
@@ -86,7 +88,8 @@ def _performance_profiles(comparison: Comparison) -> Figure:
         earned = [np.where(np.isfinite(ranked), own, -np.inf) for own, ranked in pairs]
         above = np.mean([(own > bars[:, None]).mean(axis=1) for own in earned], 0)
         axes.step(comparison.sign * bars, above, f"C{colour}", where="post")
-    name = escape_mathtext(comparison.criterion.metric) if len(comparison.envs) == 1 else "score"
+    metric = TRAINING_RETURN if comparison.is_by_training else comparison.criterion.metric
+    name = escape_mathtext(metric) if len(comparison.envs) == 1 else "score"
     axes.set(xlabel=name, ylabel=f"share of runs {'above' if comparison.sign > 0 else 'below'} it")
     _tidy(axes)
     _add_legend(figure, comparison)

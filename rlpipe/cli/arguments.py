@@ -9,6 +9,8 @@ _EXIT_CODES = """exit codes:
   1 crashed                                             4 diverged
   2 bad config or input                                75 interrupted, and saved"""
 
+_OF_POLICIES = "run the code that a baseline or a policy file names or holds"
+
 
 def _run(parser: ArgumentParser, more: str = "") -> None:
     parser.add_argument("run", metavar="RUN", help=f"a run folder, or an MLflow run id{more}")
@@ -19,8 +21,7 @@ def _overrides(parser: ArgumentParser, example: str = "tracking.uri=sqlite:///ot
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=text)
 
 
-def _trust_code(parser: ArgumentParser, source: str = "its config") -> None:
-    text = f"import the modules that {source} names"
+def _trust_code(parser: ArgumentParser, text: str = "run the code that its config names") -> None:
     parser.add_argument("--trust-code", action="store_true", help=text)
 
 
@@ -32,7 +33,7 @@ def _train(parser: ArgumentParser) -> None:
     parser.epilog = _EXIT_CODES
     _overrides(parser, "+exp=cartpole_dqn seed=1. `--cfg job` shows every key")
     _config_dir(parser)
-    _trust_code(parser, "a baseline")
+    _trust_code(parser, _OF_POLICIES)
     add = parser.add_argument
     add("--multirun", "-m", action="store_true", help="run every combination, as in seed=1,2")
     add("--jobs", metavar="N", type=int, help="with -m, train N runs at a time on this machine")
@@ -44,6 +45,7 @@ def _train(parser: ArgumentParser) -> None:
 def _check(parser: ArgumentParser) -> None:
     _overrides(parser, "env.id=shop:Shop-v0 agent=ppo, or any override for train")
     _config_dir(parser)
+    _trust_code(parser, _OF_POLICIES)
 
 
 def _resume(parser: ArgumentParser) -> None:
@@ -80,6 +82,7 @@ def _sweep(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help="a sweep file, or the name of one that `list` shows")
     _overrides(parser, "trials=100 workers=4, or any override for train")
     _config_dir(parser)
+    _trust_code(parser, _OF_POLICIES)
 
 
 def _runs(parser: ArgumentParser) -> None:

@@ -70,7 +70,7 @@ def run_check(options: Namespace) -> int:
     from rlpipe.config.compose import Composer
     from rlpipe.runner.checking import check
 
-    return check(Composer(options.config_dir).settings(options.overrides))
+    return check(Composer(options.config_dir).settings(options.overrides), options.trust_code)
 
 
 def run_resume(options: Namespace) -> int:
@@ -107,7 +107,7 @@ def run_sweep(options: Namespace) -> int:
     from rlpipe.tuning.coordinator import sweep
 
     own = [f"config_dir={options.config_dir}"] if options.config_dir else []
-    return sweep(options.file, [*options.overrides, *own], options.command)[0]
+    return sweep(options.file, [*options.overrides, *own], options.command, options.trust_code)[0]
 
 
 def run_runs(options: Namespace) -> int:

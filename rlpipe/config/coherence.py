@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rlpipe.config import unused_keys
+from rlpipe.config import script_keys, unused_keys
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
 from rlpipe.config.origin import PACKAGED, Origin
@@ -23,6 +23,8 @@ def refuse_what_the_trainer_lacks(config: Config, origin: Origin | None) -> None
             )
     elif name != "fixed" or not (origin and origin.experiment):  # it may borrow an experiment
         _refuse_keys_of_other_trainers(config, origin or Origin(frozenset()))
+    if config.trainer.is_script:
+        script_keys.refuse_what_a_script_cannot_do(config)
     if config.publish.model_name and not config.tracking.enabled:
         raise ConfigError(
             "publish.model_name needs tracking.enabled=true: the registry is MLflow's."
@@ -92,6 +94,8 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
         lacked = lacked_by(config.trainer.name)
         if keys := sorted(key for key in given if is_under(key, *lacked)):
             yield f"{', '.join(keys)}: no effect with trainer={config.trainer.name}."
+        if config.trainer.is_script:
+            yield from script_keys.values_not_passed_on(config, given)
         given = ()
     elif train.steps and train.steps <= train.warmup_steps:
         yield (
@@ -145,6 +149,11 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
                 "gate.baseline",
                 "gate.env",
             ),
+        ),
+        (
+            not config.trainer.gives_policy,
+            "trainer.policy_file is not set",
+            ("gate", "eval.env", "eval.deterministic", "env.wrappers", "env.metrics"),
         ),
         (not config.gate.baseline, "gate.baseline is not set", ("gate.margin",)),
         (not config.publish.model_name, "publish.model_name is not set", ("publish.alias",)),

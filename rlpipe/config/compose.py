@@ -25,6 +25,7 @@ from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the
 from rlpipe.config.origin import PACKAGED, Origin, is_all_packaged, origin_of
 from rlpipe.config.overrides import lines, parse
 from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
+from rlpipe.config.script_keys import forget_default_env
 from rlpipe.config.settings import Settings
 from rlpipe.config.user_files import UserFiles, first_comment
 from rlpipe.config.validate import KEYS, unknown_key
@@ -110,7 +111,8 @@ class Composer:
 
     def _settings(self, composed: DictConfig, overrides: Sequence[Override]) -> Settings:
         origin = origin_of(self.loader, composed, overrides, _keys(overrides))
-        return Settings.of(_job_of(composed), _keys(overrides), origin)
+        forget_default_env(job := _job_of(composed), origin.given)
+        return Settings.of(job, _keys(overrides), origin)
 
     def origin(self, overrides: Sequence[str], typed: Sequence[str]) -> Origin:
         """What the user gave, if of the `overrides` only those in `typed` are theirs."""

@@ -65,6 +65,15 @@ class TrainerSection(Section):
     def is_builtin(self) -> bool:
         return bool(self.name == BUILTIN)
 
+    @property
+    def is_script(self) -> bool:
+        return bool(self.name == "script")
+
+    @property
+    def gives_policy(self) -> bool:
+        """If not, nothing is gated, and no environment is made."""
+        return not self.is_script or bool(self.policy_file)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for key in KINDS[self.name].keys[:1]:

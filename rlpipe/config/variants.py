@@ -12,6 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.compose import Composer
 from rlpipe.config.schema import GROUPS
+from rlpipe.config.script_keys import forget_default_env
 from rlpipe.config.settings import Settings, escape
 from rlpipe.config.trainer_keys import BUILTIN
 from rlpipe.core.errors import ConfigError
@@ -53,8 +54,9 @@ class Variants:
                 OmegaConf.update(composed, key, escape(values[key]), force_add=True)
             except (OmegaConfBaseException, ValueError):
                 raise ConfigError(f"{key} cannot be set to {values[key]}.") from None
-        settings = Settings.of(composed)
         given = self.origin.given | values.keys()
+        forget_default_env(composed, given)
+        settings = Settings.of(composed)
         refuse_what_the_trainer_lacks(settings.config, self.origin._replace(given=given))
         refuse_what_the_agent_lacks(settings.config)
         return settings
@@ -70,6 +72,8 @@ class Variants:
         plain = Settings.of(self._composer.job(chosen)).public
         own = _difference(public, plain)
         own.pop("seed", None)
+        if choices.get("trainer") == "script":  # which has no default environment
+            own.setdefault("env", {})["id"] = public["env"]["id"]
         for section, key in _OF_THE_STUDY:
             own.get(section, {}).pop(key, None)
         # Otherwise all sweeps' winners would share one MLflow experiment, named after the file.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 
+from rlpipe.core.result import TRAINING_RETURN
 from rlpipe.core.text import counted, printable
 from rlpipe.store.overview import Overview
 
@@ -53,8 +54,8 @@ def _columns(runs: Sequence[Overview], room: int) -> list[str]:
         _column("Verdict", runs, lambda run: None if run.verdict == "none" else run.verdict),
         _column("Score", runs, _score),
     ]
-    if _has_other_metrics(runs):
-        columns.append(_column("Metric", runs, lambda run: run.metric))
+    if _has_other_metrics(runs) or _has_training_scores(runs):
+        columns.append(_column("Metric", runs, _metric))
     columns.append(_column("Synced", runs, _synced))
     for optional in (
         _column("Agent", runs, lambda run: run.agent),
@@ -77,6 +78,14 @@ def _has_other_metrics(runs: Sequence[Overview]) -> bool:
     return any(run.metric != "return" and run.score is not None for run in runs)
 
 
+def _has_training_scores(runs: Sequence[Overview]) -> bool:
+    return any(run.training_score is not None for run in runs)
+
+
+def _metric(run: Overview) -> str:
+    return run.metric if run.training_score is None else TRAINING_RETURN
+
+
 def _steps(run: Overview) -> str | None:
     if run.trials is not None:
         return counted(run.trials, "trial")
@@ -84,9 +93,9 @@ def _steps(run: Overview) -> str | None:
 
 
 def _score(run: Overview) -> str | None:
-    if run.score is None:
+    if (score := run.training_score if run.score is None else run.score) is None:
         return None
-    return f"{run.score:,.1f}" if 10 <= abs(run.score) < 1e7 else f"{run.score:#.3g}"
+    return f"{score:,.1f}" if 10 <= abs(score) < 1e7 else f"{score:#.3g}"
 
 
 def _synced(run: Overview) -> str | None:
@@ -108,4 +117,7 @@ def _totals(runs: Sequence[Overview], root: Path) -> str:
     statuses = Counter(run.status for run in runs).most_common()
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses)
     mean = "mean of its metric" if _has_other_metrics(runs) else "mean return"
-    return f"{kinds} in {printable(str(root))}: {counts}.\nA run's score is the gate's {mean}."
+    score = f"A run's score is the gate's {mean}"
+    if _has_training_scores(runs):
+        score += f", except for a {TRAINING_RETURN}: that is a script's own figure"
+    return f"{kinds} in {printable(str(root))}: {counts}.\n{score}."

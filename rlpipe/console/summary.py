@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from rlpipe.core.result import Baseline, Gate, GatedMetric, Note, TrainResult, verdict_of
+from rlpipe.core.result import (
+    TRAINING_RETURN,
+    Baseline,
+    Gate,
+    GatedMetric,
+    Note,
+    TrainResult,
+    verdict_of,
+)
 
 _MOST_METRICS_SHOWN = 8
 STOP_REASONS = {
@@ -35,9 +43,11 @@ def headline(result: TrainResult) -> str:
 
 def outcome_rows(result: TrainResult) -> dict[str, str]:
     summary = result.summary
+    is_script = result.backend == "script"  # whose returns may be means over many episodes
+    episodes = "" if is_script else f" and {summary.total_episodes:,} episodes"
     rows = {
-        "Training": f"{summary.total_steps:,} steps and {summary.total_episodes:,} episodes "
-        f"in {summary.total_time:.1f} s",
+        "Training": f"{summary.total_steps:,} steps{episodes} in {summary.total_time:.1f} s",
+        "Score": not result.gate and _training_score(result.training_score),
         "Policy": result.policy_step is not None and f"from step {result.policy_step:,}",
         "Gate": result.gate and _verdict(result.gate, result.notes),
         "Bounds": result.gate and _bounds(result.gate),
@@ -48,6 +58,12 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         "Resumed": not result.exact and "inexactly, so not to the weights of an unbroken run",
     }
     return {label: text for label, text in rows.items() if isinstance(text, str)}
+
+
+def _training_score(score: float | None) -> str | None:
+    if score is None:
+        return None
+    return f"{TRAINING_RETURN} {score:.4g}, by the script's own figures. No policy was tested"
 
 
 def note_rows(notes: Sequence[Note]) -> dict[str, str]:

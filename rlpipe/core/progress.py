@@ -81,7 +81,8 @@ class Progress:
     ) -> EpisodeEvent:
         self.metric_ranges = widened(self.metric_ranges, metrics.items())
         self.returns.append(total_reward)
-        self.lengths.append(steps)
+        if steps:  # 0 is an unknown length, as a script's episodes have
+            self.lengths.append(steps)
         loss = self.episode_loss_sum / self.episode_updates if self.episode_updates else None
         self.episode_updates, self.episode_loss_sum = 0, 0.0
         return EpisodeEvent(

@@ -10,8 +10,9 @@ from rlpipe.core.errors import Exit
 from rlpipe.core.text import camel_case, snake_case
 
 RESULT_VERSION = 1
+TRAINING_RETURN = "training return"  # what people are told that a training score is
 _LEFT_OUT_IF_NONE = (
-    *("gate", "error", "published"),
+    *("gate", "training_score", "error", "published"),
     *("weights_loaded", "weights_persisted", "weights_init"),
 )
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
@@ -154,6 +155,7 @@ class TrainResult:
     stop_reason: str
     error: str | None = None
     gate: Gate | None = None
+    training_score: float | None = None  # a script's own late returns. It is never a gate's
     notes: list[Note] = field(default_factory=list)
     summary: Summary
     weights_sha256: str
@@ -192,6 +194,7 @@ class TrainResult:
         """The metrics that have one value for a run, by which MLflow's table can sort runs."""
         figures: dict[str, float | None] = {
             "final/return": self.summary.final_average_reward,
+            "final/training_score": self.training_score,
             "final/steps": self.total_transitions,
         }
         if gate := self.gate:

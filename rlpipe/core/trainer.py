@@ -33,6 +33,14 @@ class Step(NamedTuple):
     totals: Metrics | None = None  # of `env.metrics`, if this step ended the episode
 
 
+class Point(NamedTuple):
+    """What a trainer whose single steps cannot be seen measured, at a step by its own count."""
+
+    step: int
+    metrics: Metrics
+    episode_return: float | None = None
+
+
 class Run(Protocol):
     """The pipeline, as a trainer sees it."""
 
@@ -47,6 +55,9 @@ class Run(Protocol):
 
     def record(self, step: Step) -> None:
         """Counts the step, logs it, and tells the callbacks."""
+
+    def record_points(self, points: Sequence[Point]) -> None:
+        """In place of `record`. Steps may repeat or go back, and the highest is the run's."""
 
     def log(self, metrics: Metrics) -> None:
         """Logs values of the trainer's own, under their own names, at the current step."""
@@ -74,7 +85,7 @@ class TrainerInfo(NamedTuple):
 class Trainer(Stateful, Reporter, Protocol):
     """Its `report` may also set `exact`, `final_exploration_rate` and `cognitive_cycles_run`.
 
-    It may add `notes` for the reviewer there too.
+    It may add `notes` for the reviewer there too, and a `training_score`.
     """
 
     @property

@@ -16,13 +16,13 @@ from rlpipe.runner import invocation
 from rlpipe.runner.assembly.environments import Environments
 
 
-def check(settings: Settings) -> int:
+def check(settings: Settings, trust_code: bool = False) -> int:
     """Prints a report, or raises `ConfigError`. No run folder is read or written."""
     settings = settings.replace({"run.dir": None})
     found = [] if with_own_normalizer(settings) is settings else [NORMALIZER_WARNING]
     try:
         invocation.check(
-            settings, lambda environments: _report(environments, found, settings.given)
+            settings, lambda environments: _report(environments, found, settings.given), trust_code
         )
     except ConfigError:
         raise
@@ -32,7 +32,13 @@ def check(settings: Settings) -> int:
 
 
 def _report(environments: Environments, found: list[str], given: Collection[str]) -> None:
-    config, env = environments.config, environments.main
+    config = environments.config
+    if not config.trainer.gives_policy:
+        say("The script can be started. Without trainer.policy_file, no environment is tried.")
+        for warning in idle_keys(config, given):
+            say(row("Warning", warning))
+        return
+    env = environments.main
     sample = play_at_random(env, config.env.metrics)
     if absent := sorted(config.metric_names - sample.metric_names):
         found.append(f"No episode had {' or '.join(absent)}, which the config names as a metric.")

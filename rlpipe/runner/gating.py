@@ -62,6 +62,8 @@ class Gating:
         }
         self.played: list[Played] = []  # in the latest `run`
         self.metric_values: dict[str, list[float]] = {}  # likewise
+        if not self._config.trainer.gives_policy:
+            self._options = self._options.model_copy(update={"episodes": 0})
         if not self._options.episodes:
             return
         self._players["ours"] = self._player(environments.for_gate(untrained))

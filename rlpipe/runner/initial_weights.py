@@ -67,7 +67,7 @@ def inherited_experience(source: State | None, config: Config, wrappers: object)
 
 
 def refuse_leaked_episodes(source: State | None, environments: Environments) -> None:
-    held_out = set(episode_split(environments.main).held_out)
+    held_out = set(episode_split(environments.main).held_out if source else ())
     if source and (seen := held_out & set(source["policy"]["trained_on"])):
         raise ConfigError(
             f"weights: {source.get('address', 'the earlier run')} was trained on {len(seen)} of "

@@ -124,8 +124,9 @@ class _Invocation:
         self._training = Training(settings, trainer, setup, callbacks, self._interrupt, pause_at)
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
-        source = source_digest(environments.main) if ":" in config.env.id else None
-        if config.env.id.startswith(factories.PREFIX):
+        is_users = ":" in config.env.id and config.trainer.gives_policy
+        source = source_digest(environments.main) if is_users else None
+        if is_users and config.env.id.startswith(factories.PREFIX):
             source = factories.code_digest(config.env.id, environments.main)
         self._env_source, self._own_notes = source, []
         if (folder.read_manifest() or {}).get("envSource", source) != source:
@@ -317,6 +318,7 @@ class _Invocation:
         if not self._folder.manifest.exists():
             with chdir(self.environments.home):
                 fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
+            fields["startedIn"] = str(self.environments.home)
             fields["envTraits"] = probing.traits_to_store(self.environments)
             fields["envSource"] = self._env_source
             fields["fixed"] = continuation.fixed_values(settings)

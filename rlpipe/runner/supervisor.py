@@ -1,6 +1,7 @@
 """The pipeline's duties while a trainer runs: to count, log, evaluate, stop and save."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rlpipe.core.errors import Diverged, EnvFault, Interrupted
@@ -10,7 +11,7 @@ from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, check_finite
 from rlpipe.core.progress import Budget, Cadence, Progress
 from rlpipe.core.protocols import Metrics, State
-from rlpipe.core.trainer import Step, Trainer
+from rlpipe.core.trainer import Point, Step, Trainer
 from rlpipe.envs.optional_hooks import TrainingMonitor
 from rlpipe.envs.task_metrics import numbers_in
 from rlpipe.evaluation.early_stop import EarlyStop
@@ -103,6 +104,16 @@ class Supervisor:
         ended = self.progress.end_episode(episode_return, step.number, step.terminated, metrics)
         self.emit("on_episode", ended)
         self._stop_for(self.early_stop.observe_episode(ended))
+
+    def record_points(self, points: Sequence[Point]) -> None:
+        for step, metrics, episode_return in points:
+            self.progress.steps = max(self.progress.steps, step)
+            self.journal.write_trainers_own(step, metrics)
+            if episode_return is not None and math.isfinite(episode_return):
+                ended = self.progress.end_episode(episode_return, 0, False, {})
+                self.emit("on_episode", ended._replace(total_steps=step))
+        self.journal.write_logged(self.steps)
+        self.journal.flush()  # the next points may be a long time coming
 
     def log(self, metrics: Metrics) -> None:
         self.journal.write_trainers_own(self.steps, metrics)

@@ -61,8 +61,9 @@ class Training:
         self._seed = seed
         self._trainer, self._folder, self._environments = trainer, folder, environments
         self._wrappers = judged_with(settings.public)
-        untrained, env_monitor = trainer.policy(0), training_monitor(environments.main)
-        self._has_moving_rewards = has_moving_rewards(
+        untrained, is_script = trainer.policy(0), config.trainer.is_script
+        env_monitor = None if is_script else training_monitor(environments.main)
+        self._has_moving_rewards = not is_script and has_moving_rewards(
             environments.main, environments.training_traits
         )
         player = None
@@ -88,15 +89,16 @@ class Training:
         )
         title = f"{trainer.info.algorithm} on {config.env.id}"
         is_limited = bool(player and player.arena.users_limit) or environments.is_open_ended
+        budget = Budget(train.steps, None) if is_script else train.budget
         self._log = TrainingLog(
-            title, progress, train.budget, train.log_frequency, is_limited, criterion.metric
+            title, progress, budget, train.log_frequency, is_limited, criterion.metric
         )
         own = [self.journal, self._log] if train.log_frequency else [self.journal]
         self.user_callbacks = [*targets.callbacks(config), *callbacks]
         episodes, keep = config.eval.episodes, config.checkpoint.keep_best
         self._supervisor = supervisor = Supervisor(
             trainer=trainer,
-            budget=train.budget,
+            budget=Budget(None, None) if is_script else budget,  # a script ends by itself
             pause_at=pause_at,
             max_seconds=train.max_seconds,
             progress=progress,
@@ -147,6 +149,8 @@ class Training:
         self._has_lost_statistics = self._restored and self._has_moving_rewards
         if not self._trainer.is_resumable and self._folder.journal.exists():
             log.warning("The trainer left no state to continue from, so the run starts again.")
+            self._folder.journal.unlink()  # first, so that no new MLflow run gets its points
+            self._folder.renew_key()
 
     def run(self) -> TrainResult:
         """Trains, chooses the run's policy, and gates it."""
@@ -251,6 +255,7 @@ class Training:
             status=status,
             stop_reason=reason,
             error=error,
+            training_score=reports.pop("training_score", None),
             notes=reports.pop("notes", []),
             summary=Summary(
                 total_episodes=episodes,

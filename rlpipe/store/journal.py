@@ -65,6 +65,10 @@ class Journal(Callback):
             self._append({"formatVersion": JOURNAL_VERSION})
         self._file.flush()
 
+    def flush(self) -> None:
+        assert self._file
+        self._file.flush()
+
     def close(self) -> None:
         if self._file:
             self._file.close()
@@ -93,7 +97,7 @@ class Journal(Callback):
         self._window.clear()
 
     def on_episode(self, event: EpisodeEvent) -> None:
-        metrics = {"return": event.total_reward, "length": event.steps}
+        metrics = {"return": event.total_reward, **({"length": event.steps} if event.steps else {})}
         self._write(event.total_steps, "episode", metrics | self._finite(event.metrics, "info/"))
 
     def on_evaluation(self, event: EvaluationEvent) -> None:

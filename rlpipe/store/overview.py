@@ -12,6 +12,7 @@ from typing import Any, get_args
 from rlpipe.core.errors import ConfigError, DamagedFile
 from rlpipe.core.files import check_version
 from rlpipe.core.result import RESULT_VERSION, Status
+from rlpipe.core.text import camel_case
 from rlpipe.store.finding import Found, find_folders
 from rlpipe.store.run_folder import RUN_VERSION, RunFolder
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
@@ -29,6 +30,7 @@ class Overview:
     verdict: str | None = None
     score: float | None = None
     metric: str = "return"  # what the score is a mean of
+    training_score: float | None = None  # of a script or its sweep, if no policy was played
     synced: bool | None = None  # as in `result.json`, so true if tracking is off. None: not known
     tracked: bool | None = None
     began: datetime | None = None
@@ -41,7 +43,8 @@ class Overview:
 
     def to_json(self) -> dict[str, Any]:
         began = self.began and self.began.isoformat(timespec="seconds")
-        return vars(self) | {"dir": os.path.realpath(self.dir), "began": began}
+        fields = {camel_case(name): value for name, value in vars(self).items()}
+        return fields | {"dir": os.path.realpath(self.dir), "began": began}
 
 
 def overviews(root: Path) -> list[Overview]:
@@ -74,7 +77,8 @@ def _with_manifest(known: Overview, folder: RunFolder, manifest: dict[str, Any])
         began=_local_time(_get(manifest, int, "createdAt")),
         agent=_get(manifest, str, "algorithm")
         or _get(fixed, str, "agent.name")
-        or _get(definition, str, "base.agent.name"),
+        or _get(definition, str, "base.agent.name")
+        or _get(definition, str, "base.trainer.name"),
         env=_get(fixed, str, "env.id") or _get(definition, str, "base.env.id"),
         seed=_get(manifest, int, "seed"),
         cleaned=folder.cleaned_mark.exists(),
@@ -101,6 +105,7 @@ def _with_run_outcome(known: Overview, folder: RunFolder) -> Overview:
         steps=_get(result, int, "totalTransitions"),
         verdict=_get(result, str, "gate", "verdict"),
         score=_number(result, *scored, "mean"),
+        training_score=None if "gate" in result else _number(result, "trainingScore"),
         synced=synced,
         tracked=not synced or result.get("runId") is not None,
     )
@@ -112,10 +117,13 @@ def _with_sweep_outcome(known: Overview, folder: StudyFolder) -> Overview:
     status = _get(report, str, "status") or "running"
     if was_in_use or status == "running":
         status = "running" if was_in_use or folder.is_in_use() else "killed"
+    score = _number(report, "best", "confirmedScore")  # the score in tuning flatters the winner
+    is_from_training = report.get("scoredBy") == "training"
     return replace(
         known,
         status=status,
-        score=_number(report, "best", "confirmedScore"),  # the score in tuning flatters the winner
+        score=None if is_from_training else score,
+        training_score=score if is_from_training else None,
         metric=_get(report, str, "objective") or "return",
         synced=None if known.tracked else True,  # a sweep keeps no record of it
         trials=len(_get(report, list, "trials") or ()),

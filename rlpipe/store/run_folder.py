@@ -38,6 +38,8 @@ class RunFolder:
         self.replay = self.path / "replay"
         self.initial_weights = self.path / "initial_weights.npz"
         self.tensorboard = self.path / "tensorboard"
+        self.script_out = self.path / "out"
+        self.script_output = self.path / "output.log"
         self.curve = self.path / "curve.png"
         self.clip = self.path / "clip.gif"
         self.mlflow_link = self.path / "mlflow.json"
@@ -62,8 +64,18 @@ class RunFolder:
         stored = self.read_manifest()
         key = stored["key"] if stored and not self._is_copy(stored) else uuid.uuid4().hex
         own = {"formatVersion": RUN_VERSION, "key": key, "path": str(self.path)}
+        if stored and key != stored["key"]:
+            stored.pop("replacedKeys", None)
         before = stored or {"createdAt": int(time.time() * 1000)}
         write_json(self.manifest, {**own, **before, **fields, **own})
+
+    def renew_key(self) -> None:
+        """Makes it another run in MLflow, which cannot take back the points that it was sent."""
+        if stored := self.read_manifest():
+            earlier = [*stored.get("replacedKeys", ()), stored["key"]]
+            replaced = [] if self._is_copy(stored) else earlier
+            own = {"key": uuid.uuid4().hex, "path": str(self.path), "replacedKeys": replaced}
+            write_json(self.manifest, stored | own)
 
     def _is_copy(self, stored: dict[str, Any]) -> bool:
         original = type(self)(stored["path"])

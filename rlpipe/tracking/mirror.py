@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ class Mirror:
     """Sends a run's params, metrics, files and outcome to MLflow.
 
     It asks MLflow for each metric's last step, and sends only later points. So no crash or lost
-    reply sends a point twice, and a resumed run adds nothing while it repeats steps.
+    reply sends a point twice, and a resumed run adds nothing while it repeats steps. A script's
+    steps may repeat or go back, and such a point is looked for in the metric's whole history.
     """
 
     def __init__(
@@ -50,6 +52,8 @@ class Mirror:
         self._artifacts = get_artifact_repository(self._run.info.artifact_uri, client.tracking_uri)
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
+        self._highest: dict[str, tuple[int, int]] = {}  # each key's step and time, in the journal
+        self._history = cache(self._fetch_history)
         self._uploaded: dict[Path, int] = {}
         self._send_params_and_tags(manifest)
 
@@ -85,6 +89,9 @@ class Mirror:
         named = [config["eval"].get("metric"), *(config["gate"].get("require") or ())]
         named += config["env"].get("metrics") or ()
         keys = [records.key(f"gate/info/{name}") for name in named if name not in (None, "return")]
+        trainer = config.get("trainer", {})
+        if trainer.get("return_tag") and not trainer.get("policy_file"):
+            keys.append("final/training_score")
         if keys:
             with suppress(MlflowException):  # the user may not edit the experiment
                 views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
@@ -98,15 +105,7 @@ class Mirror:
 
     def send_metrics(self) -> None:
         lines, offset = read_records(self._folder.journal, self._offset)
-        latest = {key: metric.step for key, metric in self._latest.items()}
-        points = [
-            Metric(key, value, line["time"], line["step"])
-            for line in lines
-            for key, value in zip(
-                map(records.key, line["metrics"]), line["metrics"].values(), strict=True
-            )
-            if line["step"] > latest.get(key, -1)
-        ]
+        points = list(self._unsent(lines))
         file = sqlite_file(self._client.tracking_uri)
         for start in range(0, len(points), _BATCH):
             batch = points[start : start + _BATCH]
@@ -115,10 +114,29 @@ class Mirror:
             self._on_progress()
         self._offset = offset
 
+    def _unsent(self, lines: list[dict[str, Any]]) -> Iterator[Metric]:
+        for line in lines:
+            for name, value in line["metrics"].items():
+                key, step, at = records.key(name), line["step"], line["time"]
+                highest, last_at = self._highest.get(key, (step - 1, at))
+                if step > highest:
+                    is_sent = key in self._latest and step <= self._latest[key].step
+                else:
+                    at = max(at, last_at + 1)  # MLflow merges points that are alike in all else
+                    is_sent = key in self._latest and (step, at) in self._history(key)
+                self._highest[key] = max(step, highest), max(at, last_at)
+                if not is_sent:
+                    yield Metric(key, value, at, step)
+
+    def _fetch_history(self, key: str) -> set[tuple[int, int]]:
+        points = self._client.get_metric_history(self.run_id, key)
+        return {(point.step, point.timestamp) for point in points}
+
     def send_files(self) -> None:
         folder = self._folder
         checkpoints = sorted(folder.checkpoints.glob("*.npz"))
-        for path in (folder.config, folder.manifest, folder.policy, folder.clip, *checkpoints):
+        own = folder.config, folder.manifest, folder.policy, folder.clip, folder.script_output
+        for path in (*own, *checkpoints):
             with suppress(FileNotFoundError):  # training prunes checkpoints meanwhile
                 written = path.stat().st_mtime_ns
                 if self._uploaded.get(path) != written:

@@ -17,7 +17,7 @@ Series = Callable[[str], list[tuple[int, float]]]
 
 
 def experiment_runs(uri: str, name: str) -> list[tuple[Any, ...]]:
-    """The name, config, status, gate means, weights' hash and `Series` of each training run."""
+    """Each training run's name, config, status, gate means, hash, `Series` and training score."""
     unknown = f"{name} is neither a folder nor an experiment in {scrub(uri)}."
     if is_missing(uri):
         raise ConfigError(unknown)
@@ -48,6 +48,7 @@ def _fields(client: MlflowClient, run: Run) -> tuple[Any, ...]:
         _gate_means(run.data.metrics) if is_gated else {},
         tags.get("rlpipe.weights_sha256"),
         partial(_series, client, info.run_id),
+        run.data.metrics.get("final/training_score"),
     )
 
 

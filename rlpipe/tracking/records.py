@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -55,7 +56,12 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     assert manifest
     tracking, run_key = manifest["tracking"], manifest["key"]
     experiment = experiment_id(client, tracking["experiment"])
-    found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{run_key}'", max_results=1)
+    for replaced in manifest.get("replacedKeys", ()):  # attempts from before it started again
+        for earlier in _with_key(client, experiment, replaced):
+            with suppress(MlflowException):  # the user may not be allowed to
+                client.set_terminated(earlier.info.run_id, "KILLED")
+                client.delete_run(earlier.info.run_id)
+    found = _with_key(client, experiment, run_key)
     run = (
         found[0]
         if found
@@ -74,6 +80,10 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     write_json(folder.mlflow_link, link)
     client.update_run(run.info.run_id, "RUNNING", tracking["name"])
     return run, manifest
+
+
+def _with_key(client: MlflowClient, experiment: str, run_key: str) -> list[Run]:
+    return client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{run_key}'", max_results=1)
 
 
 def params(values: dict[str, Any]) -> list[Param]:

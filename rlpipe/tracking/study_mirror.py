@@ -46,12 +46,18 @@ class StudyMirror:
         self._curve_key = records.key(
             "eval/return" if metric == "return" else f"eval/info/{metric}"
         )
+        if (scored_by := manifest.get("scoredBy")) == "training":
+            self._curve_key = "episode/return"
+        self._scored_by = {"rlpipe.scored_by": scored_by}
+        client.log_batch(self.run_id, tags=records.tags(self._scored_by))
         view = views.trials_view_tag(
             self.run_id, manifest["tracking"]["name"], params, lowest_first
         )
         with suppress(MlflowException):  # a very large space does not fit a tag
             client.set_experiment_tag(experiment, *view)
         rows = {"Sweep of": ", ".join(params), "Command": manifest["provenance"]["command"]}
+        if scored_by == "training":
+            rows = {"Scores": "training returns, by the script's own figures", **rows}
         records.describe(client, self.run_id, rows, views.link(experiment, self.run_id))
         self._children: dict[int, str] = {}
         self._running: set[int] = set()
@@ -88,6 +94,7 @@ class StudyMirror:
         client, number, state = self._client, trial["number"], trial["state"]
         params = records.params(trial["params"])
         notes = {f"rlpipe.{key}": trial.get(key) for key in ("state", "seeds", "error", "diverged")}
+        notes |= self._scored_by
         if state == "running":
             client.log_batch(run_id, params=params, tags=records.tags(notes))
             client.update_run(run_id, "RUNNING")

@@ -30,7 +30,7 @@ def runs_view_tag(task_columns: Sequence[str] = ()) -> tuple[str, str]:
 def add_to_runs_view(client: MlflowClient, experiment_id: str, metrics: Sequence[str]) -> None:
     """Makes the view show these task metrics, beside those of the experiment's other runs."""
     stored = client.get_experiment(experiment_id).tags.get(runs_view_tag()[0], "")
-    shown = re.findall(r"metrics\.`gate/info/[^`\\]+`", stored)
+    shown = re.findall(r"metrics\.`(?:gate/info/[^`\\]+|final/training_score)`", stored)
     columns = list(dict.fromkeys([*shown, *(f"metrics.`{key}`" for key in metrics)]))
     if {*columns[:_MOST_TASK_COLUMNS]} != {*shown}:
         client.set_experiment_tag(experiment_id, *runs_view_tag(columns[:_MOST_TASK_COLUMNS]))

@@ -32,7 +32,9 @@ from rlpipe.tuning.study import open_database, open_journal, open_study
 log = logging.getLogger(__name__)
 
 
-def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> tuple[int, StudyFolder]:
+def sweep(
+    name: str, overrides: Sequence[str], command: Sequence[str], trust_code: bool = False
+) -> tuple[int, StudyFolder]:
     """Runs or continues a study, and returns the exit code and the study's folder."""
     file = spec.load(name, overrides)
     folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.path.stem}"))
@@ -40,7 +42,7 @@ def sweep(name: str, overrides: Sequence[str], command: Sequence[str]) -> tuple[
     warnings: list[str] = []
     if manifest := folder.read_manifest():
         file, warnings = continuation.with_stored_values(file, manifest)
-    plan = Plan(file, command, manifest)
+    plan = Plan(file, command, manifest, trust_code)
     options, base = plan.spec, plan.base.config
     continuation.check_same_study(plan, folder)
     for warning in (*warnings, *plan.warnings):
@@ -126,6 +128,7 @@ def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) ->
             "name": config.run.name or f"sweep-{plan.name}",
         },
         "tags": plan.base.public["run"]["tags"],
+        "scoredBy": plan.objective.scored_by,
         "settings": plan.spec.model_dump(include={"trials", "sampler", "pruner", "confirm"}),
         **continuation.record_origin(plan, folder.read_manifest() or {}),
     }
@@ -152,7 +155,8 @@ def _summary(
 ) -> str:
     rows, path = report.rows(), shlex.quote(str(folder.path))
     if status == "finished":
-        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best"))
+        trust = " --trust-code" if plan.trust_code else ""
+        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best{trust}"))
     elif status == "interrupted" or report.cannot_write:
         rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
     needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"

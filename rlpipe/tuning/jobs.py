@@ -6,13 +6,15 @@ import math
 import re
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
+from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.core import secrets
 from rlpipe.core.errors import CannotWrite, ConfigError, Interrupted
 from rlpipe.core.progress import Budget
@@ -32,6 +34,8 @@ class Job:
     secrets: frozenset[str]  # for the worker to keep out of the files that it writes
     pause_at: Budget  # the end of the rung
     factory: bytes = b""  # the environment's, if a script or a notebook defines it
+    trust_code: bool = False
+    home: str = "."  # where to work, which for a script is `{here}`
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,19 @@ class Outcome:
     gate_mean: float | None = None  # NaN if the gate ran, but an episode lacked the metric
     error: str | None = None
     is_whole: bool = False  # it could not be paused, and so ran through all the rungs
+    training_score: float | None = None
 
     @property
     def has_crashed(self) -> bool:
         return self.status in ("failed", "lost")
+
+
+def scored_by(config: Config) -> str:
+    """What scores a trial: `evaluations`, the `gate` on its last policy, or `training`."""
+    if "eval.every" not in lacked_by(config.trainer.name):
+        return "evaluations"
+    is_gated = config.trainer.gives_policy and config.gate.episodes
+    return "training" if config.trainer.is_script and not is_gated else "gate"
 
 
 @contextmanager
@@ -82,9 +95,18 @@ def run_job(job: Job) -> Outcome:
 def _train(job: Job, folder: RunFolder) -> Outcome:
     options = job.settings.config.eval
     criterion = Criterion(options.metric, options.goal)
+    is_by_training = scored_by(job.settings.config) == "training"
     try:
-        result = train(job.settings, job.command, quiet=True, pause_at=job.pause_at)
-        curve = read_series(folder.journal, criterion.curve_key)
+        with chdir(job.home):
+            result = train(
+                job.settings,
+                job.command,
+                quiet=True,
+                trust_code=job.trust_code,
+                pause_at=job.pause_at,
+            )
+        key = "episode/return" if is_by_training else criterion.curve_key
+        curve = sorted(read_series(folder.journal, key), key=lambda point: point[0])
     except Interrupted:
         return Outcome("interrupted")
     except Exception as error:
@@ -92,8 +114,12 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         if obstacle := _obstacle_to_writing(error, trace, folder):
             return Outcome("unwritable", error=secrets.scrub_message(obstacle))
         return Outcome("failed", error=secrets.scrub_message(trace))
+    if is_by_training and result.status == "finished" and result.training_score is None:
+        return Outcome("failed", error=" ".join(note.message for note in result.notes))
     gate_mean = criterion.of_gate(result.gate) if result.gate else None
     values = result.episode_rewards
+    if job.settings.config.trainer.is_script and not is_by_training:
+        values = []  # the script's own figures may be on any scale
     if not criterion.is_return:
         values = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
     values = [*values, *(value for _, value in curve), math.nan if gate_mean is None else gate_mean]
@@ -105,6 +131,7 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         gate_mean=gate_mean,
         error=result.error,
         is_whole=result.status == "finished" and not folder.step_checkpoints(),
+        training_score=result.training_score if is_by_training else None,
     )
 
 

@@ -13,6 +13,13 @@ class Note(NamedTuple):
     message: str
 
 
+BY_TRAINING = Note(
+    "training_scores",
+    "Every score here is from training, by the script's own figures. No policy was tested: "
+    "that needs trainer.policy_file.",
+)
+
+
 def of_tuning(trials: Sequence[FrozenTrial], best: FrozenTrial | None) -> Iterator[Note]:
     if failed := [trial for trial in trials if trial.state == TrialState.FAIL]:
         yield Note(

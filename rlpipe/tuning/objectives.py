@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
+from rlpipe.core.result import TRAINING_RETURN
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.tuning.jobs import Outcome
 
@@ -14,13 +15,15 @@ class Objective:
     name: str
     threshold: float | None = None
     criterion: Criterion = Criterion()  # noqa: RUF009
+    scored_by: str = "evaluations"  # or `gate`, or `training`
 
     @property
     def label(self) -> str:
         """What a score is, for people."""
-        if self.criterion.is_return:
+        is_by_training = self.scored_by == "training"
+        if self.criterion.is_return and not is_by_training:
             return self.name
-        metric = self.criterion.metric
+        metric = TRAINING_RETURN if is_by_training else self.criterion.metric
         return metric if self.name == "return" else f"{self.name} of {metric}"
 
     @property
@@ -37,12 +40,11 @@ class Objective:
         if self.name == "steps_to_threshold":
             reached = self._reached(run) if run.status == "finished" else None
             return 2.0 * budget if reached is None else reached
-        if run.status != "finished" or not run.curve or math.isnan(run.gate_mean or 0):
+        best = max((value for _, value in run.curve), key=self.criterion.merit, default=math.nan)
+        score = next(x for x in (run.gate_mean, run.training_score, best) if x is not None)
+        if run.status != "finished" or math.isnan(score):
             return self.criterion.sign * floor
-        if self.name == "area":
-            return area(run.curve, horizon)
-        best = max((value for _, value in run.curve), key=self.criterion.merit)
-        return best if run.gate_mean is None else run.gate_mean
+        return area(run.curve, horizon) if self.name == "area" else score
 
     def _reached(self, run: Outcome) -> int | None:
         if self.threshold is None:

@@ -20,7 +20,7 @@ from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs import factories
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner import continuation, invocation
-from rlpipe.tuning.jobs import Job, without_setup_warnings
+from rlpipe.tuning.jobs import Job, scored_by, without_setup_warnings
 from rlpipe.tuning.objectives import Objective
 from rlpipe.tuning.space import Parameter, Space, corner
 from rlpipe.tuning.spec import SweepFile
@@ -41,6 +41,7 @@ _FOR_EVERY_RUN = {
     **_NOT_IN_TRIALS,
 }
 _FOR_CHECKS = {"run.dir": None, **_NOT_IN_TRIALS}
+_OBJECTIVES = {"gate": ("return",), "training": ("return", "area")}  # without evaluations
 _NOT_TUNABLE = (
     "seed",
     "run",
@@ -62,11 +63,15 @@ class Plan:
     """A validated sweep: its base config, search space and objective."""
 
     def __init__(
-        self, file: SweepFile, command: Sequence[str], manifest: Values | None = None
+        self,
+        file: SweepFile,
+        command: Sequence[str],
+        manifest: Values | None = None,
+        trust_code: bool = False,
     ) -> None:
         """`manifest` is that of the study which this continues, if there is one."""
         self.name, self.spec = file.path.stem, file.spec
-        self.command = tuple(command)
+        self.command, self.trust_code = tuple(command), trust_code
         self._file, self.given = file, file.given
         self.warnings: list[str] = []  # to give once the study is known to go on
         try:
@@ -74,7 +79,7 @@ class Plan:
             self.base = self.variants.settings({})
             if manifest:
                 self._keep_stored_base(manifest)
-            invocation.check(self.variants.settings(_FOR_CHECKS))
+            self._check({})
         except ConfigError as error:
             raise file.error_at("base", error) from None
         config = self.base.config
@@ -91,6 +96,14 @@ class Plan:
             except ConfigError as error:
                 raise file.error_at(f"params.{key}", error) from None
         self._warn_about_idle_keys()
+        if config.trainer.policy_file and self.spec.workers != 1 and _shares_policy_file(config):
+            log.warning(
+                "trainer.policy_file is outside {out}, so runs at the same time may take each "
+                "other's policy. Have the script write to {out}, or set workers=1."
+            )
+
+    def _check(self, values: Values) -> None:
+        invocation.check(self.variants.settings(values | _FOR_CHECKS), trust_code=self.trust_code)
 
     def _keep_stored_base(self, manifest: Values) -> None:
         """Gives the base the defaults and preset values that it had when the study began."""
@@ -108,7 +121,7 @@ class Plan:
 
     def _warn_about_idle_keys(self) -> None:
         """Warns of keys that have no effect, since the runs' own warnings are muted."""
-        given = {*self.variants.origin.given, *self.space}
+        given = {"seed", *self.variants.origin.given, *self.space}
         # A key with no effect at both ends of the space is assumed to have none in between.
         with suppress(ConfigError):  # values that do not go together fail their own trials
             first, last = (
@@ -119,14 +132,20 @@ class Plan:
                 log.warning("%s", warning)
 
     def _objective(self, config: Config) -> Objective:
-        name = self.spec.objective
-        if not config.eval.enabled:
-            raise self._file.error_at("base", "trials are scored by evaluations, which are off")
+        name, source = self.spec.objective, scored_by(config)
+        if problem := _why_unscored(config):
+            raise self._file.error_at("base", problem)
+        if name not in _OBJECTIVES.get(source, (name,)):
+            raise self._file.error_at(
+                "objective",
+                f"{name} needs evaluations, which trainer={config.trainer.name} has not. "
+                f"Use {' or '.join(_OBJECTIVES[source])}",
+            )
         if name != "return" and not config.train.steps:
             raise self._file.error_at("objective", f"{name} needs train.steps in the base")
         criterion = Criterion(config.eval.metric, config.eval.goal)
         if name != "steps_to_threshold":
-            return Objective(name, None, criterion)
+            return Objective(name, None, criterion, source)
         bound = "min" if criterion.goal == "max" else "max"
         key, bar = "gate.min_return", config.gate.min_return if bound == "min" else None
         if not criterion.is_return:
@@ -147,13 +166,15 @@ class Plan:
         configs = [self.variants.settings(context | {key: x}).config for x in parameter.extremes]
         if not all(config.eval.enabled for config in configs):
             raise ConfigError("trials are scored by evaluations, which this would turn off.")
+        if any(scored_by(own) != self.objective.scored_by for own in configs):
+            raise ConfigError("it would change what scores a trial, so trials would not compare.")
         name, steps = self.objective.name, self.base.config.train.steps
         if name != "return" and any(config.train.steps != steps for config in configs):
             raise ConfigError(f"{name} needs one train.steps for all trials. Set it in the base.")
         if self.variants.is_group(key) or is_under(key, "env", "eval.env", "trainer"):
             for value in parameter.extremes:  # only making the environment shows if these fit
                 with without_setup_warnings():
-                    invocation.check(self.variants.settings(context | {key: value} | _FOR_CHECKS))
+                    self._check(context | {key: value})
         if parameter.choices:
             return parameter
         validated = [_value(config.model_dump(), key) for config in configs]
@@ -210,10 +231,18 @@ class Plan:
             for key, x in values.items()
             if not is_under(key, *lacked_by(config.trainer.name))
         }
-        if not gated:
+        if not gated and self.objective.scored_by == "gate" and config.gate.env.kwargs:
+            settings = settings.with_values({"gate.env.kwargs": {}})  # kept for the last word
+        elif not gated and self.objective.scored_by != "gate":
             values["gate.episodes"] = 0
         return Job(
-            settings.replace(values), self.command, secrets.remembered(), pause_at, self._factory
+            settings.replace(values),
+            self.command,
+            secrets.remembered(),
+            pause_at,
+            self._factory,
+            self.trust_code,
+            str(Path.cwd()) if config.trainer.is_script else ".",
         )
 
     def horizon(self, config: Config, rung: int) -> int:
@@ -221,11 +250,31 @@ class Plan:
         budget = config.train.budget
         total, unit = (budget.steps, "step") if budget.steps else (budget.episodes, "episode")
         assert total
+        if self.objective.scored_by != "evaluations":  # nothing could score a part of the run
+            return total
         share = total * rung / self.spec.rungs
         # End on a scheduled evaluation, which saves the extra one at the end of a run.
         fits = config.eval.unit == unit and config.eval.every * self.spec.rungs <= total
         grain = config.eval.every if fits else 1
         return total if rung == self.spec.rungs else max(int(share // grain) * grain, 1)
+
+
+def _why_unscored(config: Config) -> str | None:
+    source = scored_by(config)
+    if source == "training" and not config.trainer.return_tag:
+        return "nothing scores a trial. Set trainer.return_tag, or gate a trainer.policy_file"
+    if source == "training" and config.eval.metric != "return":
+        return "eval.metric is measured by the gate, which is off"
+    if source == "gate" and not config.gate.episodes:
+        return "trials are scored by the gate, which is off"
+    if source == "evaluations" and not config.eval.enabled:
+        return "trials are scored by evaluations, which are off"
+    return None
+
+
+def _shares_policy_file(config: Config) -> bool:
+    path = Path(config.trainer.folder, (config.trainer.policy_file or "").replace("{here}", "/"))
+    return "{out}" not in str(path)
 
 
 def _fixed_base(base: Settings) -> Values:

@@ -89,6 +89,7 @@ class Report:
             "objective": plan.objective.name,
             "metric": plan.objective.criterion.metric,
             "goal": plan.objective.criterion.goal,
+            "scoredBy": plan.objective.scored_by,
             "notes": [note._asdict() for note in self._notes()],
             "best": best
             and {
@@ -119,6 +120,7 @@ class Report:
 
     def _notes(self) -> list[Note]:
         return [
+            *([notes.BY_TRAINING] if self._plan.objective.scored_by == "training" else []),
             *([Note("cannot_write", self.cannot_write)] if self.cannot_write else []),
             *(notes.of_confirmation(self.confirmed) if self.confirmed else []),
             *notes.of_tuning(self._trials(), self._best()),

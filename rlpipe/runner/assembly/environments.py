@@ -72,6 +72,8 @@ class Environments:
     @property
     def is_open_ended(self) -> bool:
         """Whether only the fallback step limit is known to end a training episode."""
+        if self.config.trainer.is_script:  # it trains in environments of its own
+            return False
         return training_recipe(self.config).step_limit is None and not self.training_traits.horizon
 
     @property

@@ -24,6 +24,8 @@ def probe_for_training(
 ) -> None:
     """Sets the environments' traits, or raises `ConfigError`."""
     config = environments.config
+    if not config.trainer.gives_policy:
+        return
     if config.env.single_instance and config.agent.workers > 1:
         raise ConfigError("env.single_instance: each of agent.num_workers needs an instance.")
     seconds = _QUICK_SEARCH_SECONDS if is_only_a_check else math.inf

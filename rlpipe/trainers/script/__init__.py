@@ -1,0 +1,1 @@
+"""`trainer=script`: any program, unchanged."""
