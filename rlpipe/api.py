@@ -84,7 +84,10 @@ def evaluate(
     elif env is None and not _names_an_env(as_lines(overrides)):
         env = _factories_of_runs.get(Path(policy).expanduser().resolve())
     with _lines(overrides, env) as lines:
-        gate, notes = judging.gate(judging.Request(own, lines, trust_code, config_dir))
+        request = judging.Request(own, lines, trust_code, config_dir)
+        if isinstance(policy, LoadedPolicy):
+            request = request._replace(experience=policy.experience)
+        gate, notes = judging.gate(request)
     for note in notes:
         log.warning("Note: %s", note.message)
     assert gate
@@ -145,10 +148,11 @@ def load_policy(
     It acts on the backend that trained it, unless `backend` names another. One with a user's
     own network or actor imports that, and so needs `trust_code`.
     """
-    policy = on_backend(require_policy(run, None, trust_code).policy, backend)
+    found = require_policy(run, None, trust_code)
+    policy = on_backend(found.policy, backend)
     if isinstance(policy, NetworkPolicy):
         policy.actor  # noqa: B018  so that a refusal comes now, and not at the first action
-    return LoadedPolicy(policy)
+    return LoadedPolicy(policy, found.experience)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlpipe.cli.guard import guarded
+from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.text import printable
@@ -84,7 +85,7 @@ def run_eval(options: Namespace) -> int:
 
     gate, notes = judging.gate(_request(options))
     assert gate
-    print(json.dumps(gate.to_json(), indent=2))
+    say(json.dumps(gate.to_json(), indent=2))
     for note in notes:
         print(f"Note: {note.message}", file=sys.stderr)
     return gate.exit_code
@@ -111,7 +112,6 @@ def run_sweep(options: Namespace) -> int:
 
 
 def run_runs(options: Namespace) -> int:
-    from rlpipe.console.output import say
     from rlpipe.console.run_table import run_table
     from rlpipe.store.overview import overviews
 

@@ -61,6 +61,12 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             f"train.steps={train.steps} ends within train.warmup_steps={train.warmup_steps}, "
             "so nothing is learned."
         )
+    bar = config.gate.require.get(config.eval.metric)
+    if bar and getattr(bar, "min" if config.eval.goal == "max" else "max") is None:
+        yield (
+            f"eval.goal={config.eval.goal} chooses the policy that is furthest from "
+            f"gate.require.{config.eval.metric}."
+        )
     yield from agent.warnings(_values(config))
     if foreign := [f"agent.{key}" for key in agent.foreign_keys]:
         yield f"{', '.join(foreign)}: no effect, since agent={agent.name} has no such option."

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from rlpipe.core.errors import Diverged
-from rlpipe.core.protocols import Array, Info, Metrics, State, Transitions
+from rlpipe.core.protocols import Array, Info, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.remote import RemoteEnv
 from rlpipe.envs.spaces import Observations, actions_for
-from rlpipe.envs.task_metrics import Tally
+from rlpipe.envs.task_metrics import Tally, values_in
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,15 @@ class Episode:
     def add(self, action: Any, reward: float, info: Info) -> None:
         """Counts one step. It takes what `Beneath` added out of `info`."""
         self.actions.append(action)
-        inner_steps: Sequence[Metrics] = ()
         if info and BENEATH in info:
             own = OwnStep(*info.pop(BENEATH))
-            reward, inner_steps = own.reward if own.is_moving else reward, own.inner_steps
+            reward = own.reward if own.is_moving else reward
             self.added_by_wrappers += reward - own.reward
+            if self.tally:
+                self.tally.add(own.values)
+        elif self.tally:
+            self.tally.add(values_in(info, self.tally.reductions))
         self.total_reward += reward
-        if self.tally:
-            self.tally.add(info, inner_steps)
 
 
 class Collector:

@@ -20,6 +20,7 @@ from rlpipe.envs.generators import globals_put_back
 Factory: TypeAlias = Callable[..., gym.Env[Any, Any]]
 PREFIX = "python/"  # of the id of an environment whose factory cannot be imported
 _PLAIN = (bool, int, float, str, type(None))
+_MOST_ITEMS, _MOST_DEPTH = 100, 6  # more is data, and not a setting
 _factories: dict[str, Factory] = {}
 
 
@@ -104,7 +105,7 @@ def code_digest(env_id: str, env: gym.Env[Any, Any]) -> str:
     return hashlib.sha256(repr([*map(list, map(_essence, members))]).encode()).hexdigest()
 
 
-def _essence(thing: Any) -> Iterator[object]:
+def _essence(thing: Any, depth: int = 0) -> Iterator[object]:
     """Code and plain values, without the names of files and the numbers of lines."""
     parts: list[Any] = []
     if isinstance(thing, _PLAIN):
@@ -112,11 +113,13 @@ def _essence(thing: Any) -> Iterator[object]:
     elif isinstance(thing, CodeType):
         yield thing.co_code, thing.co_names
         parts = list(thing.co_consts)
+    elif isinstance(thing, list | tuple | dict):
+        parts = list(thing.items() if isinstance(thing, dict) else thing)[:_MOST_ITEMS]
     elif isinstance(thing, partial):
-        parts = [thing.func, *thing.args, *thing.keywords.values()]
+        parts = [thing.func, thing.args, thing.keywords]
     elif inspect.isfunction(thing):
         used = inspect.getclosurevars(thing)
         values = *(thing.__defaults__ or ()), *used.nonlocals.values()
-        parts = [thing.__code__, *(value for value in values if isinstance(value, _PLAIN))]
-    for part in parts:
-        yield from _essence(part)
+        parts = [thing.__code__, *(value for value in values if isinstance(value, (*_PLAIN, dict)))]
+    for part in parts if depth < _MOST_DEPTH else ():
+        yield from _essence(part, depth + 1)

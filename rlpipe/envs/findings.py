@@ -21,7 +21,7 @@ from rlpipe.envs.make import Env
 from rlpipe.envs.masks import find_mask
 from rlpipe.envs.random_play import allowed_action, random_episode
 from rlpipe.envs.spaces import Observations
-from rlpipe.envs.task_metrics import declared_in, numbers_in
+from rlpipe.envs.task_metrics import numbers_in, values_in
 
 _SECONDS, _MOST_STEPS = 2.0, 20_000
 _REPEATED_STEPS = 20
@@ -72,7 +72,7 @@ def play_at_random(env: Env, declared: Collection[str] = ()) -> Sample:
                 sample.rewards |= {moment.reward} if step else set()
                 sample.misfit = sample.misfit or _misfit(env.observation_space, moment.observation)
                 sample.has_mask |= find_mask(env, moment.observation, moment.info) is not None
-                sample.metric_names.update(declared_in(moment.info, declared))
+                sample.metric_names.update(values_in(moment.info, declared))
                 is_enough = sample.steps >= _MOST_STEPS or time.monotonic() > began + _SECONDS
                 if moment.is_last or (is_enough and not sample.lengths):
                     sample.metric_names.update(numbers_in(moment.info))

@@ -27,6 +27,21 @@ def own_step_limit(env_id: str) -> int | None:
     return spec.max_episode_steps or spec.kwargs.get("max_num_frames_per_episode")  # Atari's
 
 
+def inner_step_limit(env: Env) -> int | None:
+    """The step limit that an environment came with, as from a factory's own `gym.make`."""
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    return min((limit for limit in limits if limit <= SEARCH_STEPS), default=None)
+
+
+def changed_inner_limit(env: Env) -> tuple[int, int] | None:
+    """That limit and the usual one, if the environment's class is registered only with others."""
+    kind, limit = type(env.unwrapped), inner_step_limit(env)
+    entry_points = kind, f"{kind.__module__}:{kind.__name__}"
+    specs = [spec for spec in gym.registry.values() if spec.entry_point in entry_points]
+    usual = [spec.max_episode_steps for spec in specs if spec.max_episode_steps]
+    return (limit, usual[-1]) if limit and usual and limit not in usual else None
+
+
 def find_spec(env_id: str) -> EnvSpec:
     """The id is a registered name, `module:name`, or `module:Class` without registration."""
     if env_id.startswith(factories.PREFIX) and env_id not in gym.registry:

@@ -5,7 +5,6 @@ not its business: the run meets that too, and reports it with a traceback.
 """
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +20,7 @@ from rlpipe.envs.api_faults import api_fault, raised_at
 from rlpipe.envs.beneath import BENEATH, layers
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, have_moved
-from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS, Env
+from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, inner_step_limit
 from rlpipe.envs.random_play import Moment, random_episode
 from rlpipe.envs.spaces import Observations, is_nearly_unbounded
 
@@ -157,11 +156,8 @@ def _horizon(env: Env, search: Search) -> int | None:
 
     An end that random play merely stumbles on is no horizon: a greedy policy may never reach it.
     """
-    limits = [
-        own._max_episode_steps for own in layers(env) if isinstance(own, gym.wrappers.TimeLimit)
-    ]
-    if (limit := min(limits, default=math.inf)) <= SEARCH_STEPS:  # from a factory's own `gym.make`
-        return int(limit)
+    if limit := inner_step_limit(env):
+        return limit
     began, has_warned, ends = time.monotonic(), False, list[Moment]()
     for seed in (1, 2):
         for moment in random_episode(env, seed):

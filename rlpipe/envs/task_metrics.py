@@ -1,15 +1,17 @@
 """Task metrics: one number for each episode, from the `info` of its steps."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rlpipe.core.metric_names import MOST_NAMES
 from rlpipe.core.protocols import Info, Metrics
 
+# One step's values by name. There are several if a wrapper made the step out of several.
+StepValues: TypeAlias = dict[str, list[float]]
 TOO_MANY_NAMES = (
     f"info has more than {MOST_NAMES} different numbers, so the others are not logged. "
     "To keep one in any case, name it in env.metrics."
@@ -30,7 +32,7 @@ class MetricPlan(NamedTuple):
 
     reductions: Mapping[str, str] = {}  # `env.metrics`
     wanted: Collection[str] = ()  # every name that the config uses
-    capped: Collection[str] = ()  # those that have a required max, but no stated reduction
+    bars: Mapping[str, tuple[float | None, float | None]] = {}  # each required min and max
 
 
 def as_number(value: Any) -> float | None:
@@ -54,14 +56,14 @@ def numbers_in(info: Info) -> Metrics:
     return {name: number for name, number in found if number is not None}
 
 
-def declared_in(info: Info, names: Collection[str]) -> Metrics:
+def values_in(info: Info, names: Collection[str]) -> StepValues:
     """The values of these names. One that is no number is NaN, or a sum would leave it out."""
     found = {}
-    for name in names:
+    for name in names if info else ():
         if (value := info.get(name)) is not None:
             is_lone = isinstance(value, np.ndarray) and value.size == 1
             number = as_number(value.item() if is_lone else value)
-            found[name] = math.nan if number is None else number
+            found[name] = [math.nan if number is None else number]
     return found
 
 
@@ -69,28 +71,23 @@ class Tally:
     """Reduces the names in `env.metrics` over one episode. A step without a name is left out."""
 
     def __init__(self, reductions: Mapping[str, str]) -> None:
-        self._reductions = reductions
+        self.reductions = reductions
         self._values: Metrics = {}
         self._counts = dict.fromkeys(reductions, 0)
 
-    def add(self, info: Info, inner_steps: Sequence[Metrics] = ()) -> None:
-        """`inner_steps` has each step's values, if a wrapper made this step out of several."""
-        shown = declared_in(info or {}, self._reductions)
-        for name in self._reductions if inner_steps else shown:
-            # A wrapper that skips frames passes on only the last one's `info`.
-            is_passed_on = inner_steps and shown.get(name) in (None, inner_steps[-1].get(name))
-            for step in inner_steps if is_passed_on else (shown,):
-                if name in step:
-                    self._add(name, step[name])
+    def add(self, step: StepValues) -> None:
+        for name in self.reductions:
+            for value in step.get(name, ()):
+                self._add(name, value)
 
     def _add(self, name: str, value: float) -> None:
         if name in self._values:
-            value = _COMBINE[self._reductions[name]](self._values[name], value)
+            value = _COMBINE[self.reductions[name]](self._values[name], value)
         self._values[name] = value
         self._counts[name] += 1
 
     def totals(self) -> Metrics:
         return {
-            name: value / self._counts[name] if self._reductions[name] == "mean" else value
+            name: value / self._counts[name] if self.reductions[name] == "mean" else value
             for name, value in self._values.items()
         }

@@ -11,7 +11,8 @@ from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import PLACES, find_mask
-from rlpipe.envs.task_metrics import MetricPlan, Tally, numbers_in
+from rlpipe.envs.task_metrics import MetricPlan, Tally, numbers_in, values_in
+from rlpipe.evaluation.metric_watch import MetricWatch
 
 
 class Episode:
@@ -31,7 +32,7 @@ class Episode:
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._memories: Any = [None]
         self._plan, self._tally = plan, Tally(plan.reductions)
-        self._peaks = Tally(dict.fromkeys(plan.capped, "max"))
+        self.watch = MetricWatch(plan)
         self._observation, self._info = env.reset(seed=seed, options=options)
         start = self._take_beneath()  # where there are wrappers, since they may add noise
         self.start = self.trajectory = fingerprint(self._observation) if start is None else start
@@ -60,16 +61,10 @@ class Episode:
         self.own_steps += own.steps
         self.trajectory = fingerprint((own.seen, reward), self.trajectory)
         self.ended_by_wrapper = self.is_over and not own.has_ended
-        if self._plan.reductions:
-            self._tally.add(self._info, own.inner_steps)
-        if self._plan.capped:
-            self._peaks.add(self._info)
-
-    def cleared_flags(self) -> list[str]:
-        """The `capped` metrics that were true at some step, but are not at this one."""
-        last = numbers_in(self._info) if self._plan.capped else {}
-        peaks = self._peaks.totals()
-        return [name for name in peaks if (peaks[name], last.get(name)) == (1, 0)]
+        if self._plan.wanted:
+            values = own.values if beneath else values_in(self._info, self._plan.wanted)
+            self._tally.add(values)
+            self.watch.add(values, own.changed_values)
 
     def metrics(self) -> Metrics:
         """Its task metrics, if it ended here."""

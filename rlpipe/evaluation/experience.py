@@ -12,12 +12,19 @@ from rlpipe.evaluation.player import Played
 _SETS = ("trained_on", "chosen_by")
 
 
+def mean_and_error(episodes: Sequence[Played]) -> list[float]:
+    """The mean of the environment's own returns, and its standard error."""
+    returns = np.array([episode.own_reward for episode in episodes])
+    return [returns.mean().item(), (returns.var() / len(returns)).item() ** 0.5] if episodes else []
+
+
 class Experience(NamedTuple):
     worst_return: float | None = None  # on the scale of the wrappers that it is judged with
     worst_own_return: float | None = None  # beneath all wrappers
     trained_on: Collection[int] = ()  # the fingerprints of training episodes' first observations
     chosen_by: Collection[int] = ()  # the fingerprints of evaluation episodes' trajectories
     metric_ranges: Ranges = {}
+    gated: Sequence[float] = ()  # the mean and standard error of its own gate's own returns
 
     def joined(self, other: "Experience") -> "Experience":
         ends = ((name, end) for name, own in other.metric_ranges.items() for end in own)
@@ -28,6 +35,9 @@ class Experience(NamedTuple):
             {*self.chosen_by, *other.chosen_by},
             widened(self.metric_ranges, ends),
         )
+
+    def with_gate(self, episodes: Sequence[Played]) -> "Experience":
+        return self.with_returns_of(episodes)._replace(gated=mean_and_error(episodes))
 
     def with_metrics(self, values: Mapping[str, Sequence[float]]) -> "Experience":
         named = ((name, value) for name, own in values.items() for value in own)

@@ -11,6 +11,7 @@ from rlpipe.envs.make import FALLBACK_STEP_LIMIT, SEARCH_STEPS
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.player import Played, returns_of
 
+BEST_ACTIONS_FAIL = "best_actions_fail"
 _LOW_CONFIDENCE = 0.9
 _HOLD_OUT = "Give the gate other data with gate.env.kwargs."
 
@@ -121,9 +122,24 @@ def unseen_failures(episodes: int) -> Note:
     )
 
 
+def best_actions_fail(mean_return: float) -> Note:
+    return Note(
+        BEST_ACTIONS_FAIL,
+        "It passed with sampled actions. With its best actions, which an exported model takes, "
+        f"it fails, with a mean return of {mean_return:.4g}. So it cannot be published.",
+    )
+
+
+def bar_removed(verdict: str) -> Note:
+    return Note(
+        "bar_removed",
+        f"This policy's earlier verdict was `{verdict}`, and now there is nothing to pass.",
+    )
+
+
 def changed_code(env_id: str) -> Note:
     return Note(
         "changed_code",
-        f"The code of {env_id} has changed since this run began, and what the run has learned "
+        f"The code of {env_id} or its wrappers has changed since this run began, and what the run has learned "
         "and scored is from the old code. To start again, use another run.dir.",
     )

@@ -17,6 +17,7 @@ from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.envs.task_metrics import MetricPlan
 from rlpipe.evaluation.episode import Episode
+from rlpipe.evaluation.metric_watch import Doubt
 
 
 class Arena(NamedTuple):
@@ -42,7 +43,7 @@ class Played(NamedTuple):
     start: int  # the fingerprint of its first observation
     trajectory: int  # the fingerprint of all its observations and rewards
     metrics: Metrics = {}
-    cleared_flags: Sequence[str] = ()  # see `Episode.cleared_flags`
+    doubts: Sequence[Doubt] = ()  # about what its required metrics mean
 
     @property
     def is_transformed(self) -> bool:
@@ -128,5 +129,5 @@ def _outcome(episode: Episode) -> Played:
     rewards = episode.total_reward, episode.own_reward
     ending = not episode.terminated, episode.ended_by_wrapper, not episode.is_over
     fingerprints = episode.start, episode.trajectory
-    metrics = episode.metrics(), episode.cleared_flags()
+    metrics = episode.metrics(), episode.watch.doubts()
     return Played(*rewards, episode.own_steps, *ending, *fingerprints, *metrics)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rlpipe.core.metric_names import list_names
 from rlpipe.core.progress import Ranges
 from rlpipe.core.result import Gate, GatedMetric, Note, Verdict, verdict_of, worst_verdict
-from rlpipe.evaluation import interval
+from rlpipe.evaluation import interval, metric_watch
 from rlpipe.evaluation.player import Played
 
 
@@ -116,12 +116,8 @@ def notes_on(gate: Gate, episodes: Sequence[Played], seen: Ranges) -> Iterator[N
             )
         elif gate.verdict == "passed":
             yield from _on_a_pass(name, metric, *seen[name])
-            if cleared := sum(name in episode.cleared_flags for episode in episodes):
-                yield Note(
-                    "last_step_only",
-                    f"Only the last step's {name} was judged, but in {cleared} of {gate.episodes} "
-                    f"episodes it was true earlier. Set env.metrics.{name} to max, sum or last.",
-                )
+    if gate.verdict == "passed":
+        yield from metric_watch.notes_on([episode.doubts for episode in episodes])
 
 
 def _on_a_pass(name: str, metric: GatedMetric, lowest: float, highest: float) -> Iterator[Note]:

@@ -8,8 +8,8 @@ from rlpipe.core.policy import Policy, PolicyInputs
 
 
 class LoadedPolicy:
-    def __init__(self, policy: Policy) -> None:
-        self.inner = policy  # not public
+    def __init__(self, policy: Policy, experience: Any = None) -> None:
+        self.inner, self.experience = policy, experience  # for `evaluate`, and not public
         self._rng = np.random.default_rng()
         self.reset()
 

@@ -1,6 +1,7 @@
 """The gate's baseline: finding it, giving it its own wrappers, and scoring both policies alike."""
 
-from collections.abc import Container, Sequence
+import math
+from collections.abc import Container, Iterator, Sequence
 from contextlib import chdir
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy, check_trust
 from rlpipe.core.result import Note
 from rlpipe.core.secrets import HIDDEN
+from rlpipe.evaluation.experience import Experience, mean_and_error
 from rlpipe.evaluation.player import Arena, Played, returns_of
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy
@@ -30,6 +32,19 @@ class Rival(NamedTuple):
     address: str  # one that will keep meaning this policy
     arena: Arena
     notes: Sequence[Note]
+    experience: Experience
+
+    def notes_on_its_form(self, played: Sequence[Played]) -> Iterator[Note]:
+        """A baseline that does far worse than in its own gate may be playing with a handicap."""
+        if self.experience.gated:
+            (then, then_error), (now, error) = self.experience.gated, mean_and_error(played)
+            if then - now > 4 * math.hypot(then_error, error) + 0.05 * abs(then):
+                yield Note(
+                    "baseline_out_of_form",
+                    f"The baseline earned {now:.4g} here, and {then:.4g} in its own gate. If the "
+                    "task is meant to be the same, see whether env.kwargs, the environment's code "
+                    "or eval.deterministic differ from its run's.",
+                )
 
     def comparable_returns(
         self, ours: Sequence[Played], theirs: Sequence[Played]
@@ -74,7 +89,11 @@ def find_rival(
             raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
         check_trust(trusted, *foreign_targets(wrappers))
         return Rival(
-            found.policy, found.address, environments.for_gate(found.policy, wrappers), notes
+            found.policy,
+            found.address,
+            environments.for_gate(found.policy, wrappers),
+            notes,
+            found.experience,
         )
     except ConfigError as error:
         cause = str(error).removeprefix("gate.baseline: ").removeprefix("eval.env: ")

@@ -74,6 +74,12 @@ class Gating:
         seeds = EpisodeSeeds(self._config.seed or 0, "gate")
         return Player(arena, seeds, self._config.eval.deterministic, self._interrupt)
 
+    def _player_of_best_actions(self) -> Player:
+        player = self._players["best"] = self._player(self._players["ours"].arena)
+        player.deterministic = True
+        player.load_state_dict(self._restored.get("best", {}))
+        return player
+
     def baseline(self) -> Rival | None:
         if not (self._options.baseline and self._options.episodes):
             return None
@@ -104,6 +110,12 @@ class Gating:
             gate = self._against(rival, gate, played, worst, found)
         gate = with_metrics(gate, is_certain=is_certain)
         found += requirements.notes_on(gate, played, ranges)
+        if gate.verdict == "passed" and not player.deterministic:
+            best = self._play(self._player_of_best_actions(), policy, options.episodes)
+            theirs = judge(returns_of(best), options.min_return, options.confidence, worst)
+            best_values = metrics_of(best, NameLimit(self._config.metric_names))
+            if with_metrics(theirs, values=best_values).verdict == "failed":
+                found.append(notes.best_actions_fail(theirs.mean))
         has_own_data = gate_recipe(self._config).kwargs != training_recipe(self._config).kwargs
         if not player.held_out_episodes:  # a listed one is checked by its name
             found += notes.on_holding_out(played, experience, is_one, has_own_data)
@@ -111,7 +123,8 @@ class Gating:
         return Judgement(gate, [*found, *notes.on_the_bound(gate, played, seen)])
 
     def _play(self, player: Player, policy: Policy, episodes: int) -> list[Played]:
-        return player.play(policy, episodes, setting=str(self._env_checksum()))
+        setting = f"{self._env_checksum()} {self._required}"
+        return player.play(policy, episodes, setting)
 
     def _is_deterministic(self, policy: Policy, played: list[Played]) -> bool:
         """Plays on, since episodes that fail rarely may look all alike too until one does."""
@@ -166,7 +179,7 @@ class Gating:
         player.load_state_dict(self._restored.get("baseline", {}))
         theirs = self._play(player, rival.policy, options.episodes)
         returns = rival.comparable_returns(played, theirs)
-        found += rival.notes
+        found += [*rival.notes, *rival.notes_on_its_form(theirs)]
         strict = against_baseline(gate, baseline, *returns, worst)
         if options.worst_return is not None:
             return strict

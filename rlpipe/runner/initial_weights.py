@@ -60,9 +60,9 @@ def _find(address: str, uri: str | None, home: Path) -> State:
 
 def inherited_experience(source: State | None, config: Config, wrappers: object) -> Experience:
     """What the earlier run saw of this environment. Its failures are still possible."""
-    if not source or source.get("env_id") != config.env.id:
-        return Experience()
-    seen = Experience.from_state(source.get("experience", {}))
+    seen = Experience.from_state((source or {}).get("experience", {}))
+    if not source or source.get("env_id") != config.env.id:  # it may still be the same data
+        return Experience(trained_on=seen.trained_on, chosen_by=seen.chosen_by)
     return seen if source.get("wrappers") == wrappers else seen._replace(worst_return=None)
 
 

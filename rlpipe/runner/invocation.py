@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rlpipe.config.coherence import idle_keys
-from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.foreign_code import foreign_code, foreign_targets
 from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
@@ -24,7 +24,7 @@ from rlpipe.core.secrets import scrub_message
 from rlpipe.core.trainer import Trainer
 from rlpipe.envs import factories
 from rlpipe.evaluation.evaluations import UNSCORED
-from rlpipe.evaluation.notes import changed_code
+from rlpipe.evaluation.notes import bar_removed, changed_code
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly import probing, targets
 from rlpipe.runner.assembly.environments import Environments
@@ -115,11 +115,9 @@ class _Invocation:
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
-        source = source_digest(environments.main) if ":" in config.env.id else None
-        if config.env.id.startswith(factories.PREFIX):
-            source = factories.code_digest(config.env.id, environments.main)
-        self._env_source, self._own_notes = source, []
-        if (folder.read_manifest() or {}).get("envSource", source) != source:
+        self._sources, self._own_notes = _source_digests(environments), []
+        manifest = folder.read_manifest() or {}
+        if any(manifest.get(key, digest) != digest for key, digest in self._sources.items()):
             self._own_notes.append(changed_code(config.env.id))
             log.warning("%s", self._own_notes[0].message)
 
@@ -266,6 +264,8 @@ class _Invocation:
                     assert found
                     gate, notes = gating.run(policy, found.experience)
                     notes += [note for note in stored.notes if note.code == UNSCORED]
+                    if stored.gate and stored.gate.exit_code and not config.gate.has_bar:
+                        notes.append(bar_removed(stored.gate.verdict))
                     result = replace(stored, gate=gate, notes=notes)
                 if lacks_clip:
                     self._training.film(policy)
@@ -302,7 +302,7 @@ class _Invocation:
             with chdir(self.environments.home):
                 fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
             fields["envTraits"] = probing.traits_to_store(self.environments)
-            fields["envSource"] = self._env_source
+            fields |= self._sources
             fields["fixed"] = continuation.fixed_values(settings)
         self._folder.write_manifest(fields)
         write_text(self._folder.config, settings.to_yaml())
@@ -321,6 +321,17 @@ class _Invocation:
         if self._config.env.id.startswith(factories.PREFIX):
             resume = f"repeat the call, with run.dir={self._folder.path}"
         say(closing_summary(result, how_to_open(link) if link else None, resume))
+
+
+def _source_digests(environments: Environments) -> dict[str, str | None]:
+    """Hashes of the user's own code, as the manifest keeps them."""
+    config, env = environments.config, environments.main
+    source = source_digest(type(env.unwrapped)) if ":" in config.env.id else None
+    if config.env.id.startswith(factories.PREFIX):
+        source = factories.code_digest(config.env.id, env)
+    names = foreign_targets([config.env.wrappers, config.eval.env.wrappers])
+    wrappers = " ".join(str(source_digest(name)) for name in names)
+    return {"envSource": source, "wrapperSource": wrappers or None}
 
 
 def _describe(error: Exception) -> str:

@@ -16,7 +16,7 @@ from rlpipe.config.wrappers import judged_with
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy, TrustAll
-from rlpipe.core.trees import is_under
+from rlpipe.core.trees import ABSENT, flatten, is_under
 from rlpipe.evaluation.experience import Experience
 from rlpipe.policies.loading import on_backend
 from rlpipe.runner.assembly import targets
@@ -44,6 +44,7 @@ class Request(NamedTuple):
     overrides: Sequence[str]
     trust_code: bool = False
     config_dir: str | Path | None = None
+    experience: Experience = Experience()  # of a policy that is given as an object
 
 
 class Ready(NamedTuple):
@@ -73,7 +74,7 @@ def made_ready(request: Request, verb: str, allowed_keys: Sequence[str]) -> Iter
             override.key_or_group = f"eval.{override.key_or_group}"
     found = _find(request, parsed)
     settings_of = _settings_of_its_run if found.is_from_a_run else _composed_settings
-    settings = settings_of(found, parsed, request)
+    settings = _with_typed_kwargs_on_top(settings_of(found, parsed, request), parsed)
     config = settings.config
     if not config.gate.episodes and any(o.key_or_group == "gate.episodes" for o in parsed):
         raise ConfigError("gate.episodes must be at least 2 here.")
@@ -98,9 +99,19 @@ def made_ready(request: Request, verb: str, allowed_keys: Sequence[str]) -> Iter
         yield Ready(policy, experience, settings, environments, trusted, interrupt)
 
 
+def _with_typed_kwargs_on_top(settings: Settings, overrides: Sequence[Override]) -> Settings:
+    """Takes out of `gate.env.kwargs` whatever would hide a value that was typed."""
+    typed = flatten({own.key_or_group: own.value() for own in overrides})
+    hiding = {
+        f"gate{key.removeprefix('eval')}" for key in typed if is_under(key, "eval.env.kwargs")
+    }
+    hiding = (hiding & flatten(settings.public).keys()) - typed.keys()
+    return settings.with_values(dict.fromkeys(hiding, ABSENT)) if hiding else settings
+
+
 def _find(request: Request, overrides: Sequence[Override]) -> Found:
     if not isinstance(request.policy, str | Path):
-        return Found(request.policy, "The policy", None, Experience(), is_from_a_run=False)
+        return Found(request.policy, "The policy", None, request.experience, is_from_a_run=False)
     if request.trust_code or is_python_function(request.policy):
         targets.search_working_folder()
     return require_policy(request.policy, given_uri(overrides), request.trust_code)

@@ -11,6 +11,7 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.result import Published, TrainResult
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import printable
+from rlpipe.evaluation.notes import BEST_ACTIONS_FAIL
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.locate import find_policy_file, require_policy
 from rlpipe.store.policy_file import read_policy_file
@@ -68,19 +69,21 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
 
     name, alias = config.publish.model_name, config.publish.alias
     assert name
+    if note := next((n for n in result.notes if n.code == BEST_ACTIONS_FAIL), None):
+        raise ConfigError(f"publish.model_name: {note.message}")
     retry = f"To try again: python -m rlpipe resume {result.run_dir}"
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     exported = to_onnx(policy)
     rows, folder = outcome_rows(result), RunFolder(result.run_dir)
-    note = "\n\n".join(
+    description = "\n\n".join(
         rows[label] for label in rows if label.startswith(("Gate", "Require", "Note"))
     )
     stored = read_policy_file(folder.policy)
     beside = {key: stored[key] for key in stored.keys() - {"formatVersion", "policy"}}
     try:
         version = registry.publish(
-            uri, result.run_id, name, alias, policy, exported, note or None, **beside
+            uri, result.run_id, name, alias, policy, exported, description or None, **beside
         )
     except (*store.FAILURES, OSError) as error:
         cause = " ".join(scrub(str(error)).split())[:300].rstrip(".")

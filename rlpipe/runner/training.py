@@ -200,7 +200,7 @@ class Training:
         )
         earlier = initial_weights.inherited_experience(self._source, self._config, self._wrappers)
         own = seen.joined(trained).joined(earlier)
-        return own.with_returns_of(self.gating.played).with_metrics(self.gating.metric_values)
+        return own.with_gate(self.gating.played).with_metrics(self.gating.metric_values)
 
     def film(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import pkgutil
 import platform
 import subprocess
 from contextlib import suppress
@@ -9,8 +10,6 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
-
-from rlpipe.envs.make import Env
 
 _LIBRARIES = (
     "rlpipe",
@@ -33,10 +32,11 @@ def provenance(command: str) -> dict[str, Any]:
     return {"command": command, "git": _git(), "version": versions, "platform": platform.platform()}
 
 
-def source_digest(env: Env) -> str | None:
-    """The SHA-256 of the file that defines the environment's class, if there is one."""
-    with suppress(OSError, TypeError):
-        source = Path(inspect.getfile(type(env.unwrapped))).read_bytes()
+def source_digest(code: type | str) -> str | None:
+    """The SHA-256 of the file that defines a class, or what has that name, if there is one."""
+    with suppress(OSError, TypeError, ImportError, AttributeError, ValueError):
+        defined = pkgutil.resolve_name(code) if isinstance(code, str) else code
+        source = Path(inspect.getfile(defined)).read_bytes()
         return hashlib.sha256(source).hexdigest()
     return None
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rlpipe
-from rlpipe.envs.task_metrics import Tally, numbers_in
+from rlpipe.envs.task_metrics import Tally, numbers_in, values_in
 from rlpipe.store.journal import read_series
 from support.commands import call, refusal
 from support.errand import STEPS, errand
@@ -33,12 +33,12 @@ def test_only_numbers_and_booleans_count():
 def test_a_reduction_skips_steps_without_the_name_but_not_a_bad_value(reduction, total):
     tally = Tally({"x": reduction, "absent": reduction})
     for info in ({"x": 3}, {}, {"x": np.array([5])}, {"x": None}, {"x": True}):
-        tally.add(info)
+        tally.add(values_in(info, tally.reductions))
     assert tally.totals() == {"x": total}
     for bad in (math.nan, "n/a", np.ones(2)):
         tally = Tally({"x": reduction})
         for value in (1, bad, 2):
-            tally.add({"x": value})
+            tally.add(values_in({"x": value}, ["x"]))
         assert math.isnan(tally.totals()["x"]) == (reduction != "last")
 
 
@@ -84,6 +84,8 @@ def test_a_wrapper_that_skips_frames_hides_no_cost():
         return gate.metrics["cost"].mean
 
     assert cost("env.wrappers=[{_target_:support.errand.Repeat}]") == cost() > 12
+    doubled = "env.wrappers=[{_target_:support.errand.Doubled},{_target_:support.errand.Repeat}]"
+    assert cost(doubled) == 2 * cost()
 
 
 def test_thousands_of_changing_names_meet_a_limit(caplog):

@@ -28,7 +28,9 @@ class Errand(gym.Env):
         cost = int(action) * self.np_random.integers(1, 4)
         info = {"cost": cost, "speed": np.float32(self.time), "topSpeed": np.array(2.5)}
         info |= {"text": "a", "array": np.zeros(3), "nested": {"x": 1}, 5: 1, "none": None}
-        info["bumped"] = self.time == 2
+        info["bumped"] = self.time == 1
+        if self.quirk == "careful":
+            info["is_safe"] = self.time != 2
         if is_last := self.time == STEPS:
             info["is_success"] = np.bool_(self.draw < self.luck)
         if self.quirk == "broken" and self.draw < 0.3 and self.time == 3:
@@ -51,6 +53,12 @@ class Repeat(gym.Wrapper):
     def step(self, action):
         outcome = self.env.step(action)
         return outcome if outcome[3] else self.env.step(action)
+
+
+class Doubled(gym.Wrapper):
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        return *outcome, {**info, "cost": 2 * info["cost"]}
 
 
 def always(observation):

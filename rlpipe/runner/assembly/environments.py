@@ -21,6 +21,7 @@ from rlpipe.envs.make import (
     FALLBACK_STEP_LIMIT,
     SEARCH_STEPS,
     Env,
+    changed_inner_limit,
     is_wrapped,
     make_env,
     own_step_limit,
@@ -169,6 +170,8 @@ class Environments:
         limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
         if not own and limit and (horizon := self.judging_traits.horizon or 0) > limit:
             own = horizon
+        if not (own or limit) and (inner := changed_inner_limit(_instance(env))):
+            limit, own = inner
         if own and limit != own:
             text = f"Episodes are limited to {limit:,} steps, and not to the environment's {own:,}."
             notes.append(Note("other_step_limit", f"{text} Returns are not the usual ones."))
@@ -188,7 +191,8 @@ class Environments:
         is_moving = has_moving_rewards(env, traits)
         if is_wrapped(env, bare):
             is_judged = recipe.is_judged or self.takes_turns
-            env = Beneath(env, bare, is_moving, is_judged, self.config.env.metrics)
+            names = self.config.metric_names if is_judged else self.config.env.metrics
+            env = Beneath(env, bare, is_moving, is_judged, names)
         return OwnGlobals(env) if traits.uses_global_generators else SeededGlobals(env)
 
     def make_plain(self, recipe: Recipe) -> tuple[Env, Env]:
@@ -208,5 +212,8 @@ def has_moving_rewards(env: Env, traits: Traits) -> bool:
 
 
 def _has(env: Env, wrapper: type) -> bool:
-    real = env.instance() if isinstance(env, TakingTurns) else env
-    return any(isinstance(layer, wrapper) for layer in layers(real))
+    return any(isinstance(layer, wrapper) for layer in layers(_instance(env)))
+
+
+def _instance(env: Env) -> Env:
+    return env.instance() if isinstance(env, TakingTurns) else env

@@ -50,5 +50,5 @@ def gate_recipe(config: Config) -> Recipe:
 
 
 def metric_plan(config: Config) -> MetricPlan:
-    capped = {name for name, own in config.gate.require.items() if own.max is not None}
-    return MetricPlan(config.env.metrics, config.metric_names, capped - config.env.metrics.keys())
+    bars = {name: (own.min, own.max) for name, own in config.gate.require.items()}
+    return MetricPlan(config.env.metrics, config.metric_names, bars)
