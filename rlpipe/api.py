@@ -60,7 +60,7 @@ def train(
 
 
 def evaluate(
-    policy: str | Path | LoadedPolicy | Callable[..., Any],
+    policy: str | Path | TrainResult | LoadedPolicy | Callable[..., Any],
     overrides: Overrides = (),
     *,
     env: Factory | None = None,
@@ -74,6 +74,7 @@ def evaluate(
     """
     from rlpipe.runner import judging
 
+    policy = policy.run_dir if isinstance(policy, TrainResult) else policy
     own: Any = policy
     if isinstance(policy, LoadedPolicy):
         own = policy.inner
@@ -105,6 +106,8 @@ def sweep(
     from rlpipe.store.study_folder import SWEEP_VERSION
     from rlpipe.tuning import coordinator
 
+    if not isinstance(file, str | Path):
+        raise ConfigError("sweep takes the path of a sweep file, and then the overrides.")
     with _lines(overrides, env) as lines:
         command = ["rlpipe", "sweep", str(file), *_flag(config_dir), *lines]
         own = [f"config_dir={config_dir}"] if config_dir else []
@@ -124,7 +127,7 @@ def compare(
     """Does what `rlpipe compare` does with flags of these names, and returns its `--json`."""
     from rlpipe.analysis import command
 
-    names, keys = list(map(str, groups)), [by] if isinstance(by, str) else by
+    names, keys = _names(groups), [by] if isinstance(by, str) else by
     page = Path(report).expanduser() if report else None
     found = command.compare(names, keys, metric, goal, page, tracking_uri)
     return Record(as_record(found.to_json()))
@@ -137,7 +140,7 @@ def load_metrics(*runs: str | Path, tracking_uri: str | None = None) -> "pandas.
     """
     from rlpipe.analysis import points
 
-    return points.table(list(map(str, runs)), tracking_uri)
+    return points.table(_names(runs), tracking_uri)
 
 
 def load_policy(
@@ -171,6 +174,12 @@ def _lines(overrides: Overrides, env: Factory | None) -> Iterator[list[str]]:
 
 def _names_an_env(lines: Sequence[str]) -> bool:
     return any(line.lstrip("+").startswith("env.id=") for line in lines)
+
+
+def _names(given: Sequence[Any]) -> list[str]:
+    """Paths and names, which may also come as results, or in lists."""
+    each = (one for own in given for one in (own if isinstance(own, list | tuple) else [own]))
+    return [str(one.run_dir if isinstance(one, TrainResult) else one) for one in each]
 
 
 def _flag(config_dir: str | Path | None) -> list[str]:

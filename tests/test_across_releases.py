@@ -9,7 +9,7 @@ import yaml
 
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import ONCE_SHARED
-from rlpipe.config.schema import USER_MAPS, Env, Gate
+from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.stored_values import with_todays_keys
 from rlpipe.config.validate import KEYS
 from rlpipe.core.fields import added_keys
@@ -115,7 +115,9 @@ def test_every_newer_key_says_what_older_runs_had(monkeypatch):
         assert newer == set(added_keys(options))
     shared = {key for key in KEYS if not is_under(key, "agent", "extensions")}
     newer = shared - released.keys() - set(USER_MAPS)
-    assert newer == {f"env.{k}" for k in added_keys(Env)} | {f"gate.{k}" for k in added_keys(Gate)}
+    sections = {name: field.annotation for name, field in Config.model_fields.items()}
+    marked = {key: added_keys(sections[key.partition(".")[0]]) for key in newer}
+    assert all(key.partition(".")[2] in marked[key] for key in newer), newer
     monkeypatch.setattr(ALGORITHMS["dqn"].model_fields["activation"], "default", "tanh")
     assert with_todays_keys(released)["agent.activation"] == "relu"
 

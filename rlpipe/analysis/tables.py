@@ -33,8 +33,7 @@ def differences(comparison: Comparison) -> Table:
 
 
 def as_text(comparison: Comparison) -> str:
-    of = "" if comparison.subject == "return" else f" of {comparison.subject}"
-    title = f"Gate means{of} on {', '.join(comparison.envs)}"
+    title = f"Gate means of {comparison.subject} on {', '.join(comparison.envs)}"
     tables = [_aligned(table) for table in (groups(comparison), pairs(comparison)) if table[1:]]
     blocks = [[printable(title)], *tables, list(map(printable, comparison.notes()))]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlpipe.config.schema import Config
 
-FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")  # module:name
+FUNCTION_NAME = re.compile(r"(?!models:)[\w.]+:[\w.]+")  # module:name
 _GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
 
 

@@ -70,6 +70,7 @@ def metric_rows(gate: Gate) -> dict[str, str]:
     rows = _numbered("Require", ["  ".join(map(str.ljust, r, widths)).rstrip() for r in table])
     others = [
         f"{name} {metric.mean:.4g}"
+        + f" (only {metric.episodes} episodes have it)" * (metric.episodes < gate.episodes)
         for name, metric in gate.metrics.items()
         if metric.mean is not None and not metric.is_required
     ]
@@ -87,7 +88,8 @@ def _measured(metric: GatedMetric, episodes: int) -> str:
     bar = metric.min if is_near_min else metric.max
     mean, lower, upper = _figures([metric.mean, metric.lower, metric.upper], bar)
     count = f" ({round(metric.mean * episodes)} of {episodes})" if metric.is_rate else ""
-    return f"mean {mean}{count}, bounds {lower} to {upper}"
+    hint = ". A rate is at most 1" if metric.is_rate and (metric.min or 0) > 1 else ""
+    return f"mean {mean}{count}, bounds {lower} to {upper}{hint}"
 
 
 def tests_of(gate: Gate) -> dict[str, str]:

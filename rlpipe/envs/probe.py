@@ -23,10 +23,11 @@ from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, 
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, inner_step_limit
 from rlpipe.envs.random_play import Moment, random_episode
 from rlpipe.envs.spaces import Observations, is_nearly_unbounded
+from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
 _REPEATS = 10  # before two instances are said to share a simulator
-_SLOW_SECONDS = 5.0
+_BRIEF_SECONDS, _SLOW_SECONDS = 2.0, 5.0
 _CRASHES = (Exception, SystemExit)
 
 log = logging.getLogger(__name__)
@@ -90,6 +91,18 @@ def share_state(make: Callable[[], Env], make_other: Callable[[], Env]) -> bool:
                 "Set env.single_instance=true, and training and evaluation take turns at one."
             ) from None
         return _disturbs(OwnGlobals(other), OwnGlobals(env))
+
+
+def metrics_at_random(make: Callable[[], Env]) -> list[str]:
+    """The task metrics of a random episode, or none if that takes long."""
+    began = time.monotonic()
+    with globals_put_back(), suppress(*_CRASHES), throwaway(make) as env:
+        for moment in random_episode(env, 0):
+            if moment.is_last:
+                return list(numbers_in(moment.info))
+            if time.monotonic() > began + _BRIEF_SECONDS:
+                break
+    return []
 
 
 @contextmanager

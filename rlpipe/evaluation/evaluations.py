@@ -31,7 +31,6 @@ class Evaluations:
     episodes: int
     criterion: Criterion
     names: NameLimit  # of task metrics
-    required: Sequence[str]  # the task metrics that the gate will need
     folder: Path
     keep: int
     restore_policy: Callable[[State], Policy]
@@ -89,16 +88,19 @@ class Evaluations:
 
     def _look_for_typos(self, came: Collection[str]) -> None:
         """Speaks at the first evaluation, so that a mistyped name costs no hours of training."""
-        if not (self.criterion.is_return or self.criterion.metric in came):
-            raise ConfigError(
-                f"eval.metric: no episode of the first evaluation has {self.criterion.metric}. "
-                f"{list_names(came)} Correct it, and use another run.dir."
-            )
-        if absent := [name for name in self.required if name not in came]:
+        assert self.player
+        if absent := sorted({*self.player.arena.metrics.wanted} - {*came}):
             log.warning(
-                "gate.require: the first evaluation has no %s, without which the gate cannot "
-                "pass. %s",
+                "The first evaluation has no %s, which the config names as a metric. %s",
                 *(" or ".join(absent), list_names(came)),
+            )
+
+    def refuse_a_metric_that_never_came(self) -> None:
+        metric, came = self.criterion.metric, self.seen.metric_ranges
+        if self._unscored and metric not in came:
+            raise ConfigError(
+                f"eval.metric: no evaluation had a finite {metric}, so it could choose no policy. "
+                f"{list_names(came)} Correct it, and use another run.dir."
             )
 
     def notes(self) -> list[Note]:

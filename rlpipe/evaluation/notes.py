@@ -133,13 +133,13 @@ def best_actions_fail(mean_return: float) -> Note:
 def bar_removed(verdict: str) -> Note:
     return Note(
         "bar_removed",
-        f"This policy's earlier verdict was `{verdict}`, and now there is nothing to pass.",
+        f"Its earlier verdict was `{verdict}`, and now there is nothing to pass.",
     )
 
 
 def changed_code(env_id: str) -> Note:
     return Note(
         "changed_code",
-        f"The code of {env_id} or its wrappers has changed since this run began, and what the run has learned "
-        "and scored is from the old code. To start again, use another run.dir.",
+        f"The code of {env_id} or its wrappers has changed since this run began, and what the "
+        "run has learned and scored is from the old code. To start again, use another run.dir.",
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State
+from rlpipe.core.secrets import scrub
 from rlpipe.core.trainer import Trainer
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.evaluation.experience import Experience
@@ -15,7 +16,7 @@ from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy_file, run_of
 from rlpipe.shipping.warm_start import Persisted, WarmStart
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking.addresses import read_link
+from rlpipe.tracking.addresses import read_link, resolve_uri
 
 
 def warm_start(
@@ -36,7 +37,7 @@ def _find(address: str, uri: str | None, home: Path) -> State:
     try:
         with chdir(home):  # the environment may have moved elsewhere
             if (found := find_policy_file(address, uri)) is None:
-                raise ConfigError(f"{address} does not exist.")
+                raise ConfigError(f"{address} does not exist in {scrub(resolve_uri(uri))}.")
             stored, versioned = found
             path, run_id = Path(versioned).expanduser(), None
             with suppress(ConfigError):

@@ -59,7 +59,7 @@ def train(
     """Starts or continues a run. `quiet` hides the closing summary and warnings on the config."""
     with running_users_code() as (interrupt, cleanup):
         invocation = _Invocation(settings, interrupt, cleanup)
-        invocation.build(make_trainer, callbacks, trust_code)
+        invocation.build(make_trainer, callbacks, trust_code, quiet)
         return invocation.run(command, quiet)
 
 
@@ -101,7 +101,11 @@ class _Invocation:
             probing.probe_for_training(self.environments, interrupt, is_only_a_check)
 
     def build(
-        self, make_trainer: TrainerFactory, callbacks: Sequence[Callback], trust_code: bool
+        self,
+        make_trainer: TrainerFactory,
+        callbacks: Sequence[Callback],
+        trust_code: bool,
+        is_in_a_sweep: bool = False,
     ) -> None:
         config, folder, environments = self._config, self._folder, self.environments
         assert config.seed is not None
@@ -111,7 +115,15 @@ class _Invocation:
         self._config = settings.config
         uri = self._tracker.uri if self._tracker else config.tracking.uri
         self._training = Training(
-            settings, trainer, environments, folder, uri, callbacks, self._interrupt, trust_code
+            settings,
+            trainer,
+            environments,
+            folder,
+            uri,
+            callbacks,
+            self._interrupt,
+            trust_code,
+            is_in_a_sweep,
         )
         if not folder.result.exists():  # a mistake should not wait for the end of training
             self._check_baseline()
@@ -119,7 +131,6 @@ class _Invocation:
         manifest = folder.read_manifest() or {}
         if any(manifest.get(key, digest) != digest for key, digest in self._sources.items()):
             self._own_notes.append(changed_code(config.env.id))
-            log.warning("%s", self._own_notes[0].message)
 
     def _check_baseline(self) -> None:
         gate, is_missing = self._config.gate, self._training.gating.baseline() is None
@@ -137,6 +148,8 @@ class _Invocation:
             idle = idle_keys(self._config, self._settings.given)
             for warning in () if quiet else (*self._warnings, *idle):
                 log.warning("%s", warning)
+            for note in self._own_notes:
+                log.warning("%s", note.message)
             self.environments.warn()
             stored = folder.read_result()
             if stored and self._is_over(stored):

@@ -54,9 +54,11 @@ class Training:
         callbacks: Sequence[Callback],
         interrupt: Interrupt,
         trust_code: bool,
+        is_in_a_sweep: bool,
     ) -> None:
         config = settings.config
         assert config.seed is not None
+        self._is_in_a_sweep = is_in_a_sweep
         self._config, self._seed = config, config.seed
         self._trainer, self._folder, self._environments = trainer, folder, environments
         self._wrappers = judged_with(settings.public)
@@ -105,7 +107,6 @@ class Training:
                 episodes=episodes,
                 criterion=criterion,
                 names=names,
-                required=list(config.gate.require) if config.gate.episodes else [],
                 folder=folder.checkpoints,
                 keep=keep,
                 restore_policy=self._restore_policy,
@@ -171,6 +172,8 @@ class Training:
             supervisor.checkpoint()
             self._log.close()
             policy = supervisor.choose_policy()
+            if not self._is_in_a_sweep:  # which gives such a run the worst score
+                supervisor.evaluations.refuse_a_metric_that_never_came()
             judgement = self.gating.run(policy, self._experience())
             self.film(policy)
         except Interrupted as interruption:

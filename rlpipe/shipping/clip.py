@@ -54,6 +54,8 @@ def record(path: Path, episode: Episode, interrupt: Interrupt) -> None:
 
 def _frame(env: Env) -> Image.Image:
     pixels = np.asarray(env.render())
+    if pixels.ndim not in (2, 3):
+        raise ValueError(f"render() gives no picture, but values of shape {pixels.shape}")
     if np.issubdtype(pixels.dtype, np.floating):  # MinAtar's, from 0 to 1
         pixels = pixels * 255
     image = Image.fromarray(pixels.astype(np.uint8))

@@ -94,13 +94,14 @@ def _with_run_outcome(known: Overview, folder: RunFolder) -> Overview:
     if result.get("status") not in get_args(Status):
         raise DamagedFile(f"{folder.result} has no status that this rlpipe knows.")
     scored = ("gate",) if known.metric == "return" else ("gate", "metrics", known.metric)
+    is_partial = known.metric != "return" and _number(result, *scored, "lower") is None
     synced = _get(result, bool, "synced")
     return replace(
         known,
         status=result["status"],
         steps=_get(result, int, "totalTransitions"),
         verdict=_get(result, str, "gate", "verdict"),
-        score=_number(result, *scored, "mean"),
+        score=None if is_partial else _number(result, *scored, "mean"),
         synced=synced,
         tracked=not synced or result.get("runId") is not None,
     )
@@ -116,7 +117,7 @@ def _with_sweep_outcome(known: Overview, folder: StudyFolder) -> Overview:
         known,
         status=status,
         score=_number(report, "best", "confirmedScore"),  # the score in tuning flatters the winner
-        metric=_get(report, str, "objective") or "return",
+        metric=_what_a_sweep_scores(report),
         synced=None if known.tracked else True,  # a sweep keeps no record of it
         trials=len(_get(report, list, "trials") or ()),
     )
@@ -171,3 +172,8 @@ def _local_time(milliseconds: int | None) -> datetime | None:
     with suppress(ValueError, OverflowError, OSError):
         return datetime.fromtimestamp(milliseconds / 1000).astimezone() if milliseconds else None
     return None
+
+
+def _what_a_sweep_scores(report: dict[str, Any]) -> str:
+    objective, metric = (_get(report, str, key) or "return" for key in ("objective", "metric"))
+    return metric if objective == "return" else objective

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlpipe.console.summary import STOP_REASONS
 from rlpipe.core.files import atomic_write
-from rlpipe.core.result import TrainResult
+from rlpipe.core.result import Gate, TrainResult
 from rlpipe.core.text import escape_mathtext
 
 _MOST_DOTS = 3000
@@ -19,7 +20,9 @@ def draw(
     result: TrainResult,
     episodes: list[tuple[int, float]],
     evaluations: list[tuple[int, float]],
+    metric: str = "return",
 ) -> None:
+    """The points are of `metric`, which is the return or a task metric."""
     figure = Figure((9, 4.6), layout="constrained")
     axes, end = figure.subplots(), result.total_transitions
     if episodes:
@@ -34,20 +37,28 @@ def draw(
         axes.plot(*np.array(evaluations).T, "C0.-", label="evaluations")
     if (score := dict(evaluations).get(result.policy_step or -1)) is not None:
         axes.plot(result.policy_step or 0, score, "C1*", ms=14, label="the run's policy")
-    if gate := result.gate:
-        bounds = [[gate.mean - gate.lower], [gate.upper - gate.mean]]
-        colour = "C3" if gate.exit_code else "C2"
-        label = f"gate: {gate.mean:.4g}" + ("" if gate.verdict == "none" else f", {gate.verdict}")
-        axes.errorbar(end * 1.03, gate.mean, bounds, fmt=f"{colour}D", capsize=4, label=label)
-        if gate.min_return is not None:
-            axes.axhline(
-                gate.min_return, color="C2", ls="--", label=f"threshold {gate.min_return:g}"
-            )
+    if result.gate:
+        _draw_gate(axes, end * 1.03, result.gate, metric)
     reason = STOP_REASONS.get(result.stop_reason, result.status)
     axes.axvline(end, color="black", ls=":", linewidth=1, label=reason)
-    axes.set(title=escape_mathtext(title), xlabel="environment steps", ylabel="return", xlim=0)
+    axes.set(title=escape_mathtext(title), xlabel="environment steps", xlim=0)
+    axes.set_ylabel(escape_mathtext(metric))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=110)
+
+
+def _draw_gate(axes: Axes, at: float, gate: Gate, metric: str) -> None:
+    mean, lower, upper, bars = gate.mean, gate.lower, gate.upper, [gate.min_return]
+    if metric != "return":
+        own = gate.metrics.get(metric)
+        if not own or own.mean is None or own.lower is None or own.upper is None:
+            return
+        mean, lower, upper, bars = own.mean, own.lower, own.upper, [own.min, own.max]
+    label = f"gate: {mean:.4g}" + ("" if gate.verdict == "none" else f", {gate.verdict}")
+    marker = "C3D" if gate.exit_code else "C2D"
+    axes.errorbar(at, mean, [[mean - lower], [upper - mean]], fmt=marker, capsize=4, label=label)
+    for bar in (bar for bar in bars if bar is not None):
+        axes.axhline(bar, color="C2", ls="--", label=f"threshold {bar:g}")

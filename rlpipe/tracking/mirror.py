@@ -60,6 +60,7 @@ class Mirror:
         provenance = flatten(manifest["provenance"], "rlpipe.")
         algorithm = manifest.get("algorithm", config["agent"]["name"])
         self._title = f"{algorithm} on {config['env']['id']}, seed {manifest['seed']}"
+        self._metric = manifest.get("metric", "return")
         self._command = provenance["rlpipe.command"]
         tags = {
             **config["run"]["tags"],
@@ -81,9 +82,9 @@ class Mirror:
         new = [param for param in params if param.key not in known]
         self._client.log_batch(self.run_id, params=new, tags=records.tags(tags))
         self._send_description({})
-        named = [config["eval"].get("metric"), *(config["gate"].get("require") or ())]
+        named = [self._metric, *(config["gate"].get("require") or ())]
         named += config["env"].get("metrics") or ()
-        keys = [records.key(f"gate/info/{name}") for name in named if name not in (None, "return")]
+        keys = [records.key(f"gate/info/{name}") for name in named if name != "return"]
         if keys:
             with suppress(MlflowException):  # the user may not edit the experiment
                 views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
@@ -176,7 +177,8 @@ class Mirror:
         from rlpipe.tracking import learning_curve  # imports Matplotlib, which is slow
 
         folder = self._folder
-        series = (read_series(folder.journal, key) for key in ("episode/return", "eval/return"))
-        learning_curve.draw(folder.curve, self._title, result, *series)
+        name = self._metric if self._metric == "return" else f"info/{self._metric}"
+        episodes, scores = (read_series(folder.journal, f"{k}/{name}") for k in ("episode", "eval"))
+        learning_curve.draw(folder.curve, self._title, result, episodes, scores, self._metric)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()

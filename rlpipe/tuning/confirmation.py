@@ -25,6 +25,7 @@ class Scores(NamedTuple):
     crashed: list[int]
     diverged: list[int]
     error: str | None  # of one crash
+    unscored: list[int]  # the seeds without a value of `eval.metric`, which have the worst too
 
     @property
     def mean(self) -> float:
@@ -96,4 +97,5 @@ class Confirmation:
             crashed=[seed for seed in cohort.seeds if cohort.runs[seed].has_crashed],
             diverged=[seed for seed in cohort.seeds if cohort.runs[seed].status == "diverged"],
             error=cohort.error and last_line(cohort.error),
+            unscored=[seed for seed in cohort.seeds if cohort.runs[seed].is_unscored],
         )

@@ -42,6 +42,11 @@ class Outcome:
     error: str | None = None
 
     @property
+    def is_unscored(self) -> bool:
+        """Whether it finished without a finite value of `eval.metric` to be scored by."""
+        return self.status == "finished" and (not self.curve or math.isnan(self.gate_mean or 0))
+
+    @property
     def has_crashed(self) -> bool:
         return self.status in ("failed", "lost")
 

@@ -25,6 +25,12 @@ def of_tuning(trials: Sequence[FrozenTrial], best: FrozenTrial | None) -> Iterat
             "diverged_in_tuning",
             f"Trial {best.number} diverged on {count} of its tuning seeds, given the worst score.",
         )
+    if best and (count := best.user_attrs.get("unscored")):
+        yield Note(
+            "unscored_in_tuning",
+            f"Trial {best.number} lacked the metric on {count} of its tuning seeds, given the "
+            "worst score.",
+        )
 
 
 def of_confirmation(confirmed: Confirmed) -> Iterator[Note]:
@@ -35,11 +41,13 @@ def of_confirmation(confirmed: Confirmed) -> Iterator[Note]:
 
 
 def _of_runs(name: str, stage: str, scores: Scores, caveat: str) -> Iterator[Note]:
-    for mishap, seeds in (("crashed", scores.crashed), ("diverged", scores.diverged)):
+    mishaps = {"crashed": scores.crashed, "diverged": scores.diverged, "unscored": scores.unscored}
+    for mishap, seeds in mishaps.items():
         if seeds:
             cause = f" {scores.error}" if mishap == "crashed" else ""
+            verb = "lacked the metric" if mishap == "unscored" else mishap
             yield Note(
                 f"{mishap}_in_{stage}",
-                f"{name} {mishap} on {len(seeds)} of {len(scores.by_seed)} {stage} seeds, "
+                f"{name} {verb} on {len(seeds)} of {len(scores.by_seed)} {stage} seeds, "
                 f"given the worst score, which {caveat}.{cause}",
             )

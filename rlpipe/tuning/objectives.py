@@ -1,6 +1,5 @@
 """Scores a run from its evaluations, so that runs that stopped early compare with the rest."""
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -37,7 +36,7 @@ class Objective:
         if self.name == "steps_to_threshold":
             reached = self._reached(run) if run.status == "finished" else None
             return 2.0 * budget if reached is None else reached
-        if run.status != "finished" or not run.curve or math.isnan(run.gate_mean or 0):
+        if run.status != "finished" or run.is_unscored:
             return self.criterion.sign * floor
         if self.name == "area":
             return area(run.curve, horizon)

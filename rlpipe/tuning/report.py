@@ -63,6 +63,8 @@ class Report:
         notes = [_assignments(self.values(trial)), trial.user_attrs.get("error")]
         if diverged := trial.user_attrs.get("diverged"):
             notes.append(f"{diverged} of {spec.seeds} seeds diverged")
+        if unscored := trial.user_attrs.get("unscored"):
+            notes.append(f"{unscored} of {spec.seeds} seeds lacked the metric, and count as worst")
         say(line + "; ".join(filter(None, notes)))
 
     def refresh(self) -> None:
@@ -197,7 +199,7 @@ def _mishaps(scores: Scores | None) -> dict[str, list[int]]:
 
 
 def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
 
 
 def _estimate(scores: list[float]) -> Estimate:

@@ -87,6 +87,13 @@ class Tuning:
         if cohort.error or (divergences and lowest is None):  # with no return seen, no score either
             self._finish(trial, TrialState.FAIL, cohort, cohort.error or divergences[0])
             return
+        unscored = sum(run.is_unscored for run in cohort.runs.values())
+        if unscored and lowest is None and cohort.rung == self._plan.spec.rungs:
+            error = f"No episode had a finite {self._plan.objective.criterion.metric} to score."
+            self._finish(trial, TrialState.FAIL, cohort, error)
+            return
+        if unscored or "unscored" in trial.user_attrs:
+            trial.set_user_attr("unscored", unscored)
         if lowest != self._stored_lowest:
             self._study.set_user_attr("lowest_return", lowest)
             self._stored_lowest = lowest

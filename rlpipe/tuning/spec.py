@@ -110,6 +110,8 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
             problem = "it is missing"
         elif first["type"] == "literal_error":
             problem += f", and not {first['input']!a}"
+            if location == ["objective"]:
+                problem += ". For a task metric, put eval.metric=NAME in the base"
         elif first["type"] == "model_type":
             problem = "must be a mapping, such as " + (
                 "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"

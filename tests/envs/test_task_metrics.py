@@ -7,7 +7,7 @@ import pytest
 import rlpipe
 from rlpipe.envs.task_metrics import Tally, numbers_in, values_in
 from rlpipe.store.journal import read_series
-from support.commands import call, refusal
+from support.commands import refusal
 from support.errand import STEPS, errand
 from support.training import EVERY_AGENT, Recorder, outcome, signal_at, train
 
@@ -116,12 +116,12 @@ def test_the_metric_stops_training_early(monitor, steps):
     assert train(*options, f"early_stop.reward_threshold={STEPS - 1}").stop_reason == "budget"
 
 
-def test_a_mistyped_metric_ends_the_run_at_its_first_evaluation():
-    with pytest.raises(rlpipe.ConfigError, match=r"has sucess\. Those seen: .*is_success"):
-        train(*errand(), "eval.metric=sucess")
-    code, out, _ = call("check", *errand(), "eval.metric=sucess")
-    assert code == 0
-    assert "No episode had sucess" in out
+def test_a_mistyped_metric_is_refused(caplog):
+    for verb in ("train", "check"):
+        assert "Did you mean is_success?" in refusal(verb, *errand(), "eval.metric=is_sucess")
+    with pytest.raises(rlpipe.ConfigError, match=r"finite price, .*Those seen: .*is_success"):
+        train(*errand(), "eval.metric=price", "env.metrics.cots=sum")
+    assert "The first evaluation has no cots or price" in caplog.text
 
 
 def test_evaluations_without_a_score_rank_last_and_get_a_note():

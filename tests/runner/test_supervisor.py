@@ -28,9 +28,10 @@ def test_hooks_come_in_order_with_their_events():
     assert result.summary.average_loss == pytest.approx(fmean(e.loss for e in steps[4:]))
 
     loss = pytest.approx(fmean(e.loss for e in steps[4:6]))
-    episodes = [event[:-1] for event in heard.events("on_episode")]
+    episodes = [event[:7] for event in heard.events("on_episode")]
     assert episodes == [(1, 3, 6, 3, None, False, 6), (2, 6, 6, 3, loss, False, 6)]
-    assert heard.events("on_evaluation") == [(step, 6, 6, (6, 6), 2) for step in (3, 6, 7)]
+    evaluations = [event[:5] for event in heard.events("on_evaluation")]
+    assert evaluations == [(step, 6, 6, (6, 6), 2) for step in (3, 6, 7)]
     saved = [(e.total_steps, e.path.exists()) for e in heard.events("on_checkpoint")]
     assert saved == [(4, True), (7, True)]
     assert heard.events("on_training_end")[0].result == result

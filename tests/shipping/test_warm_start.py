@@ -69,7 +69,7 @@ def test_a_diverged_run_stores_nothing():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["agent.hidden=[9]"], "actor.0.weight is (8, 2) there, and (9, 2) here"),
+        (["agent.hidden=[9]"], "agent.hidden is [8] there, and [9] here"),
         (["env.normalize_observations=false"], "env.normalize_observations is True there"),
         (EVERY_AGENT["ppo"], "the agent is dqn there, and ppo here"),
         (["weights.persist=../mine"], "plain name"),

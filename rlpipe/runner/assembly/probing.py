@@ -1,18 +1,20 @@
 """Probes a run's environments before it begins, or takes what an earlier probe found."""
 
+import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from rlpipe.core.errors import ConfigError, WorkerFailed
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.core.metric_names import list_names
 from rlpipe.core.protocols import State
 from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath
 from rlpipe.envs.make import SEARCH_STEPS, Env, is_wrapped, own_step_limit
-from rlpipe.envs.probe import Search, Traits, probe, share_state
+from rlpipe.envs.probe import Search, Traits, metrics_at_random, probe, share_state
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import Recipe, evaluation_recipe, gate_recipe, training_recipe
 
@@ -68,7 +70,19 @@ def _find_traits(environments: Environments, search: Search) -> State:
         own = own._replace(shares_state=share_state(make_training, make_second))
     if config.gate.episodes:
         other = _with_horizon_beyond_limit(other, environments, judging)
+    if config.eval.enabled and config.eval.metric not in ("return", *config.env.metrics):
+        _refuse_a_mistyped_metric(config.eval.metric, metrics_at_random(make_judging))
     return {"training": own._asdict(), "judging": other._asdict()}
+
+
+def _refuse_a_mistyped_metric(name: str, seen: Collection[str]) -> None:
+    """Only a name that is near another is refused, since a metric may come only with success."""
+    by_folded = {known.lower(): known for known in seen}
+    if name not in seen and (near := difflib.get_close_matches(name.lower(), by_folded, 1, 0.8)):
+        raise ConfigError(
+            f"eval.metric: a random episode has no {name}. Did you mean {by_folded[near[0]]}? "
+            f"{list_names(seen)} If it is right, add env.metrics.{name}=last."
+        )
 
 
 def _with_horizon_beyond_limit(
