@@ -43,12 +43,8 @@ def test_a_metric_that_may_not_mean_what_was_meant(overrides, text, caplog):
 
 
 def test_a_policy_that_passes_only_by_sampling_is_not_published():
-    options = ("env.id=support.errand:Errand", "env.reward_clip=[-1,0]", "env.metrics.cost=sum")
-    options += ("exploration.end=1", "agent.step_size=1e-9", "eval.deterministic=false")
-    greedy = train(*options, "eval.deterministic=true").gate.mean
-    bar = "gate.require.cost.min=3" if greedy < 1 else "gate.require.cost.max=11"
-    assert greedy in (0, 7)
-    result = train(*options, bar, "gate.episodes=40")
+    options = ("exploration.end=1", "eval.deterministic=false", "gate.require.tried_both.min=0.7")
+    result = train(*errand(quirk="blind"), *options, "gate.episodes=40")
     assert (result.gate.verdict, "best_actions_fail" in codes(result)) == ("passed", True)
     config = Composer().settings(["publish.model_name=m"]).config
     with pytest.raises(rlpipe.ConfigError, match="cannot be published"):

@@ -21,7 +21,11 @@ class Errand(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.time, self.draw = 0, self.np_random.random()
-        return np.float32([0, self.draw]), {"cost": 1000}
+        self.tried = set()
+        return self._observation(), {"cost": 1000}
+
+    def _observation(self):
+        return np.float32([0, 0] if self.quirk == "blind" else [self.time, self.draw])
 
     def step(self, action):
         self.time += 1
@@ -29,6 +33,9 @@ class Errand(gym.Env):
         info = {"cost": cost, "speed": np.float32(self.time), "topSpeed": np.array(2.5)}
         info |= {"text": "a", "array": np.zeros(3), "nested": {"x": 1}, 5: 1, "none": None}
         info["bumped"] = self.time == 1
+        if self.quirk == "blind":
+            self.tried.add(int(action))
+            info["tried_both"] = len(self.tried) == 2
         if self.quirk == "careful":
             info["is_safe"] = self.time != 2
         if is_last := self.time == STEPS:
@@ -41,7 +48,7 @@ class Errand(gym.Env):
             info = {f"{self.draw}-{n}": n for n in range(2000)} | info
         if self.quirk == "logs":
             rlpipe.log("time", self.time)
-        return np.float32([self.time, self.draw]), float(action), False, is_last, info
+        return self._observation(), float(action), False, is_last, info
 
     def render(self):
         return f"at {self.time}"
