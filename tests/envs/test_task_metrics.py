@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import rlpipe
-from rlpipe.envs.task_metrics import Tally, numbers_in
+from rlpipe.envs.task_metrics import Tally, numbers_in, values_in
 from rlpipe.store.journal import read_series
-from support.commands import call, refusal
+from support.commands import refusal
 from support.errand import STEPS, errand
 from support.training import EVERY_AGENT, Recorder, outcome, signal_at, train
 
@@ -33,12 +33,12 @@ def test_only_numbers_and_booleans_count():
 def test_a_reduction_skips_steps_without_the_name_but_not_a_bad_value(reduction, total):
     tally = Tally({"x": reduction, "absent": reduction})
     for info in ({"x": 3}, {}, {"x": np.array([5])}, {"x": None}, {"x": True}):
-        tally.add(info)
+        tally.add(values_in(info, tally.reductions))
     assert tally.totals() == {"x": total}
     for bad in (math.nan, "n/a", np.ones(2)):
         tally = Tally({"x": reduction})
         for value in (1, bad, 2):
-            tally.add({"x": value})
+            tally.add(values_in({"x": value}, ["x"]))
         assert math.isnan(tally.totals()["x"]) == (reduction != "last")
 
 
@@ -84,6 +84,8 @@ def test_a_wrapper_that_skips_frames_hides_no_cost():
         return gate.metrics["cost"].mean
 
     assert cost("env.wrappers=[{_target_:support.errand.Repeat}]") == cost() > 12
+    doubled = "env.wrappers=[{_target_:support.errand.Doubled},{_target_:support.errand.Repeat}]"
+    assert cost(doubled) == 2 * cost()
 
 
 def test_thousands_of_changing_names_meet_a_limit(caplog):
@@ -114,12 +116,12 @@ def test_the_metric_stops_training_early(monitor, steps):
     assert train(*options, f"early_stop.reward_threshold={STEPS - 1}").stop_reason == "budget"
 
 
-def test_a_mistyped_metric_ends_the_run_at_its_first_evaluation():
-    with pytest.raises(rlpipe.ConfigError, match=r"has sucess\. Those seen: .*is_success"):
-        train(*errand(), "eval.metric=sucess")
-    code, out, _ = call("check", *errand(), "eval.metric=sucess")
-    assert code == 0
-    assert "No episode had sucess" in out
+def test_a_mistyped_metric_is_refused(caplog):
+    for verb in ("train", "check"):
+        assert "Did you mean is_success?" in refusal(verb, *errand(), "eval.metric=is_sucess")
+    with pytest.raises(rlpipe.ConfigError, match=r"finite price, .*Those seen: .*is_success"):
+        train(*errand(), "eval.metric=price", "env.metrics.cots=sum")
+    assert "The first evaluation has no cots or price" in caplog.text
 
 
 def test_evaluations_without_a_score_rank_last_and_get_a_note():
