@@ -104,7 +104,8 @@ def _compare(parser: ArgumentParser) -> None:
 def _export(parser: ArgumentParser) -> None:
     _run(parser)
     _overrides(parser)
-    parser.add_argument("--format", choices=("onnx",), type=str.lower, default="onnx")
+    formats = "default: sb3 for a .zip, and otherwise onnx"
+    parser.add_argument("--format", choices=("onnx", "sb3"), type=str.lower, help=formats)
     parser.add_argument("--out", metavar="FILE", type=Path, required=True)
     _trust_code(parser)
 
@@ -139,7 +140,7 @@ VERBS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "sweep": ("Run or continue an Optuna study.", _sweep),
     "runs": ("List runs, with their status, steps and verdict.", _runs),
     "compare": ("Compare groups of runs, with statistics over seeds.", _compare),
-    "export": ("Write a policy as an ONNX model, which needs nothing from rlpipe.", _export),
+    "export": ("Write a policy as an ONNX model, or as an SB3 .zip.", _export),
     "sync": ("Send MLflow whatever it has not yet received.", _sync),
     "clean": ("Say what space finished runs can give up, and with --yes free it.", _clean),
     "ui": ("Open MLflow's UI, on loopback.", _ui),

@@ -161,10 +161,14 @@ def run_compare(options: Namespace) -> int:
 
 
 def run_export(options: Namespace) -> int:
-    from rlpipe.runner.publishing import export
+    from rlpipe.runner.publishing import export, export_to_sb3
 
     uri = _only_the_uri(options.overrides, "export")
-    print(export(options.run, options.out.expanduser(), uri, options.trust_code))
+    is_sb3 = options.format == "sb3" or (
+        not options.format and options.out.suffix.lower() == ".zip"
+    )
+    write = export_to_sb3 if is_sb3 else export
+    print(write(options.run, options.out.expanduser(), uri, options.trust_code))
     return Exit.OK
 
 

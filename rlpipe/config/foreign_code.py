@@ -5,9 +5,13 @@ import shlex
 from typing import Any
 
 from rlpipe.config.schema import Config
-from rlpipe.config.trainer_keys import sb3_imports
+from rlpipe.config.trainer_keys import TrainerSection, names_a_class
+from rlpipe.core.trees import flatten
 
 FUNCTION_NAME = re.compile(r"(?!models:)[\w.]+:[\w.]+")  # module:name
+_IN_SB3_OR_TORCH = re.compile(
+    r"(torch\.(nn|optim)|stable_baselines3|sb3_contrib)[.:][\w.:]+|(nn\.)?[\w-]+"
+)
 _GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.[A-Z]\w*")
 
 
@@ -18,10 +22,9 @@ def foreign_code(config: Config, training: bool = True) -> list[str]:
     specs += [config.exploration.plug_in] if explores else []
     specs += [config.callbacks, config.replay.plug_in] if training else []
     trainer = config.trainer
-    specs += [trainer.kwargs] if training and trainer.name == "sb3" else []
     names = foreign_targets(specs)
     if training and trainer.name == "sb3":
-        names += sb3_imports(trainer)
+        names += sb3_code(trainer)
     elif training and trainer.command:
         names.append(shlex.join(trainer.command))
     elif training and trainer.target and FUNCTION_NAME.fullmatch(trainer.target):
@@ -29,6 +32,15 @@ def foreign_code(config: Config, training: bool = True) -> list[str]:
     if FUNCTION_NAME.fullmatch(baseline := config.gate.baseline or ""):
         names.append(baseline)
     return [config.env.id, *names] if ":" in config.env.id else names
+
+
+def sb3_code(section: TrainerSection) -> list[str]:
+    """What `trainer=sb3` would import from outside SB3 and torch."""
+    classes = [x for key, x in flatten(section.kwargs).items() if names_a_class(key)]
+    named = [
+        name for name in (section.algorithm, section.policy, *classes) if isinstance(name, str)
+    ]
+    return [n for n in named if not _IN_SB3_OR_TORCH.fullmatch(n)] + foreign_targets(section.kwargs)
 
 
 def foreign_targets(node: Any) -> list[str]:

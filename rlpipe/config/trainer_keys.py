@@ -1,7 +1,5 @@
 """The `trainer` section, and which other keys each trainer has a use for."""
 
-import re
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -20,7 +18,6 @@ _WHILE_TRAINING = (
     *("eval.every", "eval.unit", "eval.episodes", "early_stop", "checkpoint"),
     *("train.episodes", "tracking.step_interval"),
 )
-_LIBRARIES = re.compile(r"(torch\.(nn|optim)|stable_baselines3|sb3_contrib)\b[\w.:]*|\w+|nn\.\w+")
 
 
 class Kind(NamedTuple):
@@ -84,17 +81,3 @@ def lacked_by(name: str) -> list[str]:
 def names_a_class(key: str) -> bool:
     """Whether text under this key of SB3's arguments is a class's import path."""
     return key.endswith(("_class", "activation_fn"))
-
-
-def sb3_imports(section: TrainerSection) -> list[str]:
-    """The classes that `trainer=sb3` would import from outside SB3 and torch, `_target_`s aside."""
-
-    def classes(values: dict[str, Any]) -> Iterator[str]:
-        for key, value in values.items():
-            if isinstance(value, dict):
-                yield from classes(value)
-            elif isinstance(value, str) and names_a_class(str(key)):
-                yield value
-
-    named = section.algorithm, section.policy, *classes(section.kwargs)
-    return [name for name in named if name and not _LIBRARIES.fullmatch(name)]

@@ -53,8 +53,11 @@ class Ring(Protocol):
     """A large buffer in which new rows overwrite the oldest, so that only new ones need saving."""
 
     capacity: int
-    added: int  # rows so far, overwritten ones included
     row_bytes: int
+
+    @property
+    def added(self) -> int:
+        """How many rows it has had, overwritten ones included."""
 
     def rows(self, start: int, stop: int) -> dict[str, Array]:
         """The columns of these rows, which are numbered in their order of arrival."""

@@ -1,8 +1,9 @@
 """What an environment may offer beyond Gymnasium's API. Most offer none of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
+from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State, Stateful
 from rlpipe.core.trainer import Step
 from rlpipe.envs.make import Env
@@ -31,6 +32,15 @@ def episode_split(env: Env) -> EpisodeSplit:
     """From the environment's lists `training_ids` and `held_out_ids`, if it has them."""
     own = env.unwrapped
     return EpisodeSplit(getattr(own, "training_ids", ()), getattr(own, "held_out_ids", ()))
+
+
+def refuse_trained_on(trained_on: Collection[str], env: Env) -> None:
+    """Refuses to judge a policy by named episodes that it was trained on."""
+    if seen := set(trained_on) & set(episode_split(env).held_out):
+        raise ConfigError(
+            f"the policy was trained on {len(seen)} of the gate's episodes, such as "
+            f"{min(seen)}. Use the data and the fold that it was trained with."
+        )
 
 
 def training_monitor(env: Env) -> TrainingMonitor | None:

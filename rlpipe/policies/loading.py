@@ -3,9 +3,11 @@
 import pkgutil
 from collections.abc import Container
 from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 
-from rlpipe.core.errors import ConfigError
-from rlpipe.core.policy import Policy, check_trust
+from rlpipe.core.errors import ConfigError, install_extra
+from rlpipe.core.policy import Policy, TrustAll, check_trust
 from rlpipe.core.protocols import State
 from rlpipe.policies import network
 from rlpipe.policies.network import NetworkPolicy
@@ -19,11 +21,33 @@ def restore_policy(state: State, trusted: Container[str]) -> Policy:
     A kind that is not one of rlpipe's own is a class's import path, and must be in `trusted`.
     """
     kind = state["kind"]
-    if kind not in _OWN_KINDS:
+    if kind == "sb3":
+        require_sb3("This policy")
+        kind = "rlpipe.policies.sb3.policy:SB3Policy"
+    elif kind not in _OWN_KINDS:
         check_trust(trusted, kind)
     maker = _OWN_KINDS.get(kind) or pkgutil.resolve_name(kind)
     policy: Policy = maker.from_state(state, trusted)
     return policy
+
+
+def require_sb3(subject: str) -> None:
+    if not (find_spec("stable_baselines3") and find_spec("sb3_contrib")):
+        raise ConfigError(f"{subject} needs the sb3 extra. {install_extra('sb3')}")
+
+
+def sb3_zip(path: Path, trusted: Container[str]) -> Policy:
+    if not path.is_file():
+        raise ConfigError(f"There is no file {path}.")
+    if not isinstance(trusted, TrustAll):
+        raise ConfigError(
+            f"{path} holds pickles, which can run any code. If you trust where it came from, "
+            "add --trust-code, or trust_code=True in Python."
+        )
+    require_sb3(str(path))
+    from rlpipe.policies.sb3.zip_file import read_zip
+
+    return read_zip(path)
 
 
 def on_backend(policy: Policy, backend: str | None) -> Policy:

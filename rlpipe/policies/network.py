@@ -14,7 +14,7 @@ from rlpipe.core.policy import PolicyInputs, check_trust, sha256
 from rlpipe.core.protocols import State, Weights
 from rlpipe.envs.make import Env
 from rlpipe.envs.normalize import Moments, restore_moments
-from rlpipe.envs.optional_hooks import episode_split
+from rlpipe.envs.optional_hooks import refuse_trained_on
 from rlpipe.envs.spaces import Actions, Observations, action_kind, actions_for, describe, rebuild
 from rlpipe.networks.spec import NetworkSpec
 
@@ -61,11 +61,7 @@ class NetworkPolicy:
                 f"the policy was not made for observations in {env.observation_space} and "
                 f"actions in {env.action_space}. Keep the spaces that it was trained in."
             )
-        if seen := set(self.trained_on) & set(episode_split(env).held_out):
-            raise ConfigError(
-                f"the policy was trained on {len(seen)} of the gate's episodes, such as "
-                f"{min(seen)}. Use the data and the fold that it was trained with."
-            )
+        refuse_trained_on(self.trained_on, env)
         self.actor  # noqa: B018  making it may be refused too
 
     def _fits(self, env: Env) -> bool:

@@ -16,7 +16,7 @@ from rlpipe.core.protocols import State
 from rlpipe.core.secrets import scrub
 from rlpipe.evaluation.experience import Experience
 from rlpipe.policies.function import FunctionPolicy
-from rlpipe.policies.loading import restore_policy
+from rlpipe.policies.loading import restore_policy, sb3_zip
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import resolve_uri
@@ -64,6 +64,8 @@ def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -
     if is_python_function(address):
         check_trust(trusted, str(address))
         return Found(FunctionPolicy.imported(str(address)), str(address), None, Experience(), False)
+    if (file := Path(address).expanduser()).suffix.lower() == ".zip" and not file.is_dir():
+        return Found(sb3_zip(file, trusted), str(address), None, Experience(), False)
     if (found := find_policy_file(address, uri)) is None:
         return None
     stored, versioned = found

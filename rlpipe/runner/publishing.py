@@ -3,17 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+from rlpipe.config.foreign_code import sb3_code
 from rlpipe.config.schema import Config
+from rlpipe.config.stored import stored_settings
 from rlpipe.console.summary import outcome_rows
 from rlpipe.core.errors import CannotWrite, ConfigError
 from rlpipe.core.files import atomic_write
-from rlpipe.core.policy import Policy
+from rlpipe.core.policy import Policy, TrustAll, check_trust
 from rlpipe.core.result import Published, TrainResult
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import printable
 from rlpipe.evaluation.notes import BEST_ACTIONS_FAIL
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.locate import find_policy_file, require_policy
+from rlpipe.runner.locate import find_policy_file, readable_folder, require_policy, run_of
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
 
@@ -28,11 +30,7 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
     from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
 
     exported = to_onnx(policy)
-    try:
-        with atomic_write(out) as file:
-            file.write(exported.model)
-    except OSError as error:
-        raise ConfigError(f"--out: cannot write {out}: {error.strerror}.") from error
+    _write(out, exported.model)
     seen, done = (
         ", ".join(map(str, ("batch", *shape)))
         for shape in (exported.observation_shape, exported.action_shape)
@@ -43,6 +41,44 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
     if size := exported.state_size:
         line += f"\nIt also takes state float32 [batch, {size}], 0 at first, and gives next_state"
     return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
+
+
+def export_to_sb3(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
+    """Writes the policy of a run of `trainer=sb3` as SB3's own files, and returns their names."""
+    if out.suffix.lower() != ".zip":
+        raise ConfigError(
+            f"--out: an SB3 model is a .zip file, so name it {out.with_suffix('.zip')}."
+        )
+    if trust_code:
+        targets.search_working_folder()
+    found = require_policy(run, uri, trust_code)
+    with readable_folder(run_of(found.address, uri), uri) as folder:
+        config = stored_settings(folder.config, []).config
+    if config.trainer.name != "sb3":
+        raise ConfigError(
+            f"--format sb3 is for a run of trainer=sb3, and not {config.trainer.name}."
+        )
+    check_trust(TrustAll() if trust_code else (), *sb3_code(config.trainer))
+    from rlpipe.policies.sb3.policy import SB3Policy
+    from rlpipe.policies.sb3.zip_file import normalizer_path
+    from rlpipe.runner.assembly.sb3_model import ordinary_files
+
+    assert isinstance(found.policy, SB3Policy)
+    model, normalizer = ordinary_files(config, found.policy)
+    _write(out, model)
+    if normalizer is None:
+        normalizer_path(out).unlink(missing_ok=True)  # or it would be taken for this model's
+        return f"Wrote {out}"
+    _write(normalizer_path(out), normalizer)
+    return f"Wrote {out}, and {normalizer_path(out)} for VecNormalize.load"
+
+
+def _write(out: Path, content: bytes) -> None:
+    try:
+        with atomic_write(out) as file:
+            file.write(content)
+    except OSError as error:
+        raise ConfigError(f"--out: cannot write {out}: {error.strerror}.") from error
 
 
 def refuse_untested_takeover(config: Config, uri: str) -> None:

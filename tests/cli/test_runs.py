@@ -74,7 +74,10 @@ def test_the_table_is_by_day_and_fits_100_columns():
 def test_the_score_is_of_the_metric_that_the_run_names():
     copy("runs/a", metric="is_success")
     assert listed()["runs/a"]["score"] is None
-    edit("runs/a/result.json", gate={"mean": 12.0, "metrics": {"is_success": {"mean": 0.75, "lower": 0.7}}})
+    edit(
+        "runs/a/result.json",
+        gate={"mean": 12.0, "metrics": {"is_success": {"mean": 0.75, "lower": 0.7}}},
+    )
     assert listed()["runs/a"]["score"] == 0.75
     assert "0.750  is_success" in call("runs").out
 

@@ -19,8 +19,8 @@ def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:
     device = "cpu" if options.workers > 1 else config.device
     if device == "cuda" and config.backend == "fused":
         raise ConfigError("backend=fused runs on a CPU only. Use backend=torch with device=cuda.")
-    if device == "cuda" and not _has_cuda():
-        raise ConfigError("device=cuda: torch finds no GPU here. Use device=cpu.")
+    if device == "cuda":
+        torch_device(device)
     needs_torch = {
         f"agent={options.name}": not has_backend(options.LEARNERS, "fused"),
         **dict.fromkeys(options.needs_torch(), True),
@@ -34,7 +34,7 @@ def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:
         raise ConfigError(f"backend=fused lacks {' and '.join(torch_only)}. Use backend=auto.")
     if torch_only or config.backend == "torch":
         reason = f"{torch_only[0]} needs it" if torch_only else "backend=torch was asked for"
-        return "torch", "cuda" if device != "cpu" and _has_cuda() else "cpu", reason
+        return "torch", torch_device(device), reason
     if device == "cuda":
         return "torch", "cuda", "device=cuda needs it"
     if config.threads > 1:
@@ -44,10 +44,15 @@ def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:
     return "fused", "cpu", f"it covers {options.name} with MLPs on a CPU"
 
 
-def _has_cuda() -> bool:
+def torch_device(asked: str) -> str:
+    """`cpu` or `cuda`, for the config's `device`."""
     import torch
 
-    return torch.cuda.is_available()
+    if asked != "cpu" and torch.cuda.is_available():
+        return "cuda"
+    if asked == "cuda":
+        raise ConfigError("device=cuda: torch finds no GPU here. Use device=cpu.")
+    return "cpu"
 
 
 @contextmanager

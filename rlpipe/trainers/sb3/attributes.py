@@ -1,0 +1,84 @@
+"""Saves and restores whatever state an SB3 object has, by going through its attributes.
+
+Nothing is listed by algorithm, so a user's subclass keeps its own counters and networks too.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from enum import Enum
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from rlpipe.core.protocols import State
+from rlpipe.trainers.packing import NotData, pack, unpack
+
+_DEEPEST = 4  # such as the model's noise, its list of noises, and one of those
+
+
+def save(owner: Any, skipped: Collection[str] = (), seen: set[int] | None = None) -> State:
+    """The state of each attribute that has any. Those whose ids are in `seen` are left out."""
+    return _save_each(vars(owner), skipped, {id(owner), *(seen or ())}, 0)
+
+
+def _save_each(
+    values: dict[Any, Any], skipped: Collection[str], seen: set[int], depth: int
+) -> State:
+    saved = {k: _save(own, seen, depth) for k, own in values.items() if k not in skipped}
+    return {str(key): state for key, state in saved.items() if state}
+
+
+def _save(value: Any, seen: set[int], depth: int) -> State | None:
+    with suppress(NotData):
+        return {"data": pack(value)}
+    if id(value) in seen or depth > _DEEPEST or isinstance(value, type | Enum | ModuleType):
+        return None
+    seen.add(id(value))
+    if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
+        return {"torch": pack(value.state_dict())}
+    if isinstance(value, spaces.Space):
+        value = value.np_random
+    if isinstance(value, np.random.Generator):
+        return {"generator": pack(value.bit_generator.state)}
+    if isinstance(value, list | tuple):
+        parts = _save_each(dict(enumerate(value)), (), seen, depth + 1)
+    else:
+        own = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        parts = _save_each(own, (), seen, depth + 1)
+    return {"parts": parts} if parts else None
+
+
+def restore(owner: Any, state: State) -> None:
+    """Puts back what `save` gave, into an object that was made in the same way."""
+    is_sequence = isinstance(owner, list | tuple)
+    values: Any = owner if is_sequence or isinstance(owner, dict) else vars(owner)
+    for name, saved in state.items():
+        key = int(name) if is_sequence else name
+        present = values[key] if is_sequence else values.get(key)
+        if "data" in saved:
+            if not isinstance(owner, tuple):  # whose plain values cannot have changed
+                values[key] = _like(present, unpack(saved["data"]))
+        elif present is None:
+            raise NotData(f"{name} is made only while training")
+        elif "torch" in saved:
+            present.load_state_dict(unpack(saved["torch"]))
+        elif "generator" in saved:
+            generator = present.np_random if isinstance(present, spaces.Space) else present
+            generator.bit_generator.state = unpack(saved["generator"])
+        else:
+            restore(present, saved["parts"])
+
+
+def _like(present: Any, stored: Any) -> Any:
+    """`stored`, in the present tensors and named tuples, which others may refer to."""
+    if isinstance(present, torch.Tensor) and present.shape == getattr(stored, "shape", None):
+        present.data.copy_(stored)
+        return present
+    is_alike = isinstance(present, list | tuple) and isinstance(stored, list | tuple)
+    if is_alike and len(present) == len(stored):
+        items = map(_like, present, stored)
+        return present._make(items) if hasattr(present, "_make") else type(stored)(items)
+    return stored

@@ -1,0 +1,167 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+import stable_baselines3
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+import rlpipe
+from rlpipe.config.stored import stored_settings
+from rlpipe.envs import make
+from rlpipe.envs.masks import find_mask
+from rlpipe.store.journal import read_series
+from support.commands import call, refusal
+from support.sb3 import BITS, BOX, CASES, ON, case, options
+from support.training import outcome, signal_at, tiny, train
+
+QUICK = ("PPO", "DQN", "TD3")
+
+
+def mostly_slow(names):
+    return [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize("envs", [1, 2])
+@pytest.mark.parametrize("name", mostly_slow(CASES))
+def test_it_resumes_exactly_however_often_it_evaluates_and_saves(name, envs):
+    own = (*CASES[name], f"env.num_envs={envs}", "tracking.step_interval=10")
+    whole = train(*own)
+    for step in (19, 47):  # the second is after the replay buffer has come round
+        assert train(*own, "run.dir=run", callbacks=[signal_at(step)]).exit_code == 75
+    assert outcome(train(*own, "run.dir=run")) == outcome(whole)
+    assert whole.exact
+    assert whole.summary.total_updates
+    assert train(*own, "eval.every=0", "checkpoint.every=7").weights_sha256 == whole.weights_sha256
+
+
+def test_subprocesses_change_nothing_masks_included():
+    own = (*CASES["MaskablePPO"], "env.num_envs=2")
+    assert outcome(train(*own, "env.subprocess=true")) == outcome(train(*own))
+
+
+def test_its_loggers_values_and_episodes_are_logged():
+    result = train(*CASES["subclass"], "tracking.step_interval=30")
+    journal = result.run_dir / "metrics.jsonl"
+    assert read_series(journal, "mine/rounds") == [(30, 10), (60, 20)]
+    assert len(read_series(journal, "train/value_loss")) == 2
+    assert read_series(journal, "rollout/ep_rew_mean")[-1][1] == pytest.approx(
+        np.mean(result.episode_rewards)
+    )
+    assert all(
+        "pkl" not in name for name in zipfile.ZipFile(result.run_dir / "policy.npz").namelist()
+    )
+
+
+def test_a_larger_budget_is_exact_unless_it_stretches_a_schedule():
+    for name, is_exact in (("A2C", True), ("PPO", False)):
+        train(*CASES[name], f"run.dir={name}", "train.steps=30")
+        extended = train(*CASES[name], f"run.dir={name}")
+        is_alike = extended.weights_sha256 == train(*CASES[name]).weights_sha256
+        assert (extended.exact, is_alike) == (is_exact, is_exact)
+
+
+IMAGES = ("env.id=stable_baselines3.common.envs:SimpleMultiObsEnv", "env.step_limit=5")
+EXPORTED = {name: CASES[name] for name in CASES.keys() - {"DQN-lean", "subclass", "DDPG"}}
+EXPORTED["images"] = options("PPO", *IMAGES, "env.normalize_observations=true", **ON)
+
+
+@pytest.mark.parametrize("name", mostly_slow(sorted(EXPORTED)))
+def test_its_onnx_model_acts_as_its_policy_does(name):
+    train(*EXPORTED[name], "run.dir=run", "train.steps=18", "eval.every=0", "gate.episodes=0")
+    assert call("export", "run", "--out", "m.onnx").code == 0
+    session, policy = onnxruntime.InferenceSession("m.onnx"), rlpipe.load_policy("run")
+    sizes = {own.name: own.shape[-1] for own in session.get_inputs()}
+    env = make_env("run")
+    observation, info = env.reset(seed=0)
+    state = {"state": np.zeros((3, sizes["state"]), np.float32)} if "state" in sizes else {}
+    for _ in range(3):
+        mask = find_mask(env, observation, info) if "action_mask" in sizes else None
+        flat = gym.spaces.flatten(env.observation_space, observation)
+        inputs = {"observation": np.float32([flat] * 3), **state}
+        inputs |= {} if mask is None else {"action_mask": np.array([mask] * 3)}
+        actions, *states = session.run(None, inputs)
+        action, state = policy.act(observation, mask=mask), dict(zip(state, states, strict=True))
+        assert actions == pytest.approx(np.array([action] * 3), abs=1e-4)
+        assert mask is None or mask[action]
+        observation, *_, info = env.step(action)
+    if states:
+        hidden, cell = policy._memories[0]
+        assert states[0][0] == pytest.approx(np.ravel([hidden, cell]), abs=1e-5)
+
+
+def make_env(run):
+    config = stored_settings(Path(run, "config.yaml"), []).config
+    return make.make_env(config.env.id, config.env.kwargs, [], 0)[0]
+
+
+def test_an_ordinary_zip_comes_out_and_goes_in_again():
+    result = train(*CASES["SAC"], "run.dir=run")
+    assert "vecnormalize.pkl" in call("export", "run", "--out", "m.zip").out
+    model, policy = stable_baselines3.SAC.load("m.zip"), rlpipe.load_policy("run")
+    normalizer = VecNormalize.load("m.vecnormalize.pkl", DummyVecEnv([lambda: make_env("run")]))
+    observation = np.float32([3, -1])
+    action, _ = model.predict(normalizer.normalize_obs(observation), deterministic=True)
+    assert action == pytest.approx(policy.act(observation), abs=1e-6)
+    assert model.batch_size == 8
+
+    where = ("env.id=support.envs:Walk-v0", BOX, "gate.episodes=4")
+    assert "--trust-code" in refusal("eval", "m.zip", *where)
+    assert rlpipe.evaluate("m.zip", where, trust_code=True).mean == pytest.approx(result.gate.mean)
+    assert "not made for" in refusal("eval", "m.zip", "env.id=CartPole-v1", "--trust-code")
+    Path("bad.zip").write_text("no zip")
+    assert "cannot be read" in refusal("eval", "bad.zip", *where, "--trust-code")
+
+
+def test_a_users_network_needs_trust_to_load():
+    extractor = {"policy_kwargs.features_extractor_class": "support.sb3:Halved"}
+    train(
+        *options("PPO", "run.dir=run", **ON, **extractor, **{"policy_kwargs.activation_fn": "ELU"})
+    )
+    with pytest.raises(rlpipe.ConfigError, match=r"would import support\.sb3:Halved"):
+        rlpipe.load_policy("run")
+    assert rlpipe.load_policy("run", trust_code=True).act([0, 0]) in (0, 1)
+    assert "support.sb3:Halved" in refusal("resume", "run")
+
+
+def test_a_step_size_that_blows_up_is_a_divergence():
+    own = options("SAC", BOX, learning_starts=5, batch_size=4, learning_rate=1e30)
+    assert train(*own).exit_code == 4
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (options("PP0"), "Did you mean PPO?"),
+        (options("PPO", n_step=3), "PPO has no n_step. Did you mean n_steps?"),
+        (options("PPO", seed=3), "use seed instead"),
+        (options("PPO", gamma="high"), "must be a number"),
+        (options("PPO", learning_rate="{schedule:cosine,start:1}"), "schedule: linear"),
+        (options("PPO", **{"policy_kwargs.activation_fn": "Relu"}), "neither torch nor SB3"),
+        (options("PPO", **{"policy_kwargs.width": 3}), "unexpected keyword argument 'width'"),
+        (options("PPO", "agent.step_size=0.1"), "takes its settings from trainer.kwargs"),
+        (options("PPO", "train.batch_size=64"), "takes its settings from trainer.kwargs"),
+        (options("PPO", "train.steps=null"), "needs train.steps"),
+        (options("PPO", "trainer.policy=Mlp"), "has no Mlp"),
+        (options("SAC"), "only supports"),
+        (options("TD3", BOX, action_noise=0.1), "sigma: 0.1"),
+        (options("MaskablePPO"), "needs a mask"),
+        (options("DQN", *BITS, "env.num_envs=2", train_freq="[1,episode]"), "env.num_envs=1"),
+        (options("json:JSONDecoder"), "no on-policy or off-policy"),
+    ],
+)
+def test_bad_input_is_refused_before_a_folder_exists(overrides, message):
+    assert message in refusal("train", *tiny(*overrides))
+
+
+@pytest.mark.slow
+def test_without_the_extra_it_says_how_to_get_it():
+    script = "import sys; sys.modules['sb3_contrib'] = None; from rlpipe.cli.main import main; "
+    command = [sys.executable, "-c", f"{script}sys.exit(main())", "train", *case("PPO")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, ".[sb3]" in done.stderr) == (2, True)
+    assert not list(Path().iterdir())
