@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlpipe.cli.guard import guarded
+from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.text import printable
@@ -84,7 +85,7 @@ def run_eval(options: Namespace) -> int:
 
     gate, notes = judging.gate(_request(options))
     assert gate
-    print(json.dumps(gate.to_json(), indent=2))
+    say(json.dumps(gate.to_json(), indent=2))
     for note in notes:
         print(f"Note: {note.message}", file=sys.stderr)
     return gate.exit_code
@@ -111,7 +112,6 @@ def run_sweep(options: Namespace) -> int:
 
 
 def run_runs(options: Namespace) -> int:
-    from rlpipe.console.output import say
     from rlpipe.console.run_table import run_table
     from rlpipe.store.overview import overviews
 
@@ -161,10 +161,14 @@ def run_compare(options: Namespace) -> int:
 
 
 def run_export(options: Namespace) -> int:
-    from rlpipe.runner.publishing import export
+    from rlpipe.runner.publishing import export, export_to_sb3
 
     uri = _only_the_uri(options.overrides, "export")
-    print(export(options.run, options.out.expanduser(), uri, options.trust_code))
+    is_sb3 = options.format == "sb3" or (
+        not options.format and options.out.suffix.lower() == ".zip"
+    )
+    write = export_to_sb3 if is_sb3 else export
+    print(write(options.run, options.out.expanduser(), uri, options.trust_code))
     return Exit.OK
 
 

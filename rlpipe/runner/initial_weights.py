@@ -7,6 +7,7 @@ from pathlib import Path
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State
+from rlpipe.core.secrets import scrub
 from rlpipe.core.trainer import Trainer
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.evaluation.experience import Experience
@@ -15,7 +16,7 @@ from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy_file, run_of
 from rlpipe.shipping.warm_start import Persisted, WarmStart
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking.addresses import read_link
+from rlpipe.tracking.addresses import read_link, resolve_uri
 
 
 def warm_start(
@@ -36,7 +37,7 @@ def _find(address: str, uri: str | None, home: Path) -> State:
     try:
         with chdir(home):  # the environment may have moved elsewhere
             if (found := find_policy_file(address, uri)) is None:
-                raise ConfigError(f"{address} does not exist.")
+                raise ConfigError(f"{address} does not exist in {scrub(resolve_uri(uri))}.")
             stored, versioned = found
             path, run_id = Path(versioned).expanduser(), None
             with suppress(ConfigError):
@@ -60,9 +61,9 @@ def _find(address: str, uri: str | None, home: Path) -> State:
 
 def inherited_experience(source: State | None, config: Config, wrappers: object) -> Experience:
     """What the earlier run saw of this environment. Its failures are still possible."""
-    if not source or source.get("env_id") != config.env.id:
-        return Experience()
-    seen = Experience.from_state(source.get("experience", {}))
+    seen = Experience.from_state((source or {}).get("experience", {}))
+    if not source or source.get("env_id") != config.env.id:  # it may still be the same data
+        return Experience(trained_on=seen.trained_on, chosen_by=seen.chosen_by)
     return seen if source.get("wrappers") == wrappers else seen._replace(worst_return=None)
 
 

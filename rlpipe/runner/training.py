@@ -110,7 +110,6 @@ class Training:
                 episodes=episodes,
                 criterion=criterion,
                 names=names,
-                required=list(config.gate.require) if config.gate.episodes else [],
                 folder=folder.checkpoints,
                 keep=keep,
                 restore_policy=self._restore_policy,
@@ -180,6 +179,8 @@ class Training:
             supervisor.checkpoint()
             self._log.close()
             policy = supervisor.choose_policy()
+            if not supervisor.pause_at:  # a sweep gives such a run the worst score instead
+                supervisor.evaluations.refuse_a_metric_that_never_came()
             judgement = self.gating.run(policy, self._experience())
             self.film(policy)
         except Interrupted as interruption:
@@ -210,7 +211,7 @@ class Training:
         )
         earlier = initial_weights.inherited_experience(self._source, self._config, self._wrappers)
         own = seen.joined(trained).joined(earlier)
-        return own.with_returns_of(self.gating.played).with_metrics(self.gating.metric_values)
+        return own.with_gate(self.gating.played).with_metrics(self.gating.metric_values)
 
     def film(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""

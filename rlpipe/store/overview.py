@@ -98,13 +98,14 @@ def _with_run_outcome(known: Overview, folder: RunFolder) -> Overview:
     if result.get("status") not in get_args(Status):
         raise DamagedFile(f"{folder.result} has no status that this rlpipe knows.")
     scored = ("gate",) if known.metric == "return" else ("gate", "metrics", known.metric)
+    is_partial = known.metric != "return" and _number(result, *scored, "lower") is None
     synced = _get(result, bool, "synced")
     return replace(
         known,
         status=result["status"],
         steps=_get(result, int, "totalTransitions"),
         verdict=_get(result, str, "gate", "verdict"),
-        score=_number(result, *scored, "mean"),
+        score=None if is_partial else _number(result, *scored, "mean"),
         training_score=None if "gate" in result else _number(result, "trainingScore"),
         synced=synced,
         tracked=not synced or result.get("runId") is not None,
@@ -124,7 +125,7 @@ def _with_sweep_outcome(known: Overview, folder: StudyFolder) -> Overview:
         status=status,
         score=None if is_from_training else score,
         training_score=score if is_from_training else None,
-        metric=_get(report, str, "objective") or "return",
+        metric=_what_a_sweep_scores(report),
         synced=None if known.tracked else True,  # a sweep keeps no record of it
         trials=len(_get(report, list, "trials") or ()),
     )
@@ -179,3 +180,8 @@ def _local_time(milliseconds: int | None) -> datetime | None:
     with suppress(ValueError, OverflowError, OSError):
         return datetime.fromtimestamp(milliseconds / 1000).astimezone() if milliseconds else None
     return None
+
+
+def _what_a_sweep_scores(report: dict[str, Any]) -> str:
+    objective, metric = (_get(report, str, key) or "return" for key in ("objective", "metric"))
+    return metric if objective == "return" else objective

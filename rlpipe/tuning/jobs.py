@@ -50,6 +50,12 @@ class Outcome:
     training_score: float | None = None
 
     @property
+    def is_unscored(self) -> bool:
+        """Whether it finished without a finite value of `eval.metric` to be scored by."""
+        is_lacking = not self.curve if self.gate_mean is None else math.isnan(self.gate_mean)
+        return self.status == "finished" and is_lacking
+
+    @property
     def has_crashed(self) -> bool:
         return self.status in ("failed", "lost")
 

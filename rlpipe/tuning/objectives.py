@@ -1,6 +1,5 @@
 """Scores a run from its evaluations, so that runs that stopped early compare with the rest."""
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -40,11 +39,12 @@ class Objective:
         if self.name == "steps_to_threshold":
             reached = self._reached(run) if run.status == "finished" else None
             return 2.0 * budget if reached is None else reached
-        best = max((value for _, value in run.curve), key=self.criterion.merit, default=math.nan)
-        score = next(x for x in (run.gate_mean, run.training_score, best) if x is not None)
-        if run.status != "finished" or math.isnan(score):
+        if run.status != "finished" or run.is_unscored:
             return self.criterion.sign * floor
-        return area(run.curve, horizon) if self.name == "area" else score
+        if self.name == "area":
+            return area(run.curve, horizon)
+        best = max((value for _, value in run.curve), key=self.criterion.merit, default=None)
+        return next(x for x in (run.gate_mean, run.training_score, best) if x is not None)
 
     def _reached(self, run: Outcome) -> int | None:
         if self.threshold is None:
