@@ -47,6 +47,8 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/priorities.py
+	$(BIN)/python benchmarks/check_costs.py
+	$(BIN)/python benchmarks/sb3_overhead.py
 
 chaos: $(INSTALLED)
 	$(BIN)/python benchmarks/chaos.py $(ARGS)

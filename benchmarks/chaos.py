@@ -26,19 +26,66 @@ import rlpipe
 
 STEPS, EVALUATE_EVERY = 600, 130
 COMMON = (
-    *(f"train.steps={STEPS}", "train.warmup_steps=100", "train.batch_size=16", "agent.hidden=[16]"),
-    *("replay.capacity=250", "checkpoint.every=70", "checkpoint.keep_best=2", "env.step_limit=90"),
+    *(f"train.steps={STEPS}", "checkpoint.every=70", "checkpoint.keep_best=2", "env.step_limit=90"),
     *(f"eval.every={EVALUATE_EVERY}", "eval.episodes=3", "gate.episodes=10"),
     *("tracking.step_interval=2", "+callbacks.beacon._target_=chaos.Beacon"),
 )
 _SCALED = ("env.normalize_observations=true", "env.normalize_rewards=true")
-TASKS = {
+_SMALL = (
+    "train.warmup_steps=100",
+    "train.batch_size=16",
+    "agent.hidden=[16]",
+    "replay.capacity=250",
+)
+_OWN_AGENTS = {
     "CartPole-v1": ("agent=dqn", "exploration.decay=400"),
     "Pendulum-v1": ("agent=sac",),
     "LunarLander-v3": ("agent=dqn", "exploration.decay=400", *_SCALED),
     "Hopper-v5": ("agent=sac", *_SCALED),
 }
-CASES = [f"{task}/{backend}" for task in TASKS for backend in ("fused", "torch")]
+_ON_POLICY = "n_steps:10,batch_size:10"
+_OFF_POLICY = "learning_starts:100,batch_size:16,buffer_size:250,train_freq:5"
+_BITS = ("env.id=stable_baselines3.common.envs:BitFlippingEnv", "+env.kwargs.n_bits=4")
+_SB3 = {  # the algorithm, its arguments, and the rest
+    "PPO": ("PPO", f"{_ON_POLICY},learning_rate:lin_1e-3", "env.id=LunarLander-v3", *_SCALED),
+    "A2C": ("A2C", "n_steps:10"),
+    "TRPO": ("TRPO", _ON_POLICY),
+    "MaskablePPO": ("MaskablePPO", _ON_POLICY, "env.id=Taxi-v4"),
+    "RecurrentPPO": (
+        "RecurrentPPO",
+        f"{_ON_POLICY},n_epochs:2,policy_kwargs:{{lstm_hidden_size:8}}",
+    ),
+    "DQN": ("DQN", _OFF_POLICY),
+    "QRDQN": ("QRDQN", _OFF_POLICY),
+    "HER": ("DQN", f"{_OFF_POLICY},replay_buffer_class:HerReplayBuffer", *_BITS),
+    "SAC": ("SAC", f"{_OFF_POLICY},use_sde:true", "env.id=Hopper-v5", *_SCALED),
+    "TD3": (
+        "TD3",
+        f"{_OFF_POLICY},action_noise:{{type:ornstein_uhlenbeck,sigma:0.3}}",
+        "env.id=Pendulum-v1",
+    ),
+    **{name: (name, _OFF_POLICY, "env.id=Pendulum-v1") for name in ("DDPG", "TQC", "CrossQ")},
+}
+CASES = {
+    **{
+        f"{task}/{backend}": (*_SMALL, *own, f"env.id={task}", f"backend={backend}", "device=cpu")
+        for task, own in _OWN_AGENTS.items()
+        for backend in ("fused", "torch")
+    },
+    **{
+        f"sb3/{name}/{envs}": (
+            *("trainer=sb3", f"trainer.algorithm={algorithm}", f"trainer.kwargs={{{arguments}}}"),
+            *(
+                "trainer.kwargs.policy_kwargs.net_arch=[16]",
+                f"env.num_envs={envs}",
+                "device=cpu",
+                *rest,
+            ),
+        )
+        for name, (algorithm, arguments, *rest) in _SB3.items()
+        for envs in (1, 2)
+    },
+}
 # `upload` is training while the uploader sends, which in so short a run has to be waited for.
 STAGES = {
     "start-up": 2,
@@ -236,16 +283,16 @@ def outcome(folder: Path) -> dict[str, Any]:
 
 
 def torment(case: str, kills: int, root: Path, rng: random.Random) -> list[tuple[str, float]]:
-    task, backend = case.split("/")
-    command = [sys.executable, "-m", "rlpipe", "train", *COMMON, *TASKS[task], f"env.id={task}"]
-    command += [f"backend={backend}", "device=cpu", f"seed={rng.randrange(10**6)}"]
-    timeline = complete(command, root / f"{task}-{backend}")
-    expected = outcome(root / f"{task}-{backend}")
+    command = [sys.executable, "-m", "rlpipe", "train", *COMMON, *CASES[case]]
+    command.append(f"seed={rng.randrange(10**6)}")
+    name = case.replace("/", "-")
+    timeline = complete(command, root / name)
+    expected = outcome(root / name)
     hits: list[tuple[str, float]] = []
     runs = 0
     while (left := kills - sum(stage != "signal" for stage, _ in hits)) > 0:
         runs += 1
-        folder = root / f"{task}-{backend}-{runs}"
+        folder = root / f"{name}-{runs}"
         moments = plan(timeline, min(left, 13) + 2, rng)
         numbers = [signal.SIGKILL] * len(moments)
         polite = [i for i, moment in enumerate(moments) if moment.stage != "sync"]
@@ -265,9 +312,9 @@ def torment(case: str, kills: int, root: Path, rng: random.Random) -> list[tuple
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=25, help="SIGKILLs for each case, at least")
+    parser.add_argument("--kills", type=int, default=10, help="SIGKILLs for each case, at least")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, metavar="TASK/BACKEND")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     options = parser.parse_args()
     print(f"Seed {options.seed}", flush=True)
     os.environ.pop("MLFLOW_TRACKING_URI", None)

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import zipfile
@@ -15,8 +16,9 @@ from rlpipe.config.stored import stored_settings
 from rlpipe.envs import make
 from rlpipe.envs.masks import find_mask
 from rlpipe.store.journal import read_series
-from support.commands import call, refusal
+from support.commands import call, refusal, result_in
 from support.sb3 import BITS, BOX, CASES, ON, case, options
+from support.tracking import new_store
 from support.training import outcome, signal_at, tiny, train
 
 QUICK = ("PPO", "DQN", "TD3")
@@ -156,6 +158,40 @@ def test_a_step_size_that_blows_up_is_a_divergence():
 )
 def test_bad_input_is_refused_before_a_folder_exists(overrides, message):
     assert message in refusal("train", *tiny(*overrides))
+
+
+@pytest.mark.slow
+def test_a_sweeps_rungs_pause_a_run_and_leave_its_schedule_as_it_is():
+    base = case("PPO")
+    params = {"trainer.kwargs.gamma": {"low": 0.5, "high": 0.9}}
+    spec = {"base": base, "params": params, "trials": 1, "seeds": 1, "rungs": 3, "workers": 1}
+    Path("study.yaml").write_text(json.dumps(spec | {"confirm": {"top": 0}, "dir": "s"}))
+    study = rlpipe.sweep("study.yaml")
+    assert study.trials[0].rungs == 3
+    (run,) = Path("s/trials/0000").glob("seed=*")
+    best = rlpipe.train(["+exp=best", run.name], config_dir="s")
+    assert (result_in(run)["weightsSha256"], result_in(run)["exact"]) == (best.weights_sha256, True)
+
+
+@pytest.mark.slow
+def test_a_policy_with_a_mask_or_a_memory_is_published_with_those_inputs(monkeypatch):
+    import mlflow
+
+    new_store()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.cwd()}/mlflow.db")
+    for name in ("MaskablePPO", "RecurrentPPO"):
+        assert train(*CASES[name], "tracking.enabled=true", f"publish.model_name={name}").published
+    only_action_4 = {
+        "observation": np.eye(500, dtype="f")[:2],
+        "action_mask": np.eye(6)[[4, 4]] > 0,
+    }
+    assert list(
+        mlflow.pyfunc.load_model("models:/MaskablePPO@champion").predict(only_action_4)
+    ) == [4, 4]
+    start = {"observation": np.ones((1, 2), "f"), "state": np.zeros((1, 16), "f")}
+    outputs = mlflow.pyfunc.load_model("models:/RecurrentPPO@champion").predict(start)
+    assert outputs["action"] == rlpipe.load_policy("models:/RecurrentPPO@champion").act([1, 1])
+    assert outputs["next_state"].any()
 
 
 @pytest.mark.slow

@@ -58,6 +58,7 @@ def _normalizer_beside(model: Path) -> Any:
     if model.name == "best_model.zip":  # RL Zoo's, beside a folder named after the environment
         places += model.parent.glob(f"*/{names[0]}")
     if path := next(filter(Path.is_file, places), None):
-        log.warning("%s normalises observations as %s says.", model.name, path)
+        if path != places[0]:  # the others are not certainly this model's
+            log.warning("%s normalises observations as %s says.", model.name, path)
         return pickle.loads(path.read_bytes())
     return None

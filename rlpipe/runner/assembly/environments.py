@@ -204,7 +204,10 @@ class Environments:
             is_judged = recipe.is_judged or self.takes_turns
             names = self.config.metric_names if is_judged else self.config.env.metrics
             env = Beneath(env, bare, is_moving, is_judged, names)
-        return OwnGlobals(env) if traits.uses_global_generators else SeededGlobals(env)
+        if traits.uses_global_generators:
+            return OwnGlobals(env)
+        # Other trainers draw from the global generators themselves, which a reset must not seed.
+        return SeededGlobals(env) if recipe.is_judged or self.config.trainer.is_builtin else env
 
     def make_plain(self, recipe: Recipe) -> tuple[Env, Env]:
         """The environment as the user described it, with and without the config's wrappers."""
