@@ -21,7 +21,9 @@ _DEEPEST = 4  # such as the model's noise, its list of noises, and one of those
 
 def save(owner: Any, skipped: Collection[str] = (), seen: set[int] | None = None) -> State:
     """The state of each attribute that has any. Those whose ids are in `seen` are left out."""
-    return _save_each(vars(owner), skipped, {id(owner), *(seen or ())}, 0)
+    values = vars(owner)
+    elsewhere = (id(values[name]) for name in skipped if name in values)  # under any other name too
+    return _save_each(values, skipped, {id(owner), *elsewhere, *(seen or ())}, 0)
 
 
 def _save_each(
