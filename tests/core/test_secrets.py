@@ -10,6 +10,7 @@ from rlpipe.core.secrets import scrub
         ("http://me:a@b@host:80/x", "http://me:***@host:80/x"),
         ("http://me:1234@host", "http://me:***@host"),
         ("http://me:${oc.env:A,default}@host", "http://me:***@host"),
+        ("command=[x,--api-key,abc,--lr,1]", "command=[x,--api-key,***,--lr,1]"),
         ("+env.kwargs={password:1234,size:2}", "+env.kwargs={password:***,size:2}"),
     ],
 )
@@ -22,6 +23,7 @@ def test_credentials_are_hidden(text, scrubbed):
     [
         "http://host:5000/models/a@champion",
         "http://${oc.env:USER}:${oc.env:PASSWORD}@host",
+        "x --use-token --lr 1 --api-key {key}",
         "{api_key: ${oc.env:KEY}}",
     ],
 )

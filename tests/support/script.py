@@ -5,6 +5,7 @@ It frames TensorBoard's records itself, to start quickly and to be able to tear 
 
 import json
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -56,6 +57,8 @@ def main(deeds):
     if "messy" in deeds:
         points = [(5, 1), (5, 1), (9, float("nan")), (9, 2), (3, attempt)]
         append(b"".join(record(*point) for point in points))
+    if "policy" in deeds:
+        shutil.copy(home / "source/policy.npz", "model.npz")
     if "hold" in deeds and not (home / "go").exists():
         heard = signal.SIG_IGN if "deaf" in deeds else lambda n, _: sys.exit(f"heard {n}")
         for number in (signal.SIGTERM, signal.SIGUSR1):

@@ -16,14 +16,15 @@ import rlpipe
 from rlpipe.store.journal import read_series
 from rlpipe.trainers.script.command import arguments
 from rlpipe.trainers.script.scalars import ScalarReader
-from support import script, tracking
+from support import script, tabular, tracking
 from support.commands import call, files, finish, refusal, result_in
 from support.processes import running, until
 from support.sweeps import report
-from support.training import Recorder
+from support.training import Recorder, tiny
 
 ROOT = Path(__file__).parents[2]
-GATED = ("trainer.policy_file=*.onnx", "env.id=CartPole-v1", "gate.episodes=2")
+TAXI = ("env.id=Taxi-v4", "env.step_limit=7", "gate.episodes=2")
+GATED = ("trainer.policy_file=*.npz", *TAXI)
 
 
 @pytest.fixture(autouse=True)
@@ -142,9 +143,17 @@ def test_a_failure_has_its_last_lines_and_no_secret(monkeypatch):
 
 
 def test_a_policy_from_before_it_started_is_not_taken():
-    Path("model.onnx").touch()
+    Path("model.npz").touch()
     code, _, err = call("train", *keys("nothing", *GATED, "trainer.folder={here}"))
     assert (code, "ended without writing trainer.policy_file" in err) == (1, True)
+
+
+def test_its_policy_is_gated_and_gated_again_without_running():
+    source = tabular.train(tiny(*TAXI, "run.dir=source"))
+    result = rlpipe.train(keys("log+policy", *GATED), trust_code=True)
+    assert (result.policy_sha256, result.gate.mean) == (source.policy_sha256, source.gate.mean)
+    code, out, _ = call("train", *keys("log+policy", *GATED, "gate.min_return=0"), "--trust-code")
+    assert (code, "training return" in out, len(calls())) == (3, False, 1)
 
 
 def test_a_callback_stops_it():
@@ -228,5 +237,24 @@ def test_a_sweep_and_compare_go_by_the_training_score_and_say_so():
     groups = sorted(Path("study/scoring").iterdir())
     assert call("compare", *groups).out.startswith("Means of training return on (unnamed)")
     assert rlpipe.compare(*groups).scored_by == "training"
-    gated = ROOT / "tests/fixtures/format-1/preset"
+    gated = ROOT / "tests/fixtures/format-1/tracked"
     assert "do not compare with the gate's" in refusal("compare", groups[0], gated)
+
+
+@pytest.mark.slow
+def test_a_sweep_plays_each_trials_policy():
+    tabular.train(tiny(*TAXI, "run.dir=source"))
+    file = study(*keys("log+policy", *GATED))
+    found = rlpipe.sweep(file, ["trials=1", "confirm.top=0"], trust_code=True)
+    assert (found.scored_by, found.best.tuning_score) == ("gate", -7)
+    assert "id: Taxi-v4" in Path("study/exp/best.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_the_example_script_runs(monkeypatch):
+    Path("examples").symlink_to(ROOT / "examples")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    small = "train.steps=300", "gate.min_return=null", "tracking.enabled=false", "run.dir=run"
+    given = ["+exp=random_search", "trainer.policy_file=null", *small]
+    assert rlpipe.train(given, config_dir="examples/trainers").training_score > 0
+    assert Path("run/out/policy.onnx").exists()
