@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -53,7 +54,8 @@ class Mirror:
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
         self._highest: dict[str, tuple[int, int]] = {}  # each key's step and time, in the journal
-        self._history = cache(self._fetch_history)
+        self._seen = Counter[tuple[str, int]]()  # the journal's points, where MLflow may have them
+        self._points_by_step = cache(self._count_points)
         self._uploaded: dict[Path, int] = {}
         self._send_params_and_tags(manifest)
 
@@ -120,18 +122,17 @@ class Mirror:
             for name, value in line["metrics"].items():
                 key, step, at = records.key(name), line["step"], line["time"]
                 highest, last_at = self._highest.get(key, (step - 1, at))
-                if step > highest:
-                    is_sent = key in self._latest and step <= self._latest[key].step
-                else:
+                if is_sent := key in self._latest and step <= self._latest[key].step:
+                    self._seen[key, step] += 1
+                if step <= highest:
                     at = max(at, last_at + 1)  # MLflow merges points that are alike in all else
-                    is_sent = key in self._latest and (step, at) in self._history(key)
+                    is_sent = is_sent and self._seen[key, step] <= self._points_by_step(key)[step]
                 self._highest[key] = max(step, highest), max(at, last_at)
                 if not is_sent:
                     yield Metric(key, value, at, step)
 
-    def _fetch_history(self, key: str) -> set[tuple[int, int]]:
-        points = self._client.get_metric_history(self.run_id, key)
-        return {(point.step, point.timestamp) for point in points}
+    def _count_points(self, key: str) -> Counter[int]:
+        return Counter(point.step for point in self._client.get_metric_history(self.run_id, key))
 
     def send_files(self) -> None:
         folder = self._folder
