@@ -21,6 +21,7 @@ from rlpipe.policies.network import NetworkPolicy
 from rlpipe.runner.locate import require_policy
 
 if TYPE_CHECKING:
+    import gymnasium
     import pandas
 
 _factories_of_runs: dict[Path, Factory] = {}  # so that `evaluate` needs no `env` after `train`
@@ -144,16 +145,23 @@ def load_metrics(*runs: str | Path, tracking_uri: str | None = None) -> "pandas.
 
 
 def load_policy(
-    run: str | Path, *, backend: str | None = None, trust_code: bool = False
+    run: str | Path,
+    *,
+    backend: str | None = None,
+    trust_code: bool = False,
+    env: "gymnasium.Env[Any, Any] | None" = None,
 ) -> LoadedPolicy:
-    """The policy of a run folder, an MLflow run id, a `best-*.npz` file or `models:/NAME@ALIAS`.
+    """The policy of a run, a `best-*.npz`, `models:/...`, a model file, `module:name` or `random`.
 
     It acts on the backend that trained it, unless `backend` names another. One with a user's
-    own network or actor imports that, and so needs `trust_code`.
+    own network or actor imports that, and so needs `trust_code`. `env` is an environment that
+    the policy must fit, and from which `random` learns its actions.
     """
     found = require_policy(run, None, trust_code)
     policy = on_backend(found.policy, backend)
-    if isinstance(policy, NetworkPolicy):
+    if env is not None:
+        policy.check(env)
+    elif isinstance(policy, NetworkPolicy):
         policy.actor  # noqa: B018  so that a refusal comes now, and not at the first action
     return LoadedPolicy(policy, found.experience)
 

@@ -54,9 +54,12 @@ def _resume(parser: ArgumentParser) -> None:
 
 
 def _policy(parser: ArgumentParser, example: str) -> None:
-    forms = "a run folder or id, a best-*.npz, models:/NAME@ALIAS, or a function as module:name"
+    forms = (
+        "a run folder or id, a best-*.npz, models:/NAME@ALIAS, FILE.onnx, an SB3 FILE.zip, "
+        "a function as module:name, or random"
+    )
     parser.add_argument("run", metavar="POLICY", help=forms)
-    _overrides(parser, f"{example}. A function needs env.id or +exp")
+    _overrides(parser, f"{example}. A policy that is not a run's needs env.id or +exp")
     _config_dir(parser)
     _trust_code(parser)
 

@@ -315,8 +315,8 @@ class Config(Section):
 
     @property
     def evaluates(self) -> bool:
-        """Whether the policy is evaluated while it trains."""
-        return self.eval.enabled and "eval.every" not in lacked_by(self.trainer.name)
+        """Whether the policy is evaluated before its gate."""
+        return self.eval.enabled and "eval.episodes" not in lacked_by(self.trainer.name)
 
     @property
     def metric_names(self) -> set[str]:

@@ -15,7 +15,7 @@ FOR_OWN_AGENTS = (
 _SHAPING = ("env.normalize_observations", "env.normalize_rewards", "env.reward_clip")
 _STEPPING = ("env.num_envs", "env.subprocess", "env.worker_timeout")
 _WHILE_TRAINING = (
-    *("eval.every", "eval.unit", "eval.episodes", "early_stop", "checkpoint"),
+    *("eval.every", "eval.unit", "early_stop", "checkpoint"),
     *("train.episodes", "tracking.step_interval"),
 )
 
@@ -31,7 +31,7 @@ KINDS = {
     "function": Kind(("target",), (*_SHAPING, *_STEPPING, "weights", "device")),
     "script": Kind(
         ("command", "folder", "return_tag", "policy_file"),
-        (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "weights", "device", "threads"),
+        (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "eval.episodes", "weights", "device", "threads"),
     ),
     "fixed": Kind(
         ("target",), (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "train.steps", "weights", "device")

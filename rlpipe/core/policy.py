@@ -21,6 +21,8 @@ class PolicyInputs(NamedTuple):
     memories: Sequence[Any]  # what `act` last returned for the episode, or None at its start
     masks: Sequence[Array] | None = None  # true for each allowed action, if it `needs_masks`
     rngs: Sequence[np.random.Generator] | None = None  # to sample with. None: the best actions
+    # Seeded by the episode, for a policy that has no best actions and so draws in any case.
+    episode_rngs: Sequence[np.random.Generator] | None = None
 
 
 class Policy(Protocol):

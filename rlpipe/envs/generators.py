@@ -44,6 +44,11 @@ def seed_globals(seed: int, with_torch: bool = True) -> None:
         torch.default_generator.manual_seed(seed % 2**64)
 
 
+def seed_globals_for_policy(episode_seed: int) -> None:
+    """Seeds them for whatever acts in an episode, unlike an environment that has this seed."""
+    seed_globals(episode_seed + 2**31)
+
+
 @contextmanager
 def globals_put_back() -> Iterator[None]:
     before = global_states()

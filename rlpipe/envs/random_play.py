@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rlpipe.core.protocols import Info
+from rlpipe.core.protocols import Array, Info
 from rlpipe.envs.beneath import as_reward
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import find_mask
@@ -46,12 +46,16 @@ def random_episode(env: Env, seed: int, action_seed: int | None = None) -> Itera
 
 def allowed_action(env: Env, actions: Space, observation: Any, info: Info) -> Any:
     """A sample of `actions`, from among those that the environment's mask allows."""
+    is_maskable = isinstance(actions, spaces.Discrete | spaces.MultiDiscrete)
+    return sample_allowed(actions, find_mask(env, observation, info) if is_maskable else None)
+
+
+def sample_allowed(actions: Space, mask: Array | None) -> Any:
+    """A sample of `actions`. A mask that does not fit them is ignored."""
     if isinstance(actions, spaces.Discrete):
-        mask = find_mask(env, observation, info)
         fits = mask is not None and len(mask) == actions.n
         return int(actions.sample(mask.astype(np.int8) if mask is not None and fits else None))
-    if isinstance(actions, spaces.MultiDiscrete) and actions.nvec.ndim == 1:
-        mask = find_mask(env, observation, info)
+    if isinstance(actions, spaces.MultiDiscrete) and actions.nvec.ndim == 1:  # noqa: SIM102
         if mask is not None and len(mask) == actions.nvec.sum():
             return actions.sample(tuple(np.split(mask.astype(np.int8), actions.nvec.cumsum()[:-1])))
     return actions.sample()

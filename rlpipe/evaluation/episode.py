@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from rlpipe.core.errors import ConfigError, EnvFault
+from rlpipe.core.errors import EnvFault
 from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, PolicyInputs
-from rlpipe.core.protocols import Array, Metrics, State
+from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.seeds import generator
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import PLACES, find_mask
+from rlpipe.envs.masks import require_mask
 from rlpipe.envs.task_metrics import MetricPlan, Tally, numbers_in, values_in
 from rlpipe.evaluation.metric_watch import MetricWatch
 
@@ -30,6 +30,7 @@ class Episode:
         """`action_seed` is for sampling actions. Without it, the policy takes its best ones."""
         self.env, self._policy = env, policy
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
+        self._episode_rngs = [generator(seed, "actions")]
         self._memories: Any = [None]
         self._plan, self._tally = plan, Tally(plan.reductions)
         self.watch = MetricWatch(plan)
@@ -47,8 +48,9 @@ class Episode:
             raise fault.at(self.steps, "an episode of evaluation") from None
 
     def _step(self) -> None:
-        masks = [self._mask()] if self._policy.needs_masks else None
-        inputs = PolicyInputs([self._observation], [self._info], self._memories, masks, self._rngs)
+        observation, info, rngs = self._observation, self._info, (self._rngs, self._episode_rngs)
+        masks = [require_mask(self.env, observation, info)] if self._policy.needs_masks else None
+        inputs = PolicyInputs([observation], [info], self._memories, masks, *rngs)
         actions, self._memories = self._policy.act(inputs)
         self._observation, raw, terminated, truncated, self._info = self.env.step(actions[0])
         self.steps += 1
@@ -73,9 +75,3 @@ class Episode:
 
     def _take_beneath(self) -> Any:
         return self._info.pop(BENEATH) if self._info and BENEATH in self._info else None
-
-    def _mask(self) -> Array:
-        mask = find_mask(self.env, self._observation, self._info)
-        if mask is None:
-            raise ConfigError(f"The policy needs an action mask, and there is none in {PLACES}.")
-        return mask

@@ -12,7 +12,7 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.result import Note
 from rlpipe.core.seeds import EpisodeSeeds
-from rlpipe.envs.generators import globals_put_back
+from rlpipe.envs.generators import globals_put_back, seed_globals_for_policy
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.envs.task_metrics import MetricPlan
@@ -103,6 +103,7 @@ class Player:
         options = {"held_out": number} if self.held_out_episodes else None
         action_seed = None if self.deterministic else self._seeds[draws]
         env, plan = self.arena.env, self.arena.metrics
+        seed_globals_for_policy(self._seeds[draws])  # a user's function may draw from them
         episode = Episode(env, policy, self._seeds[number], action_seed, options, plan)
         self._play_up_to(episode, FALLBACK_STEP_LIMIT if search_steps else math.inf)
         prefix = _outcome(episode)

@@ -2,94 +2,86 @@
 
 import hashlib
 import inspect
-import pkgutil
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Container, Sequence
+from copy import deepcopy
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
-from rlpipe.core.errors import ConfigError
-from rlpipe.core.policy import PolicyInputs
+from rlpipe.core.functions import check_call, import_function
+from rlpipe.core.policy import PolicyInputs, check_trust
 from rlpipe.core.protocols import State
+from rlpipe.core.secrets import is_secret, scrub_message
+from rlpipe.core.trees import flatten
 from rlpipe.envs.make import Env
 from rlpipe.envs.spaces import Space
+from rlpipe.policies.actions import require_action_in
+
+KIND = "function"
 
 
 class FunctionPolicy:
-    """Calls `function(observation)`, and passes `info` too if it has a parameter of that name."""
+    """Calls `function(observation, **kwargs)`, with `info` too if it has such a parameter."""
 
-    step = 0
     needs_masks = False
 
-    def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
-        """`name` is its `module:name`, if it was imported by that."""
-        self._function = function
-        self._name = name or getattr(function, "__qualname__", type(function).__name__)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        kwargs: State | None = None,
+        step: int = 0,
+    ) -> None:
+        """`name` is its `module:name`, if it was imported by that. Only then can it be stored."""
+        self.step = step
         self.foreign_code = [name] if name else []
-        self.sha256 = hashlib.sha256(self._name.encode()).hexdigest()
+        self._function, self._kwargs = function, kwargs or {}
+        self._own_kwargs = deepcopy(self._kwargs)  # which the function may change
+        self._name = name or getattr(function, "__qualname__", type(function).__name__)
+        identity = self._name + (json.dumps(kwargs, sort_keys=True) if kwargs else "")
+        self.sha256 = hashlib.sha256(identity.encode()).hexdigest()
         self._action_space: Space | None = None
-        try:
-            signature = inspect.signature(function)
-        except ValueError:  # a built-in has none
-            self._takes_info = False
-            return
-        self._takes_info = "info" in signature.parameters
-        try:
-            signature.bind(None, **({"info": None} if self._takes_info else {}))
-        except TypeError as error:
-            raise ConfigError(f"{self._name} must take an observation, but {error}.") from None
+        self._takes_info = _has_parameter(function, "info") and "info" not in self._kwargs
+        keywords = [*self._kwargs, "info"] if self._takes_info else self._kwargs
+        check_call(function, self._name, "an observation", keywords)
 
     @classmethod
-    def imported(cls, name: str) -> "FunctionPolicy":
-        try:
-            function = pkgutil.resolve_name(name)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise ConfigError(f"Cannot import {name}: {error}.") from error
-        if not callable(function):
-            raise ConfigError(f"{name} is no function of an observation.")
-        return cls(function, name)
+    def imported(cls, name: str, kwargs: State | None = None) -> "FunctionPolicy":
+        return cls(import_function(name), name, kwargs)
 
     def check(self, env: Env) -> None:
         """Its actions cannot be known beforehand, so `act` checks each against this space."""
         self._action_space = env.action_space
 
     def act(self, inputs: PolicyInputs) -> tuple[Sequence[Any], Sequence[Any]]:
-        actions = [
-            self._function(observation, **({"info": info} if self._takes_info else {}))
-            for observation, info in zip(inputs.observations, inputs.infos, strict=True)
-        ]
-        if (space := self._action_space) is not None:
-            actions = [self._fitted(action, space) for action in actions]
+        actions = []
+        for observation, info in zip(inputs.observations, inputs.infos, strict=True):
+            kwargs = self._own_kwargs | ({"info": info} if self._takes_info else {})
+            action = self._function(observation, **kwargs)
+            if self._action_space is not None:
+                action = require_action_in(self._action_space, action, self._name, self.step > 0)
+            actions.append(action)
         return actions, inputs.memories
 
-    def _fitted(self, action: Any, space: Space) -> Any:
-        """The action in the space's own types. An action outside it could earn what none can."""
-        fitted = as_action_in(space, action)
-        if fitted is None:
-            raise ConfigError(
-                f"{self._name} gave the action {action!r:.80}, which is not in {space}."
-            )
-        return fitted
-
     def state_dict(self) -> State:
-        return {}
+        if not self.foreign_code or _has_credentials(self._kwargs):
+            return {}
+        return {"kind": KIND, "name": self._name, "kwargs": self._kwargs}
+
+    @classmethod
+    def from_state(cls, state: State, trusted: Container[str]) -> "FunctionPolicy":
+        check_trust(trusted, state["name"])
+        return cls.imported(state["name"], state["kwargs"])
 
 
-def as_action_in(space: Space, action: Any) -> Any:
-    """A number, list or array as an action of the space, or None if it is none."""
-    if not isinstance(
-        space, spaces.Discrete | spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        return action if space.contains(action) else None
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
     try:
-        given = np.asarray(action, np.float64).reshape(space.shape or ())
-    except (TypeError, ValueError):
-        return None
-    is_whole = np.dtype(space.dtype).kind != "f"
-    if not np.isfinite(given).all() or (is_whole and (given % 1).any()):
-        return None
-    fitted = given.astype(space.dtype)
-    if not space.contains(fitted):
-        return None
-    return int(fitted) if isinstance(space, spaces.Discrete) else fitted
+        return name in inspect.signature(function).parameters
+    except ValueError:  # a built-in has no signature
+        return False
+
+
+def _has_credentials(kwargs: State) -> bool:
+    return any(
+        is_secret(key, value) or scrub_message(str(value)) != str(value)
+        for key, value in flatten(kwargs).items()
+    )

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from rlpipe.core.policy import Policy, PolicyInputs
+from rlpipe.core.protocols import Info
+from rlpipe.policies.uniform import UniformPolicy
 
 
 class LoadedPolicy:
@@ -22,13 +24,24 @@ class LoadedPolicy:
         self._rng = np.random.default_rng(seed)
         self.reset()
 
-    def act(self, observation: Any, deterministic: bool = True, *, mask: Any = None) -> Any:
-        """An action for the environment, given one observation as it leaves `env.wrappers`."""
-        if self.inner.needs_masks != (mask is not None):
+    def act(
+        self,
+        observation: Any,
+        deterministic: bool = True,
+        *,
+        mask: Any = None,
+        info: Info | None = None,
+    ) -> Any:
+        """An action for the environment, given one observation as it leaves `env.wrappers`.
+
+        `info` is for a function that has a parameter of that name.
+        """
+        takes_either = isinstance(self.inner, UniformPolicy)
+        if self.inner.needs_masks != (mask is not None) and not takes_either:
             trained = "with masks, so it needs one" if mask is None else "without masks"
             raise ValueError(f"mask: this policy was trained {trained}.")
         masks = None if mask is None else [np.asarray(mask, bool)]
         rngs = None if deterministic else [self._rng]
-        inputs = PolicyInputs([observation], [{}], self._memories, masks, rngs)
+        inputs = PolicyInputs([observation], [info or {}], self._memories, masks, rngs, [self._rng])
         actions, self._memories = self.inner.act(inputs)
         return actions[0]

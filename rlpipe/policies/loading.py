@@ -5,14 +5,20 @@ from collections.abc import Container
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.policy import Policy, TrustAll, check_trust
 from rlpipe.core.protocols import State
-from rlpipe.policies import network
+from rlpipe.policies import function, network, onnx_model, uniform
 from rlpipe.policies.network import NetworkPolicy
 
-_OWN_KINDS = {network.KIND: NetworkPolicy}
+_OWN_KINDS: dict[str, Any] = {
+    network.KIND: NetworkPolicy,
+    function.KIND: function.FunctionPolicy,
+    onnx_model.KIND: onnx_model.OnnxPolicy,
+    uniform.KIND: uniform.UniformPolicy,
+}
 
 
 def restore_policy(state: State, trusted: Container[str]) -> Policy:

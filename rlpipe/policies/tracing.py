@@ -1,6 +1,7 @@
 """Traces a torch module into an ONNX model with rlpipe's inputs and outputs."""
 
 import io
+import json
 import warnings
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from rlpipe.envs.spaces import Space, layout
+from rlpipe.envs.spaces import Space, describe, layout
 from rlpipe.policies.exported import EXPORT_VERSION, Exported
 
 _OPSET = 17
@@ -50,6 +51,7 @@ def trace(
     about = {"format_version": EXPORT_VERSION, "policy_sha256": sha256}
     if columns := None if is_box else layout(observations):
         about["observation_layout"] = columns
+        about["observation_space"] = json.dumps(describe(observations))
     onnx.helper.set_model_props(model, {f"rlpipe.{k}": str(value) for k, value in about.items()})
     action = actions.shape or (), np.dtype(actions.dtype)
     return Exported(model.SerializeToString(), shape, *action, columns, mask_size, state_size)

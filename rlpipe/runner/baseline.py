@@ -11,6 +11,7 @@ from rlpipe.core.policy import Policy, check_trust
 from rlpipe.core.result import Note
 from rlpipe.core.secrets import HIDDEN
 from rlpipe.evaluation.experience import Experience, mean_and_error
+from rlpipe.evaluation.first_action import try_first_action
 from rlpipe.evaluation.player import Arena, Played, returns_of
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy
@@ -88,13 +89,10 @@ def find_rival(
         elif any(mark in str(wrappers) for mark in (HIDDEN, "${")):
             raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
         check_trust(trusted, *foreign_targets(wrappers))
-        return Rival(
-            found.policy,
-            found.address,
-            environments.for_gate(found.policy, wrappers),
-            notes,
-            found.experience,
-        )
+        arena = environments.for_gate(found.policy, wrappers)
+        if not found.is_from_a_run:
+            try_first_action(found.policy, found.address, arena.env)
+        return Rival(found.policy, found.address, arena, notes, found.experience)
     except ConfigError as error:
         cause = str(error).removeprefix("gate.baseline: ").removeprefix("eval.env: ")
         raise ConfigError(f"gate.baseline: {cause}") from error

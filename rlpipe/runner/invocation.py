@@ -128,6 +128,15 @@ class _Invocation:
         manifest = folder.read_manifest() or {}
         if any(manifest.get(key, digest) != digest for key, digest in self._sources.items()):
             self._own_notes.append(changed_code(config.env.id))
+        self._target_source = getattr(trainer, "source_digest", None)  # of `trainer.target`
+        earlier = manifest.get("targetSource", self._target_source)
+        if earlier != self._target_source and self._has_work_to_keep():
+            self._target_source = earlier
+            self._own_notes.append(changed_code(str(config.trainer.target)))
+
+    def _has_work_to_keep(self) -> bool:
+        stored = self._folder.read_result()
+        return bool(self._folder.step_checkpoints() or (stored and stored.status == "finished"))
 
     def _check_baseline(self) -> None:
         gate, is_missing = self._config.gate, self._training.gating.baseline() is None
@@ -313,6 +322,8 @@ class _Invocation:
             "tracking": {"experiment": self._experiment, "name": name},
             **record_origin(settings.origin, manifest),
         }
+        if self._target_source:
+            fields["targetSource"] = self._target_source
         if self._tracker:
             fields["trackingUri"] = self._tracker.public_uri
         if not self._folder.manifest.exists():

@@ -18,7 +18,11 @@ from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy, TrustAll
 from rlpipe.core.trees import ABSENT, flatten, is_under
 from rlpipe.evaluation.experience import Experience
+from rlpipe.evaluation.first_action import try_first_action
+from rlpipe.policies.function import FunctionPolicy
 from rlpipe.policies.loading import on_backend
+from rlpipe.policies.onnx_model import OnnxPolicy
+from rlpipe.policies.uniform import UniformPolicy
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.backend import thread_limit
 from rlpipe.runner.assembly.environments import Environments
@@ -96,6 +100,8 @@ def made_ready(request: Request, verb: str, allowed_keys: Sequence[str]) -> Iter
     with running_users_code() as (interrupt, cleanup), thread_limit(config.backend, config.threads):
         environments = Environments(settings.config, cleanup)
         probe_for_gate(environments)
+        if isinstance(request.policy, str | Path) and not found.is_from_a_run:
+            try_first_action(policy, found.address, environments.for_gate(policy).env)
         yield Ready(policy, experience, settings, environments, trusted, interrupt)
 
 
@@ -129,8 +135,9 @@ def _composed_settings(found: Found, overrides: Sequence[Override], request: Req
         for own in overrides
     ]
     settings = Composer(request.config_dir).settings(lines)
-    if not settings.config.eval.deterministic and "eval.deterministic" in settings.typed:
-        log.warning("eval.deterministic: a function acts alike either way.")
+    is_sampled = not settings.config.eval.deterministic and "eval.deterministic" in settings.typed
+    if is_sampled and isinstance(found.policy, FunctionPolicy | OnnxPolicy | UniformPolicy):
+        log.warning("eval.deterministic: this policy acts alike either way.")
     return settings
 
 

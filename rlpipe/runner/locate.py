@@ -1,8 +1,8 @@
-"""Finds a run from a folder or an MLflow run id, and a policy from those or the registry."""
+"""Finds a run from a folder or an MLflow run id, and a policy from any `POLICY`."""
 
 import re
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +17,21 @@ from rlpipe.core.secrets import scrub
 from rlpipe.evaluation.experience import Experience
 from rlpipe.policies.function import FunctionPolicy
 from rlpipe.policies.loading import restore_policy, sb3_zip
+from rlpipe.policies.onnx_model import OnnxPolicy
+from rlpipe.policies.uniform import UniformPolicy
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import resolve_uri
+
+# The files that are a policy and nothing more, by suffix. A reader also gets the trusted code.
+_MODEL_READERS: dict[str, Callable[[Path, Container[str]], Policy]] = {
+    ".onnx": OnnxPolicy.from_file,
+    ".zip": sb3_zip,
+}
+NOT_STORED = (
+    "The run's policy was not stored, so it cannot be loaded, exported or published. A loop's "
+    "policy is stored if it is a torch.nn.Module, and a heuristic if no trainer.kwargs are secret."
+)
 
 
 def local_folder(run: str | Path, uri: str | None) -> RunFolder:
@@ -51,6 +63,7 @@ class Found(NamedTuple):
     wrappers: list[State] | None  # those that it was judged with, if that is known
     experience: Experience
     is_from_a_run: bool = True
+    env_id: str | None = None  # where its experience is from
 
 
 def is_python_function(address: str | Path) -> bool:
@@ -61,11 +74,8 @@ def is_python_function(address: str | Path) -> bool:
 
 def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -> Found | None:
     """The policy with what was stored beside it. None for an alias not yet set."""
-    if is_python_function(address):
-        check_trust(trusted, str(address))
-        return Found(FunctionPolicy.imported(str(address)), str(address), None, Experience(), False)
-    if (file := Path(address).expanduser()).suffix.lower() == ".zip" and not file.is_dir():
-        return Found(sb3_zip(file, trusted), str(address), None, Experience(), False)
+    if policy := _without_a_run(address, trusted):
+        return Found(policy, str(address), None, Experience(), is_from_a_run=False)
     if (found := find_policy_file(address, uri)) is None:
         return None
     stored, versioned = found
@@ -73,7 +83,20 @@ def find_policy(address: str | Path, uri: str | None, trusted: Container[str]) -
         stored = _from_its_run(versioned, uri) | stored
     experience = Experience.from_state(stored.get("experience", {}))
     policy = restore_policy(stored["policy"], trusted)
-    return Found(policy, versioned, stored.get("wrappers"), experience)
+    return Found(policy, versioned, stored.get("wrappers"), experience, True, stored.get("env_id"))
+
+
+def _without_a_run(address: str | Path, trusted: Container[str]) -> Policy | None:
+    """The policy of a function, of a model file or of `random`. None for any other address."""
+    if is_python_function(address):
+        check_trust(trusted, str(address))
+        return FunctionPolicy.imported(str(address))
+    if address == "random" and not RunFolder(address).manifest.exists():
+        return UniformPolicy()
+    file = Path(address).expanduser()
+    read = _MODEL_READERS.get(file.suffix.lower())
+    is_elsewhere = file.is_dir() or str(address).startswith("models:")
+    return read(file, trusted) if read and not is_elsewhere else None
 
 
 def find_policy_file(address: str | Path, uri: str | None) -> tuple[State, str] | None:
@@ -86,6 +109,9 @@ def find_policy_file(address: str | Path, uri: str | None) -> tuple[State, str] 
         return read_policy_file(file), str(address)
     with readable_folder(address, uri) as folder:
         if not folder.policy.exists():
+            if (result := folder.read_result()) and result.status == "finished":  # noqa: SIM102
+                if result.policy_sha256 is None:
+                    raise ConfigError(NOT_STORED)
             raise ConfigError(
                 f"The run has no {folder.policy.name}: it has not ended, or it diverged before "
                 "its first evaluation. An unfinished run gets one from `rlpipe resume`."

@@ -40,6 +40,7 @@ from rlpipe.shipping.warm_start import critics_of
 from rlpipe.store.checkpoints import Checkpoints
 from rlpipe.store.journal import Journal
 from rlpipe.store.policy_file import read_policy, write_policy
+from rlpipe.trainers.fixed import FixedTrainer
 
 log = logging.getLogger(__name__)
 
@@ -205,7 +206,10 @@ class Training:
             trained_on=progress.starts,
             metric_ranges=progress.metric_ranges,
         )
-        earlier = initial_weights.inherited_experience(self._source, self._config, self._wrappers)
+        source = self._source
+        if isinstance(self._trainer, FixedTrainer):  # its one evaluation chose nothing
+            seen, source = seen._replace(chosen_by=()), self._trainer.source
+        earlier = initial_weights.inherited_experience(source, self._config, self._wrappers)
         own = seen.joined(trained).joined(earlier)
         return own.with_gate(self.gating.played).with_metrics(self.gating.metric_values)
 

@@ -102,6 +102,7 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
     if not criterion.is_return:
         values = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
     values = [*values, *(value for _, value in curve), math.nan if gate_mean is None else gate_mean]
+    is_fixed = job.settings.config.trainer.name == "fixed"
     return Outcome(
         result.status,
         is_over=result.stop_reason != "budget",
@@ -109,7 +110,7 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         lowest=min(map(criterion.merit, filter(math.isfinite, values)), default=None),
         gate_mean=gate_mean,
         error=result.error,
-        is_whole=result.status == "finished" and not folder.step_checkpoints(),
+        is_whole=result.status == "finished" and (is_fixed or not folder.step_checkpoints()),
     )
 
 
