@@ -19,6 +19,8 @@ from rlpipe.policies.loaded import LoadedPolicy
 from rlpipe.policies.loading import on_backend
 from rlpipe.policies.network import NetworkPolicy
 from rlpipe.runner.locate import require_policy
+from rlpipe.trainers.function import registry
+from rlpipe.trainers.function.registry import Loop
 
 if TYPE_CHECKING:
     import gymnasium
@@ -34,13 +36,14 @@ def train(
     callbacks: Sequence[Callback] = (),
     *,
     env: Factory | None = None,
+    trainer: Loop | None = None,
     config_dir: str | Path | None = None,
     trust_code: bool = False,
 ) -> TrainResult:
     """Does what `rlpipe train` does, given a dict of config values or a list of overrides.
 
-    `env` is a function that makes the environment, in place of `env.id`. With `trust_code`, a
-    baseline may import its own wrappers and networks.
+    `env` is a function that makes the environment, in place of `env.id`, and `trainer` is your
+    own training loop. With `trust_code`, a baseline may import its own wrappers and networks.
 
     Raises `ConfigError` where the command would exit 2, and the fault itself where it would
     exit 1. Otherwise the result's `exit_code` is the command's.
@@ -51,7 +54,7 @@ def train(
     for callback in callbacks:
         if not isinstance(callback, Callback):
             raise ConfigError(f"callbacks: {callback!r} is not an instance of rlpipe.Callback.")
-    with _lines(overrides, env) as lines:
+    with _lines(overrides, env) as given, _with_loop(given, trainer) as lines:
         settings = Composer(config_dir).settings(lines)
         command = ["rlpipe", "train", *_flag(config_dir), *lines]
         result = invocation.train(settings, command, callbacks, trust_code=trust_code)
@@ -101,6 +104,7 @@ def sweep(
     overrides: Overrides = (),
     *,
     env: Factory | None = None,
+    trainer: Loop | None = None,
     config_dir: str | Path | None = None,
     trust_code: bool = False,
 ) -> Record:
@@ -110,7 +114,7 @@ def sweep(
 
     if not isinstance(file, str | Path):
         raise ConfigError("sweep takes the path of a sweep file, and then the overrides.")
-    with _lines(overrides, env) as lines:
+    with _lines(overrides, env) as given, _with_loop(given, trainer) as lines:
         command = ["rlpipe", "sweep", str(file), *_flag(config_dir), *lines]
         command += ["--trust-code"] if trust_code else []
         own = [f"config_dir={config_dir}"] if config_dir else []
@@ -180,6 +184,19 @@ def _lines(overrides: Overrides, env: Factory | None) -> Iterator[list[str]]:
     is_single = any("env.single_instance=true" in line.lower() for line in lines)
     with factories.adopted(env, may_try=not is_single) as env_id:
         yield [*lines, f"env.id={env_id}"]
+
+
+@contextmanager
+def _with_loop(lines: list[str], loop: Loop | None) -> Iterator[list[str]]:
+    """The overrides, with a `trainer.target` that stands for `loop` meanwhile."""
+    if loop is None:
+        yield lines
+        return
+    others = [line for line in lines if line.lower() != "trainer=function"]
+    if any(line.lstrip("+").startswith(("trainer=", "trainer.target=")) for line in others):
+        raise ConfigError("trainer is given both as a function and as an override. Give one.")
+    with registry.adopted(loop) as target:
+        yield ["trainer=function", *others, f"trainer.target={target}"]
 
 
 def _names_an_env(lines: Sequence[str]) -> bool:

@@ -28,7 +28,9 @@ class Kind(NamedTuple):
 KINDS = {
     BUILTIN: Kind(),
     "sb3": Kind(("algorithm", "policy"), ("train.episodes", "weights")),
-    "function": Kind(("target",), (*_SHAPING, *_STEPPING, "weights", "device")),
+    "function": Kind(
+        ("target",), (*_SHAPING, *_STEPPING, "eval.deterministic", "weights", "device")
+    ),
     "script": Kind(
         ("command", "folder", "return_tag", "policy_file"),
         (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "eval.episodes", "weights", "device", "threads"),

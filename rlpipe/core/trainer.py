@@ -85,7 +85,8 @@ class TrainerInfo(NamedTuple):
 class Trainer(Stateful, Reporter, Protocol):
     """Its `report` may also set `exact`, `final_exploration_rate` and `cognitive_cycles_run`.
 
-    It may add `notes` for the reviewer there too, and a `training_score`.
+    It may add `notes` for the reviewer there too, and a `training_score`. Its state has
+    `lacks_policy` if, once that is loaded, it has no policy until it has trained some more.
     """
 
     @property

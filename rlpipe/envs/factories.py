@@ -101,7 +101,11 @@ def unpack(packed: bytes) -> None:
 
 def code_digest(env_id: str, env: gym.Env[Any, Any]) -> str:
     """A hash of the factory and of the environment's methods, which may be in no file."""
-    members = _factories.get(env_id), *vars(type(env.unwrapped)).values()
+    return digest_of(_factories.get(env_id), *vars(type(env.unwrapped)).values())
+
+
+def digest_of(*members: object) -> str:
+    """A hash of functions' code, and of the plain values that they close over."""
     return hashlib.sha256(repr([*map(list, map(_essence, members))]).encode()).hexdigest()
 
 

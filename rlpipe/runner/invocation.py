@@ -348,7 +348,8 @@ class _Invocation:
         resume = f"python -m rlpipe resume {shlex.quote(str(self._folder.path))}"
         if foreign_code(self._config):
             resume += " --trust-code"
-        if self._config.env.id.startswith(factories.PREFIX):
+        names = self._config.env.id, self._config.trainer.target or ""
+        if any(name.startswith(factories.PREFIX) for name in names):
             resume = f"repeat the call, with run.dir={self._folder.path}"
         say(closing_summary(result, how_to_open(link) if link else None, resume))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from rlpipe.core.errors import Diverged, EnvFault, Interrupted
@@ -161,6 +162,20 @@ class Supervisor:
         if self.trainer.is_resumable:
             path = self.checkpoints.save(self.steps)
             self.emit("on_checkpoint", CheckpointEvent(self.steps, path))
+
+    def restore(self) -> bool:
+        """Goes back to the newest checkpoint that it can go on from. False if there is none."""
+        return self.checkpoints.restore(self._can_go_on_from)
+
+    def _can_go_on_from(self, parts: State) -> bool:
+        """A checkpoint without the policy will do only if the trainer is to give another first."""
+        if not parts["trainer"].get("lacks_policy"):
+            return True
+        progress, cadence = Progress(), copy(self.evaluation_cadence)
+        progress.load_state_dict(parts["progress"])
+        cadence.done_at = parts["loop"]["evaluated_at"]
+        is_spent = (self.pause_at or self.budget).is_spent(progress.steps, len(progress.returns))
+        return not (is_spent or parts["loop"]["stop_reason"] or cadence.is_due(progress))
 
     def choose_policy(self) -> Policy:
         """The best policy, the final one included. Scoring that leaves no mark on a longer run."""

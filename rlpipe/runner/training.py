@@ -145,7 +145,7 @@ class Training:
 
     def restore(self) -> None:
         """Goes back to the newest whole checkpoint, if there is one."""
-        self._restored = self._supervisor.checkpoints.restore()
+        self._restored = self._supervisor.restore()
         self._has_lost_statistics = self._restored and self._has_moving_rewards
         if not self._trainer.is_resumable and self._folder.journal.exists():
             log.warning("The trainer left no state to continue from, so the run starts again.")

@@ -1,6 +1,7 @@
 """Saves and restores every stateful part of a run."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,13 +54,15 @@ class Checkpoints:
             write_archive(self._segment_path(segments[-1]), rows, SEGMENT_VERSION)
         return segments
 
-    def restore(self) -> bool:
-        """Loads the newest whole checkpoint. False if there is none."""
+    def restore(self, is_usable: Callable[[State], bool] = lambda parts: True) -> bool:
+        """Loads the newest whole checkpoint whose parts are usable. False if there is none."""
         paths = sorted(self._folder.checkpoints.glob("step-*.npz"), reverse=True)
         while paths:
             path = paths.pop(0)
             try:
-                self._load(path)
+                if not is_usable((state := self._read(path))["parts"]):
+                    continue
+                self._load(path, state)
             except DamagedFile as damage:
                 fallback = "the checkpoint before it" if paths else "the beginning"
                 log.warning("Cannot use %s: %s. Going back to %s.", path.name, damage, fallback)
@@ -79,8 +82,7 @@ class Checkpoints:
             raise DamagedFile(f"{path} is not a whole checkpoint")
         return state
 
-    def _load(self, path: Path) -> None:
-        state = self._read(path)
+    def _load(self, path: Path, state: State) -> None:
         segments = _segments(state)
         for segment in segments:
             stored = read_archive(self._segment_path(segment), SEGMENT_VERSION)

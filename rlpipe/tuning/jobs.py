@@ -23,6 +23,7 @@ from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner.invocation import train
 from rlpipe.store.journal import read_series
 from rlpipe.store.run_folder import RunFolder
+from rlpipe.trainers.function import registry
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -34,6 +35,7 @@ class Job:
     secrets: frozenset[str]  # for the worker to keep out of the files that it writes
     pause_at: Budget  # the end of the rung
     factory: bytes = b""  # the environment's, if a script or a notebook defines it
+    loop: bytes = b""  # likewise, the function of `trainer=function`
     trust_code: bool = False
     home: str = "."  # where to work, which for a script is `{here}`
 
@@ -88,6 +90,8 @@ def run_job(job: Job) -> Outcome:
         secrets.remember(secret)
     if job.factory:
         factories.unpack(job.factory)
+    if job.loop:
+        registry.unpack(job.loop)
     folder = RunFolder(Path(str(job.settings.config.run.dir)))
     try:
         folder.path.parent.mkdir(parents=True, exist_ok=True)

@@ -20,6 +20,7 @@ from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs import factories
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner import continuation, invocation
+from rlpipe.trainers.function import registry
 from rlpipe.tuning.jobs import Job, scored_by, without_setup_warnings
 from rlpipe.tuning.objectives import Objective
 from rlpipe.tuning.space import Parameter, Space, corner
@@ -84,6 +85,7 @@ class Plan:
             raise file.error_at("base", error) from None
         config = self.base.config
         self._factory = factories.pack(config.env.id)
+        self._loop = registry.pack(config.trainer.target)
         if config.run.dir or config.seed != Config().seed:
             log.warning("base: run.dir and seed have no effect. See the sweep's dir and seed.")
         if keys := [key for key in _NOT_IN_TRIALS if _value(config.model_dump(), key)]:
@@ -241,6 +243,7 @@ class Plan:
             secrets.remembered(),
             pause_at,
             self._factory,
+            self._loop,
             self.trust_code,
             str(Path.cwd()) if config.trainer.is_script else ".",
         )

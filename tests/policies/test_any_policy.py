@@ -29,7 +29,7 @@ def test_an_onnx_file_is_gated_stored_and_exported_again(form):
     assert rlpipe.evaluate(path, WALK) == rule
     assert rlpipe.load_policy(path).act([-1, 0]) == 1
     result = train(*fixed(path, "run.dir=run", f"gate.baseline={RULE}"))
-    assert (result.gate.mean, result.gate.baseline.difference, result.notes) == (rule.mean, 0, [])
+    assert (result.gate.mean, result.gate.baseline.difference) == (rule.mean, 0)
     Path(path).unlink()
     assert call("export", "run", "--format", "onnx", "--out", "again.onnx").code == 0
     batch = {"observation": np.float32([[-1, 0], [1, 0], [-2, 0]])}

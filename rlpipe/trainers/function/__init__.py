@@ -1,0 +1,1 @@
+"""`trainer=function`: the user's own training loop."""
