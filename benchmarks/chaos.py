@@ -85,6 +85,8 @@ CASES = {
         for name, (algorithm, arguments, *rest) in _SB3.items()
         for envs in (1, 2)
     },
+    "function/module": ("trainer=function", "trainer.target=chaos:network_loop"),
+    "function/closure": ("trainer=function", "trainer.target=chaos:table_loop", "env.id=Taxi-v4"),
 }
 # `upload` is training while the uploader sends, which in so short a run has to be waited for.
 STAGES = {
@@ -125,6 +127,43 @@ class Beacon(rlpipe.Callback):
     def on_checkpoint(self, event: rlpipe.CheckpointEvent) -> None:
         self._step = event.total_steps
         self._enter("gate" if self._step == STEPS else "training")
+
+
+def network_loop(run: Any) -> None:
+    """Reports a module after every step, so that checkpoints fall in mid-episode."""
+    import torch
+
+    class Greedy(torch.nn.Linear):
+        def forward(self, observations: torch.Tensor) -> torch.Tensor:
+            return super().forward(observations).argmax(-1)
+
+    env, model = run.make_env(), Greedy(4, 2)
+    adam = torch.optim.Adam(model.parameters())
+    if run.state:
+        model.load_state_dict(run.state["model"])
+        adam.load_state_dict(run.state["adam"])
+    observation, _ = env.reset()
+    while not run.report(model, {"model": model.state_dict(), "adam": adam.state_dict()}):
+        values = model.weight @ torch.tensor(observation) + model.bias
+        action = int((values + torch.randn(2)).argmax())
+        observation, reward, *ends, _ = env.step(action)
+        adam.zero_grad()
+        (values[action] - reward).square().backward()
+        adam.step()
+        if any(ends):
+            observation, _ = env.reset()
+
+
+def table_loop(run: Any) -> None:
+    """Reports a closure, which no checkpoint can hold."""
+    env = run.make_env()
+    table = run.state["table"] if run.state else run.rng.random((500, 6))
+    cell, _ = env.reset()
+    while not run.report(lambda cell: table[cell].argmax(), {"table": table}):
+        action = env.action_space.sample()
+        after, reward, *ends, _ = env.step(action)
+        table[cell, action] = reward + 0.9 * table[after].max()
+        cell = env.reset()[0] if any(ends) else after
 
 
 class Span(NamedTuple):

@@ -38,6 +38,8 @@ def row(label: str, text: str | None) -> str:
 
 
 def headline(result: TrainResult) -> str:
+    if result.backend == "fixed" and result.status == "finished":
+        return "Finished: a fixed policy needs no training."
     return f"{result.status.capitalize()}: {result.error or STOP_REASONS[result.stop_reason]}."
 
 
@@ -57,6 +59,8 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         "Weights": result.weights_loaded is not None and _weights(result),
         "Resumed": not result.exact and "inexactly, so not to the weights of an unbroken run",
     }
+    if result.backend == "fixed":
+        del rows["Training"], rows["Policy"]
     return {label: text for label, text in rows.items() if isinstance(text, str)}
 
 

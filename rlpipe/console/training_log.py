@@ -38,7 +38,9 @@ class TrainingLog(Callback):
     def on_training_start(self, event: TrainingStartEvent) -> None:
         self._last_step, self._last_time = event.total_steps, time.monotonic()
         verb = f"Continuing from step {event.total_steps:,}:" if event.total_steps else "Training"
-        say(f"{verb} {self._title}, seed {event.seed}, {event.backend} backend, in {event.run_dir}")
+        verb = "Judging" if event.backend == "fixed" else verb
+        backend = f", {event.backend} backend" if event.backend in ("fused", "torch") else ""
+        say(f"{verb} {self._title}, seed {event.seed}{backend}, in {event.run_dir}")
         if sys.stdout.isatty():
             from rlpipe.console.progress_bar import ProgressBar
 

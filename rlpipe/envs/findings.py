@@ -131,8 +131,6 @@ def findings(env: Env, sample: Sample, is_normalized: bool, scales_rewards: bool
         and np.abs([actions.low, actions.high]).max() > _LARGE_ACTION
     ):
         yield f"Agents explore all of action_space, {actions}. Narrow it if less makes sense."
-    if sample.has_mask:
-        yield "It has an action mask, which rlpipe's agents ignore: step() must take any action."
     yield from _on_seeds(env, sample)
     yield from _gymnasiums_findings(env)
 

@@ -52,10 +52,10 @@ def allowed_action(env: Env, actions: Space, observation: Any, info: Info) -> An
 
 def sample_allowed(actions: Space, mask: Array | None) -> Any:
     """A sample of `actions`. A mask that does not fit them is ignored."""
+    allowed = np.array([] if mask is None else mask, np.int8)
     if isinstance(actions, spaces.Discrete):
-        fits = mask is not None and len(mask) == actions.n
-        return int(actions.sample(mask.astype(np.int8) if mask is not None and fits else None))
-    if isinstance(actions, spaces.MultiDiscrete) and actions.nvec.ndim == 1:  # noqa: SIM102
-        if mask is not None and len(mask) == actions.nvec.sum():
-            return actions.sample(tuple(np.split(mask.astype(np.int8), actions.nvec.cumsum()[:-1])))
+        return int(actions.sample(allowed if len(allowed) == actions.n else None))
+    sizes = actions.nvec if isinstance(actions, spaces.MultiDiscrete) else None
+    if sizes is not None and sizes.ndim == 1 and len(allowed) == sizes.sum():
+        return actions.sample(tuple(np.split(allowed, sizes.cumsum()[:-1])))
     return actions.sample()

@@ -30,7 +30,8 @@ _MODEL_READERS: dict[str, Callable[[Path, Container[str]], Policy]] = {
 }
 NOT_STORED = (
     "The run's policy was not stored, so it cannot be loaded, exported or published. A loop's "
-    "policy is stored if it is a torch.nn.Module, and a heuristic if no trainer.kwargs are secret."
+    "is stored if it is a torch.nn.Module, a script's with trainer.policy_file, and a heuristic "
+    "if no trainer.kwargs are secret."
 )
 
 
@@ -109,9 +110,9 @@ def find_policy_file(address: str | Path, uri: str | None) -> tuple[State, str] 
         return read_policy_file(file), str(address)
     with readable_folder(address, uri) as folder:
         if not folder.policy.exists():
-            if (result := folder.read_result()) and result.status == "finished":  # noqa: SIM102
-                if result.policy_sha256 is None:
-                    raise ConfigError(NOT_STORED)
+            result = folder.read_result()
+            if result and result.status == "finished" and result.policy_sha256 is None:
+                raise ConfigError(NOT_STORED)
             raise ConfigError(
                 f"The run has no {folder.policy.name}: it has not ended, or it diverged before "
                 "its first evaluation. An unfinished run gets one from `rlpipe resume`."

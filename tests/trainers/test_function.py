@@ -18,6 +18,7 @@ from support.commands import call, refusal, result_in
 from support.tracking import new_store
 from support.training import Recorder, outcome, signal_at, tiny, train
 
+ROOT = Path(__file__).parents[2]
 LOOPS = {
     "closure": ("table",),
     "closure that leaves episodes": ("table", "+trainer.kwargs.most_steps=5"),
@@ -188,6 +189,21 @@ def test_a_report_that_does_not_fit_is_bad_input(policy, state, said):
 )
 def test_mistakes_are_refused_before_a_folder_exists(overrides, said):
     assert said in refusal("train", *tiny(*overrides))
+
+
+@pytest.mark.slow
+def test_the_manuals_loop_solves_its_task_and_the_examples_run():
+    page = (ROOT / "docs/your-loop.md").read_text()
+    exec(page.partition("```python")[2].partition("```")[0], names := {"__name__": "__main__"})
+    assert names["result"].gate.verdict == "passed"
+    Path("examples").symlink_to(ROOT / "examples")
+    for name, *more in (
+        ("reinforce", "train.steps=99"),
+        ("sb3_ppo", "train.steps=99"),
+        ("heuristic",),
+    ):
+        given = [f"+exp={name}", "tracking.enabled=false", "gate.episodes=20", *more]
+        assert rlpipe.train(given, config_dir="examples/trainers").exit_code == (3 if more else 0)
 
 
 @pytest.mark.slow

@@ -255,6 +255,5 @@ def test_the_example_script_runs(monkeypatch):
     Path("examples").symlink_to(ROOT / "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     small = "train.steps=300", "gate.min_return=null", "tracking.enabled=false", "run.dir=run"
-    given = ["+exp=random_search", "trainer.policy_file=null", *small]
-    assert rlpipe.train(given, config_dir="examples/trainers").training_score > 0
-    assert Path("run/out/policy.onnx").exists()
+    result = rlpipe.train(["+exp=random_search", *small], config_dir="examples/trainers")
+    assert result.gate.mean == rlpipe.evaluate("run/out/policy.onnx", ["env.id=CartPole-v1"]).mean

@@ -1,89 +1,66 @@
-"""What holds for every trainer."""
+"""What holds for every trainer, whatever it gains beyond that."""
 
-from pathlib import Path
+import signal
+import sys
 
+import numpy as np
+import onnxruntime
 import pytest
 
 import rlpipe
-from rlpipe.core.files import read_archive, write_archive
-from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.policy import sha256
-from support.trainers import TRAINERS, train, untrained
-from support.training import Recorder, outcome, signal_at
+from rlpipe.config.trainer_keys import KINDS
+from support import models, sb3
+from support.commands import call, refusal
+from support.training import Recorder, outcome, tiny, train
 
-pytestmark = pytest.mark.parametrize("name", TRAINERS)
-
-
-class BareRun:
-    """A `Run` with no duties, which stops the trainer at `stop` steps."""
-
-    def __init__(self, stop, heard=()):
-        self.interrupt, self.heard, self._stop = Interrupt(), list(heard), stop
-
-    @property
-    def steps(self):
-        return len(self.heard)
-
-    @property
-    def episodes(self):
-        return sum(step.episode_return is not None for step in self.heard)
-
-    def record(self, step):
-        self.heard.append(step)
-
-    def log(self, metrics):
-        pass
-
-    def keep_going(self):
-        return self.steps < self._stop
-
-    def next_duty(self):
-        raise AssertionError("only asynchronous workers ask")
+COPY = "import shutil,sys;shutil.copy(*sys.argv[1:])"
+EACH = {
+    "builtin": (),
+    "sb3": sb3.CASES["PPO"],
+    "function": ("trainer=function", "trainer.target=support.loops:network"),
+    "script": (
+        *("trainer=script", "trainer.policy_file=policy.onnx"),
+        f"trainer.command=[{sys.executable},-c,'{COPY}',{{here}}/walk.onnx,policy.onnx]",
+    ),
+    "fixed": ("trainer=fixed", "trainer.target=walk.onnx"),
+}
 
 
-def test_it_reports_each_step_with_its_episodes_sums_and_returns_when_told(name):
-    with untrained(name) as (trainer, _):
-        trainer.train(run := BareRun(100))
-    assert 100 <= run.steps < 107
-    ended = [step for step in run.heard if step.episode_return is not None]
-    assert sum(step.number for step in ended) in range(run.steps - 3 * 12, run.steps + 1)
-    assert all(isinstance(step.info, dict) for step in run.heard)
-    assert all("loss" in update for step in run.heard for update in step.updates)
-    assert run.heard[-1].updates
+@pytest.fixture(params=KINDS)
+def keys(request):
+    models.linear()
+    return EACH[request.param]
 
 
-def test_its_state_is_plain_data_and_all_there_is_to_it(name):
-    with untrained(name) as (whole, _), untrained(name) as (first, _), untrained(name) as (then, _):
-        whole.train(straight := BareRun(80))
-        first.train(begun := BareRun(41))
-        write_archive(Path("state.npz"), {"state": first.state_dict()}, 1)
-        if first.replay:
-            then.replay.restore_rows(0, first.replay.rows(0, first.replay.added))
-        then.load_state_dict(read_archive(Path("state.npz"), 1)["state"])
-        then.train(continued := BareRun(80, begun.heard))
-        assert [step.reward for step in continued.heard] == [step.reward for step in straight.heard]
-        assert sha256(then.weights()) == sha256(whole.weights()) != sha256(first.weights())
+def test_its_policy_is_gated_stored_and_exported(keys):
+    result = train(*keys, "run.dir=run", "gate.min_return=13")
+    assert (result.exit_code, result.gate.verdict) == (3, "failed")
+    assert rlpipe.evaluate("run", trust_code=True).mean == result.gate.mean
+    assert call("export", "run", "--out", "exported.onnx").code == 0
+    batch = np.random.default_rng(0).uniform(-1, 1, (20, 2)).astype(np.float32)
+    session, policy = onnxruntime.InferenceSession("exported.onnx"), rlpipe.load_policy("run")
+    assert list(session.run(["action"], {"observation": batch})[0]) == list(map(policy.act, batch))
+    assert train(*keys, "run.dir=run", "gate.min_return=-99").exit_code == 0
 
 
-def test_later_training_changes_neither_a_policy_nor_weights_that_it_gave(name):
-    with untrained(name) as (trainer, _):
-        policy, weights = trainer.policy(0), trainer.weights()
-        before = repr(policy.state_dict()), sha256(weights)
-        trainer.train(BareRun(60))
-        assert (repr(policy.state_dict()), sha256(weights)) == before
-        assert trainer.policy(60).sha256 != policy.sha256
+def test_a_repeat_ends_an_interrupted_run_as_one_left_alone_and_then_trains_nothing(keys):
+    def interrupt(hook, event):
+        if hook == "on_training_start":
+            signal.raise_signal(signal.SIGUSR1)
+
+    whole = outcome(train(*keys))
+    assert train(*keys, "run.dir=run", callbacks=[Recorder(interrupt)]).exit_code == 75
+    assert outcome(train(*keys, "run.dir=run")) == whole
+    assert outcome(train(*keys, "run.dir=run", callbacks=[heard := Recorder()])) == whole
+    assert [hook for hook, _ in heard.heard] == ["on_training_end"]
 
 
-def test_it_is_evaluated_gated_interrupted_and_resumed_exactly(name):
-    whole = train(name, callbacks=[heard := Recorder()])
-    assert len(heard.events("on_evaluation")) == 3
-    assert (whole.gate.episodes, whole.exact) == (4, True)
-    assert train(name, "run.dir=run", callbacks=[signal_at(33)]).exit_code == 75
-    assert outcome(train(name, "run.dir=run")) == outcome(whole)
-    assert train(name, "eval.every=0", "checkpoint.every=9").weights_sha256 == whole.weights_sha256
+def test_it_is_compared_with_any_other(keys):
+    result = train(*keys, "run.dir=own")
+    train("trainer=fixed", "trainer.target=random", "run.dir=chance")
+    assert result.gate.mean in [group.iqm for group in rlpipe.compare("own", "chance").groups]
 
 
-def test_a_callback_stops_it(name):
-    stop = Recorder(lambda hook, _: rlpipe.STOP if hook == "on_evaluation" else None)
-    result = train(name, callbacks=[stop])
-    assert (result.stop_reason, result.total_transitions < 27) == ("callback", True)
+def test_a_key_of_another_trainer_is_refused(keys):
+    key, named = ("agent.discount=0.5", "trainer.kwargs") if keys else ("trainer.policy=x", "sb3")
+    assert named in refusal("train", *tiny(*keys, key))

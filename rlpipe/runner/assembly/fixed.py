@@ -47,7 +47,7 @@ def make(setup: Setup) -> FixedTrainer:
     notes += [] if policy.state_dict() else [Note("policy_not_stored", NOT_STORED)]
     experience = found.experience.to_state()
     return FixedTrainer(
-        TrainerInfo(target, "no", "trainer=fixed trains nothing", {}),
+        TrainerInfo(target, "fixed", "trainer=fixed trains nothing", {}),
         policy,
         (is_python_function(target) and source_digest(target)) or policy.sha256,
         {"env_id": found.env_id, "wrappers": found.wrappers, "experience": experience},
