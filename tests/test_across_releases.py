@@ -11,6 +11,7 @@ from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import ONCE_SHARED
 from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.stored_values import with_todays_keys
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.validate import KEYS
 from rlpipe.core.fields import added_keys
 from rlpipe.core.trees import flatten, is_under, put
@@ -114,6 +115,7 @@ def test_every_newer_key_says_what_older_runs_had(monkeypatch):
         newer = {key for key in options.model_fields if f"agent.{key}" not in released}
         assert newer == set(added_keys(options))
     shared = {key for key in KEYS if not is_under(key, "agent", "extensions")}
+    shared -= set(lacked_by("builtin"))  # which no older run can come to use
     newer = shared - released.keys() - set(USER_MAPS)
     sections = {name: field.annotation for name, field in Config.model_fields.items()}
     marked = {key: added_keys(sections[key.partition(".")[0]]) for key in newer}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from rlpipe.core.fields import AnyCase, Name, Section
+from rlpipe.core.fields import Added, AnyCase, Name, Section
 
 BUILTIN = "builtin"
 # What only rlpipe's own agents read. Other trainers have their settings in `trainer.kwargs`.
@@ -50,7 +50,7 @@ def _as_arguments(value: Any) -> Any:
 
 
 class TrainerSection(Section):
-    name: Annotated[Literal[*KINDS], AnyCase] = BUILTIN  # type: ignore[valid-type]
+    name: Annotated[Literal[*KINDS], AnyCase, Added(before=BUILTIN)] = BUILTIN  # type: ignore[valid-type]
     algorithm: Name | None = None
     policy: Name | None = None
     target: Annotated[str, Field(min_length=1)] | None = None

@@ -137,9 +137,9 @@ def bar_removed(verdict: str) -> Note:
     )
 
 
-def changed_code(env_id: str) -> Note:
+def changed_code(name: str) -> Note:
     return Note(
         "changed_code",
-        f"The code of {env_id} or its wrappers has changed since this run began, and what the "
-        "run has learned and scored is from the old code. To start again, use another run.dir.",
+        f"{name} has changed since this run began, and what the run has learned and scored is "
+        "from before that. To start again, use another run.dir.",
     )

@@ -128,12 +128,12 @@ class _Invocation:
         self._own_notes = []
         manifest = folder.read_manifest() or {}
         if any(manifest.get(key, digest) != digest for key, digest in self._sources.items()):
-            self._own_notes.append(changed_code(config.env.id))
+            self._own_notes.append(changed_code(f"The code of {config.env.id} or its wrappers"))
         self._target_source = getattr(trainer, "source_digest", None)  # of `trainer.target`
         earlier = manifest.get("targetSource", self._target_source)
         if earlier != self._target_source and self._has_work_to_keep():
             self._target_source = earlier
-            self._own_notes.append(changed_code(str(config.trainer.target)))
+            self._own_notes.append(changed_code(f"trainer.target {config.trainer.target}"))
 
     def _has_work_to_keep(self) -> bool:
         stored = self._folder.read_result()

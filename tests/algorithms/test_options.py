@@ -85,7 +85,7 @@ OF_SOME = {
 }
 CHOICES = ("env.id", "agent.name", "replay.name", "exploration.name")
 NOT_LEARNING = (
-    *("run", "eval", "early_stop", "gate", "checkpoint", "tracking"),
+    *("run", "eval", "early_stop", "gate", "checkpoint", "tracking", "trainer"),
     *("device", "backend", "threads", "train.max_seconds", "train.log_frequency"),
     *(
         "env.subprocess",

@@ -45,8 +45,8 @@ def test_a_workers_fault_is_reported_and_leaves_no_process(workers, fault, code,
 def test_workers_close_their_environments_after_a_crash_and_share_no_random_stream(workers):
     call("train", *tiny(*workers))  # so that no worker is still compiling when it has to close
     assert call("train", *tiny(*workers, *env("Traced", fault="crash", at=15))).code == 1
-    closed = list(Path().glob("closed-*"))
-    assert len(closed) == 6  # with the main process's two, and the probe's two
+    draws = {path.read_text() for path in Path().glob("closed-*")}
+    assert len(draws) == 4  # with the main process's, and the probe's
 
 
 @pytest.mark.slow

@@ -132,4 +132,4 @@ def test_a_change_to_the_environments_code_gets_a_warning():
     command = ("train", *tiny("env.id=edited:Edited-v0", HERE))
     assert [call(*command).err for _ in range(2)] == ["", ""]
     source.write_text(source.read_text().replace("pass", "cost = 2"))
-    assert "The code of edited:Edited-v0 has changed" in call(*command).err
+    assert "The code of edited:Edited-v0 or its wrappers has changed" in call(*command).err

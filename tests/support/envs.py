@@ -113,10 +113,10 @@ class Faulty(Walk):
 
 
 class Traced(Faulty):
-    """Leaves a file for each process that closes it, named by a draw from the global generator."""
+    """Leaves a file for each process that closes it, with a draw from the global generator."""
 
     def close(self):
-        Path(f"closed-{np.random.random()}").touch()
+        Path(f"closed-{os.getpid()}").write_text(str(np.random.random()))
 
 
 class Scripted(Steady):

@@ -73,7 +73,11 @@ def vector(run):
     envs = gym.vector.SyncVectorEnv([run.make_env] * 3, autoreset_mode="SameStep")
     weights = run.state["weights"] if run.state else np.zeros(2)
     observations, _ = envs.reset()
-    while not run.report(lambda seen: int(seen @ weights > 0), state={"weights": weights}):
+
+    def policy(observation):
+        return int(observation @ weights > 0)
+
+    while not run.report(policy, state={"weights": weights}):
         actions = run.rng.integers(2, size=3)
         weights += observations.T @ (actions - 0.5)
         observations, *_ = envs.step(actions)

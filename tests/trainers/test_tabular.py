@@ -24,7 +24,7 @@ def test_it_solves_taxi_and_its_policy_loads_if_trusted():
     assert tabular.KIND in refusal("eval", "run")
     code, out, _ = call("eval", "run", "--trust-code")
     assert (code, json.loads(out)["mean"]) == (0, result.gate.mean)
-    assert "rlpipe's own agents" in refusal("export", "run", "--out", "p.onnx", "--trust-code")
+    assert "cannot be exported" in refusal("export", "run", "--out", "p.onnx", "--trust-code")
 
     policy, (state, info) = (
         rlpipe.load_policy("run", trust_code=True),

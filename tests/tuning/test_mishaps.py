@@ -16,7 +16,7 @@ NEAR_THE_TOP = {"env.kwargs.x": {"low": 0.2, "high": 0.4}}
 
 def outcome(*overrides):
     settings = Composer().settings([*BASE, f"run.dir={Path('trial/run').resolve()}", *overrides])
-    return run_job(Job(settings, (), frozenset()))
+    return run_job(Job(settings, (), frozenset(), settings.config.train.budget))
 
 
 def codes():

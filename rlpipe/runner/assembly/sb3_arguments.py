@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,9 @@ def _plain(key: str, value: Any, default: Any) -> Any:
     """A value of its default's type, since SB3 would fail on another only in mid-run."""
     if type(default) not in (bool, int, float) or value is None:
         return value
+    if isinstance(value, str):  # a number in quotes
+        with suppress(ValueError):
+            value = float(value)
     if isinstance(value, bool) != isinstance(default, bool) or not isinstance(value, int | float):
         kind = "true or false" if isinstance(default, bool) else "a number"
         raise ConfigError(f"{key}={value}: must be {kind}.")
