@@ -47,10 +47,11 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
     summary = result.summary
     is_script = result.backend == "script"  # whose returns may be means over many episodes
     episodes = "" if is_script else f" and {summary.total_episodes:,} episodes"
+    has_step = bool(result.policy_step) if is_script else result.policy_step is not None
     rows = {
         "Training": f"{summary.total_steps:,} steps{episodes} in {summary.total_time:.1f} s",
         "Score": not result.gate and _training_score(result.training_score),
-        "Policy": result.policy_step is not None and f"from step {result.policy_step:,}",
+        "Policy": has_step and f"from step {result.policy_step:,}",
         "Gate": result.gate and _verdict(result.gate, result.notes),
         "Bounds": result.gate and _bounds(result.gate),
         "Baseline": result.gate and result.gate.baseline and _baseline(result.gate.baseline),

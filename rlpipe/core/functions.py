@@ -36,5 +36,6 @@ def check_call(
         signature.bind(None, **dict.fromkeys(keywords))
     except TypeError as error:
         raise ConfigError(
-            f"{name} must take {first}, and need only trainer.kwargs beside it, but {error}."
+            f"{name} cannot be called with {first}: {error}. Any further parameter needs a "
+            "default, or in a run a value in trainer.kwargs."
         ) from None

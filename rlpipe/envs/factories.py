@@ -125,5 +125,7 @@ def _essence(thing: Any, depth: int = 0) -> Iterator[object]:
         used = inspect.getclosurevars(thing)
         values = *(thing.__defaults__ or ()), *used.nonlocals.values()
         parts = [thing.__code__, *(value for value in values if isinstance(value, (*_PLAIN, dict)))]
+        called = filter(inspect.isfunction, (*values, *used.globals.values()))
+        parts += [own for own in called if own.__module__ == thing.__module__]
     for part in parts if depth < _MOST_DEPTH else ():
         yield from _essence(part, depth + 1)

@@ -16,7 +16,7 @@ def require_action_in(space: Space, action: Any, policy_name: str, is_learned: b
     """The action in the space's own types. One outside it could earn what none inside can."""
     if (fitted := as_action_in(space, action)) is not None:
         return fitted
-    if is_learned and action is not None and _has_nan(action):
+    if is_learned and _has_nan(action):
         raise Diverged("non-finite action")
     raise ConfigError(f"{policy_name} gave the action {action!r:.80}, which is not in {space}.")
 
@@ -42,5 +42,5 @@ def as_action_in(space: Space, action: Any) -> Any:
 
 def _has_nan(action: Any) -> bool:
     with suppress(TypeError, ValueError, RuntimeError):
-        return bool(np.isnan(np.asarray(action, np.float64)).any())
+        return bool(np.isnan(np.asarray(action)).any())
     return False

@@ -11,6 +11,7 @@ from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.settings import Settings
+from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.user_files import read_plain
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.core.errors import ConfigError
@@ -75,6 +76,7 @@ def _with_earlier_defaults(
     if not (is_whole and stored_values.is_same_choice(origin, now, stored, manifest)):
         return settings, []
     given = {*origin.given, *stored_values.given_before(manifest, FIXED), *_RESOLVED, *_NEVER_KEPT}
+    given |= {*lacked_by(settings.config.trainer.name)}
     if not (kept := stored_values.values_to_keep(now, stored, {*given, *unused_keys.idle(stored)})):
         return settings, []
     earlier = settings.with_values(kept)

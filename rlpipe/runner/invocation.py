@@ -132,8 +132,14 @@ class _Invocation:
         self._target_source = getattr(trainer, "source_digest", None)  # of `trainer.target`
         earlier = manifest.get("targetSource", self._target_source)
         if earlier != self._target_source and self._has_work_to_keep():
+            target = f"trainer.target {config.trainer.target}"
+            if config.trainer.name == "fixed":  # its verdict would pass for the new policy's
+                raise ConfigError(
+                    f"{target} has changed since the run in {folder.path} judged it. Use another "
+                    "run.dir."
+                )
             self._target_source = earlier
-            self._own_notes.append(changed_code(f"trainer.target {config.trainer.target}"))
+            self._own_notes.append(changed_code(target))
 
     def _has_work_to_keep(self) -> bool:
         stored = self._folder.read_result()

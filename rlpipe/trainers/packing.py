@@ -1,7 +1,8 @@
 """Turns torch's and Python's data into the arrays and JSON data of a checkpoint, and back."""
 
 import sys
-from collections import deque
+from collections import deque, namedtuple
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,10 @@ def pack(value: Any, where: str = "state") -> Any:
         items = [pack(item, f"{where}[{index}]") for index, item in enumerate(value)]
         if isinstance(value, deque):
             return {_TYPE: "deque", "of": items, "maxlen": value.maxlen}
+        if fields := getattr(value, "_fields", None):
+            return {_TYPE: "namedtuple", "of": items, "fields": " ".join(fields)}
         return {_TYPE: "tuple", "of": items} if isinstance(value, tuple) else items
-    raise NotData(f"{where} is a {type(value).__name__}")
+    raise NotData(f"{where} has the type {type(value).__name__}")
 
 
 def unpack(packed: Any) -> Any:
@@ -48,6 +51,14 @@ def unpack(packed: Any) -> Any:
         return torch.tensor(content).to(getattr(torch, packed["dtype"]))
     if kind == "scalar":
         return content[()]
+    if kind == "namedtuple":
+        return _named_tuple(packed["fields"])(*unpack(content))
     if kind == "deque":
         return deque(unpack(content), packed["maxlen"])
     return dict(unpack(content)) if kind == "dict" else tuple(unpack(content))
+
+
+@cache
+def _named_tuple(fields: str) -> Any:
+    """A class with these fields, since importing the original one would run code."""
+    return namedtuple("Restored", fields, rename=True)

@@ -65,11 +65,11 @@ def test_a_heuristic_is_stored_with_its_arguments_and_needs_trust():
     assert rlpipe.load_policy("support.errand:thrifty").act(None, info={"cost": 1000}) == 1
 
 
-def test_a_repeat_says_that_the_file_has_changed():
+def test_a_repeat_is_refused_once_the_file_has_changed():
     options = fixed(models.linear(), "run.dir=run")
     train(*options)
     models.linear(w=[[-1, 1], [0, 0]])
-    assert [note.code for note in train(*options).notes] == ["changed_code"]
+    assert "walk.onnx has changed" in refusal("train", *tiny(*options))
 
 
 def test_a_run_as_the_target_must_have_its_own_wrappers():

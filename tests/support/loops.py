@@ -68,17 +68,17 @@ def network(run, step_size=0.05):
             return
 
 
-def vector(run):
+def vector(run, mode="SameStep"):
     """Steps three environments at once."""
-    envs = gym.vector.SyncVectorEnv([run.make_env] * 3, autoreset_mode="SameStep")
-    weights = run.state["weights"] if run.state else np.zeros(2)
+    envs = gym.vector.SyncVectorEnv([run.make_env] * 3, autoreset_mode=mode)
+    weights = run.state["weights"] if run.state else np.zeros(envs.single_observation_space.shape)
     observations, _ = envs.reset()
 
     def policy(observation):
         return int(observation @ weights > 0)
 
     while not run.report(policy, state={"weights": weights}):
-        actions = run.rng.integers(2, size=3)
+        actions = envs.action_space.sample()
         weights += observations.T @ (actions - 0.5)
         observations, *_ = envs.step(actions)
 
@@ -96,3 +96,7 @@ def reporting(policy, state=None, reports=1000):
                 return
 
     return loop
+
+
+def reporting_a_constant(action):
+    return reporting(lambda _: action)

@@ -1,6 +1,7 @@
 """`trainer=function`: a loop of the user's own."""
 
 import json
+from collections import namedtuple
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,10 +14,11 @@ from torch import nn
 import rlpipe
 from rlpipe.core.errors import WorkerFailed
 from rlpipe.trainers.function import trainer as function_trainer
+from rlpipe.trainers.packing import pack, unpack
 from support import loops
 from support.commands import call, refusal, result_in
 from support.tracking import new_store
-from support.training import Recorder, outcome, signal_at, tiny, train
+from support.training import Recorder, env, outcome, signal_at, tiny, train
 
 ROOT = Path(__file__).parents[2]
 LOOPS = {
@@ -63,6 +65,27 @@ def test_a_reset_that_was_taken_wrongly_is_not_called_exact():
     options = loop("table", "+trainer.kwargs.most_steps=2", "run.dir=run")
     train(*options, "train.steps=2")
     assert not train(*options).exact
+
+
+@pytest.mark.parametrize(("steps", "is_exact"), [(12, True), (15, False)])
+def test_a_vector_that_resets_on_its_next_step_says_when_that_was_lost(steps, is_exact):
+    options = *loop("vector", "+trainer.kwargs.mode=NextStep"), *env("Steady")
+    train(*options, "run.dir=run", f"train.steps={steps}")
+    resumed = train(*options, "run.dir=run")
+    assert resumed.exact == (resumed.weights_sha256 == train(*options).weights_sha256) == is_exact
+
+
+def test_a_named_tuple_keeps_its_fields():
+    transition = namedtuple("Transition", "action reward")(1, 0.5)
+    assert unpack(pack([transition]))[0].reward == 0.5
+
+
+def test_a_repeat_notes_another_policy_in_the_closure_and_warns_of_nothing_else(caplog):
+    def repeat(action):
+        return train_with(loops.reporting_a_constant(action), "run.dir=run")
+
+    assert (codes(repeat(0)), codes(repeat(0)), caplog.text) == ([], [], "")
+    assert codes(repeat(1)) == ["changed_code"]
 
 
 def test_without_a_state_it_starts_again_and_says_so(caplog):
@@ -167,8 +190,9 @@ def test_a_loop_that_gives_nothing_to_go_by_fails(function, said, monkeypatch):
     ("policy", "state", "said"),
     [
         (np.zeros(2), None, "takes a function or a torch.nn.Module"),
-        (lambda _: 0, {"model": nn.Linear(1, 1)}, r"state\['model'\] is a Linear"),
+        (lambda _: 0, {"model": nn.Linear(1, 1)}, r"state\['model'\] has the type Linear"),
         (lambda _: 7, None, r"not in Discrete\(2\)"),
+        (lambda _: (1, None), None, r"not in Discrete\(2\)"),
         (nn.Linear(2, 2), None, "add an argmax"),
         (nn.Linear(3, 1), None, "raises RuntimeError"),
     ],

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State
 from rlpipe.core.seeds import EpisodeSeeds
-from rlpipe.core.trainer import Step
 from rlpipe.envs.make import Env
-from rlpipe.trainers.function.env import LoopEnv
+from rlpipe.trainers.function.env import Listener, LoopEnv
 
 _MOST_ENVS = 512
 _EPISODES_APART = 2**20  # where each environment's seeds begin, in the run's stream
@@ -32,7 +31,7 @@ class LoopEnvironments:
             env.is_closed = False
         return env
 
-    def add(self, on_step: Callable[[Step], None], on_continuing: Callable[[], None]) -> LoopEnv:
+    def add(self, listener: Listener) -> LoopEnv:
         if os.getpid() != self._process:
             raise ConfigError("run.make_env() works only in the run's process. Use SyncVectorEnv.")
         if (index := len(self.made)) == _MOST_ENVS:
@@ -41,7 +40,7 @@ class LoopEnvironments:
             )
         seeds = EpisodeSeeds(self._seed, "train", env=index * _EPISODES_APART)
         inner = self._another() if index else self._main
-        self.made.append(env := LoopEnv(inner, seeds, self._reductions, on_step, on_continuing))
+        self.made.append(env := LoopEnv(inner, seeds, self._reductions, listener))
         if index < len(self._saved):
             env.load_state_dict(self._saved[index])
         return env

@@ -22,6 +22,8 @@ class Generators:
 
     def adopt(self, space: Space) -> None:
         """Seeds an action space, whose samples are then saved and restored with the rest."""
+        if any(own is space for own in self._spaces):
+            return
         space.seed(int(generator(self._seed, f"space {len(self._spaces)}").integers(2**32)))
         self._spaces.append(space)
 

@@ -91,9 +91,10 @@ def _fitted(module: nn.Module, env: Env, seen: Sequence[Any]) -> _Graph:
         misfits.append(_misfit(graph, graph.batch([seen[-1]] * 2), env.action_space))
         if not misfits[-1]:
             return graph
+    is_box = isinstance(env.observation_space, spaces.Box)
     raise ConfigError(
-        f"{_NAME} must turn a batch of observations into their actions in {env.action_space}, "
-        f"but {', and '.join(misfits)}."
+        f"{_NAME} must turn a batch of {'' if is_box else 'flattened '}observations into their "
+        f"actions in {env.action_space}, but {', and '.join(misfits)}."
     )
 
 

@@ -13,6 +13,8 @@ from rlpipe.core.protocols import Metrics, State, Weights
 from rlpipe.core.result import Note
 from rlpipe.core.trainer import Run, Step, TrainerInfo
 from rlpipe.envs.make import Env
+from rlpipe.envs.spaces import Space
+from rlpipe.trainers.function.env import Listener
 from rlpipe.trainers.function.environments import LoopEnvironments
 from rlpipe.trainers.function.generators import Generators
 from rlpipe.trainers.function.reported import Reported
@@ -127,10 +129,13 @@ class FunctionTrainer:
     def make_env(self) -> Env:
         if env := self.envs.reopen():
             return env
-        env = self.envs.add(self._record, self._put_generators_back)
-        self.generators.adopt(env.action_space)
-        self._put_generators_back()
+        env = self.envs.add(Listener(self._record, self._put_generators_back, self._adopt))
+        self._adopt(env.action_space)
         return env
+
+    def _adopt(self, space: Space) -> None:
+        self.generators.adopt(space)
+        self._put_generators_back()
 
     def _put_generators_back(self) -> None:
         if self._restored_generators:

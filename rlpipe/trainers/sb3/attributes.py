@@ -82,5 +82,7 @@ def _like(present: Any, stored: Any) -> Any:
     is_alike = isinstance(present, list | tuple) and isinstance(stored, list | tuple)
     if is_alike and len(present) == len(stored):
         items = map(_like, present, stored)
-        return present._make(items) if hasattr(present, "_make") else type(stored)(items)
+        if named := next((own for own in (present, stored) if hasattr(own, "_make")), None):
+            return named._make(items)
+        return type(stored)(items)
     return stored
