@@ -116,7 +116,7 @@ def test_a_function_is_gated_like_a_run():
         (lambda observation: 2, errand(), "not in Discrete"),
         (lambda observation: 0.5, errand(), "not in Discrete"),
         (lambda observation: None, errand(), "not in Discrete"),
-        (lambda: 0, errand(), "must take an observation"),
+        (lambda: 0, errand(), "cannot be called with an observation"),
         ("support.errand:nothing", errand(), "Cannot import"),
         (always, [*errand(), "agent.step_size=1"], "no effect on eval"),
     ],
