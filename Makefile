@@ -10,7 +10,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP_INSTALL) --editable '.[dev,atari,dashboard,dask,box2d,launchers,minatar,mujoco,postgres,sb3,video]'
+	$(PIP_INSTALL) --editable '.[dev,atari,dashboard,dask,box2d,launchers,minatar,minigrid,mujoco,popgym,postgres,sb3,video]'
 	touch $@
 
 train: $(INSTALLED)
@@ -49,6 +49,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/priorities.py
 	$(BIN)/python benchmarks/check_costs.py
 	$(BIN)/python benchmarks/sb3_overhead.py
+	$(BIN)/python benchmarks/contrib_speed.py
 
 chaos: $(INSTALLED)
 	$(BIN)/python benchmarks/chaos.py $(ARGS)

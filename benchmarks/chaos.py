@@ -43,6 +43,7 @@ _OWN_AGENTS = {
     "LunarLander-v3": ("agent=dqn", "exploration.decay=400", *_SCALED),
     "Hopper-v5": ("agent=sac", *_SCALED),
 }
+_PPO = ("agent=ppo", "agent.rollout_steps=96", "agent.epochs=2", "train.batch_size=32", *_SCALED)
 _ON_POLICY = "n_steps:10,batch_size:10"
 _OFF_POLICY = "learning_starts:100,batch_size:16,buffer_size:250,train_freq:5"
 _BITS = ("env.id=stable_baselines3.common.envs:BitFlippingEnv", "+env.kwargs.n_bits=4")
@@ -85,6 +86,9 @@ CASES = {
         for name, (algorithm, arguments, *rest) in _SB3.items()
         for envs in (1, 2)
     },
+    "masks": (*_SMALL, "agent=dqn", "env.id=Taxi-v4", "env.action_mask=true"),
+    "memory": (*_PPO, "env.id=rlpipe/CartPoleNoVelocity-v0", "agent.memory=8", "env.num_envs=2"),
+    "mixed": (*_PPO, "env.id=rlpipe/TwinMotorPendulum-v0"),
     "function/module": ("trainer=function", "trainer.target=chaos:network_loop"),
     "function/closure": ("trainer=function", "trainer.target=chaos:table_loop", "env.id=Taxi-v4"),
 }

@@ -23,7 +23,7 @@ SEEDED = generators.SeededGlobals.reset
 
 def encode_unchecked(self, observations):
     features = np.array(observations, np.float32)
-    _check_finite(features, "observation")  # noqa: F821  it detects divergence, and so stays
+    require_finite(features, "observation")  # noqa: F821  it detects divergence, and so stays
     return features
 
 

@@ -12,8 +12,8 @@ from rlpipe.agents.protocols import Learner
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful, Transitions
 from rlpipe.core.schedules import Schedule
-from rlpipe.envs.normalize import Moments, RewardScale
-from rlpipe.envs.spaces import Actions
+from rlpipe.envs.actions import Actions
+from rlpipe.envs.normalize import BeforeMask, Moments, RewardScale
 from rlpipe.replay.uniform import UniformReplay
 
 
@@ -29,13 +29,13 @@ class Agent(ABC):
     exploration: Exploration
     schedule: Schedule | None  # of the exploration rate
     envs: int
-    features: int
+    features: int  # the length of a flat observation, with its action mask if there is one
     actions: Actions
     rng: np.random.Generator
     warmup_steps: int
     reward_clip: tuple[float, float] | None
     reward_scale: RewardScale | None
-    observation_moments: Moments | None
+    observation_moments: Moments | BeforeMask | None
     replay: UniformReplay | None = None
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Agent(ABC):
         if steps >= self.warmup_steps:
             return self._choose(observations, rates)
         warming_up = min(self.warmup_steps - steps, self.envs)
-        random = np.array([self.actions.random(self.rng) for _ in range(warming_up)])
+        random = np.array([self.actions.random(self.rng, row) for row in observations[:warming_up]])
         if warming_up == self.envs:
             return random
         return np.concatenate([random, self._choose(observations, rates)[warming_up:]])

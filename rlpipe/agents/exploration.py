@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from rlpipe.agents.protocols import Actor
 from rlpipe.core.protocols import Array, State
-from rlpipe.envs.spaces import Actions
+from rlpipe.envs.actions import Actions
 
 Rates = Sequence[float]
 ALL = slice(None)
@@ -45,7 +45,7 @@ class EpsilonGreedy(Exploration):
         random = {}
         for row, rate in enumerate(rates):
             if rate and rng.random() < rate:
-                random[row] = self._actions.random(rng)
+                random[row] = self._actions.random(rng, features[row])
         if len(random) == len(rates):
             return np.array(list(random.values()))
         actions = actor.act_batch(features, rng)

@@ -15,8 +15,14 @@ class Actor(ABC):
     def act_batch(self, observations: Array, rng: Generator | None) -> Array:
         """A new array with an action for each observation: sampled with `rng`, or the best."""
 
+    def act_and_remember(
+        self, observations: Array, states: Array, rng: Generator | None
+    ) -> tuple[Array, Array]:
+        """In place of `act_batch` if it has memory: the actions, and the next `states`."""
+        raise NotImplementedError("This actor has no memory.")
+
     def values_batch(self, observations: Array, rng: Generator | None) -> Array:
-        """Q-values, as [observation, action]. Only Q-learners have them."""
+        """Q-values, as [observation, action], with `FORBIDDEN` where the mask says so."""
         raise NotImplementedError("Only an actor for Q-learning has values.")
 
     def act(self, observation: Array, rng: Generator | None) -> Any:

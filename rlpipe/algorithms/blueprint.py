@@ -10,8 +10,8 @@ from rlpipe.networks.spec import NetworkSpec, OptimizerSpec
 
 @dataclass(frozen=True)
 class Blueprint:
-    features: int  # the length of a flat observation
-    actions: int  # how many there are, or the length of one
+    features: int  # the length of a flat observation, without its action mask
+    actions: int  # the options of all its discrete choices, and the values of its Boxes
     hidden: tuple[int, ...]
     batch_size: int
     step_size: float
@@ -24,6 +24,7 @@ class Blueprint:
     activation: str = field(default="relu", kw_only=True)
     # The size of each discrete choice that an action makes. A Box has none.
     choices: tuple[int, ...] = field(default=(), kw_only=True)
+    mask_size: int = field(default=0, kw_only=True)
 
     @property
     def optimizer(self) -> OptimizerSpec:
@@ -31,7 +32,8 @@ class Blueprint:
 
     def network(self, inputs: int, outputs: int) -> NetworkSpec:
         """A network with the config's encoder and layers. Its inputs begin with the observation."""
-        return NetworkSpec(inputs, self.hidden, outputs, self.activation, self.encoder)
+        layers = inputs, self.hidden, outputs, self.activation, self.encoder
+        return NetworkSpec(*layers, mask_size=self.mask_size)
 
     def mlp(self, inputs: int, outputs: int, rng: np.random.Generator) -> Weights:
         """Initial weights for such a network."""

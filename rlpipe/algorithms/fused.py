@@ -37,19 +37,21 @@ class FusedActor(Actor):
 
     def __init__(self, spec: NetworkSpec, weights: Weights, head: State) -> None:
         """`head` is whatever else the algorithm needs to know to read the network's outputs."""
-        if spec.encoder or spec.first_noisy_layer is not None:
+        if spec.encoder or spec.memory or spec.first_noisy_layer is not None:
             raise ConfigError(NEEDS_TORCH)
+        if not 0 <= spec.mask_size <= spec.outputs:  # kernels check no index
+            raise ValueError("This mask does not fit its network's outputs.")
         self.spec, self.head = spec, head
         self.network = buffers.network(spec, weights, samples=1)
-        self._batch_shape: tuple[int, ...] = (1, spec.inputs)
+        self._batch_shape: tuple[int, ...] = (1, spec.inputs + spec.mask_size)
 
     def admit(self, observations: Array) -> Array:
         """The batch as kernels read it, since they check no type. It makes room in `network`."""
         batch = np.ascontiguousarray(observations, _FLOAT32)
         if batch.shape != self._batch_shape:
-            if batch.shape[1:] != (self.spec.inputs,):
+            if batch.shape[1:] != self._batch_shape[1:]:
                 raise ValueError(
-                    f"This actor takes rows of {self.spec.inputs} values, "
+                    f"This actor takes rows of {self._batch_shape[1]} values, "
                     f"but got a batch of shape {batch.shape}."
                 )
             self.network, self._batch_shape = buffers.resized(self.network, len(batch)), batch.shape

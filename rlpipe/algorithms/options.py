@@ -67,6 +67,7 @@ class AgentOptions(Pluggable):
     activation: Annotated[Activation, Added(before="relu")] = "relu"
     network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
     convolutions: list[tuple[PositiveCount, PositiveCount, PositiveCount]] | None = None
+    cnn_for_parts: Annotated[bool, Added(before=False)] = True
     scale_bytes: Annotated[bool, Added(before=False)] = True
     gradient_limit: Positive | None = 40.0
     gradient_clip: Annotated[Literal["norm", "value"], AnyCase] = "norm"
@@ -86,6 +87,11 @@ class AgentOptions(Pluggable):
     def workers(self) -> int:
         """How many agents share its learner. Several each get a process."""
         return 1
+
+    @property
+    def measures_bytes(self) -> bool:
+        """Whether bytes are scaled by the values seen. Workers cannot share such statistics."""
+        return self.scale_bytes and self.workers == 1
 
     def needs_torch(self) -> list[str]:
         """The keys whose values its fused learner cannot serve."""

@@ -33,8 +33,12 @@ class TorchActor(Actor):
         return self.network.forward(torch.from_numpy(observations).to(self.device), rng)
 
     def best(self, output: Tensor) -> Tensor:
-        """The best action for each of a batch of outputs. Exporting traces this."""
+        """The best action for each of a batch of outputs."""
         raise NotImplementedError
+
+    def decide(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The best allowed actions, and the next state if it has memory. Exporting traces this."""
+        return self.best(self.network(observations)), None
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         return self.best(self.output(observations, rng)).numpy(force=True)

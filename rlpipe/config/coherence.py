@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config import script_keys, unused_keys
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.extension_needs import idle_with_extensions, refuse_extensions_that_do_not_fit
@@ -48,6 +49,11 @@ def _refuse_keys_of_other_trainers(config: Config, origin: Origin) -> None:
             f"{', '.join(key.removesuffix('.name') for key in keys)}: that is for rlpipe's own "
             f"agents. trainer={name} takes its settings from trainer.kwargs."
         )
+    if config.env.action_mask and "env.action_mask" in lacked_by(name):
+        raise ConfigError(
+            f"env.action_mask: with trainer={name}, your own code chooses the actions. "
+            "agent=ppo and agent=dqn obey a mask."
+        )
     if keys := _changed(config, *{*lacked_by(name)} - {*FOR_OWN_AGENTS}):
         raise ConfigError(f"{', '.join(keys)}: trainer={name} has no such option.")
 
@@ -70,7 +76,13 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         if keys:
             raise ConfigError(
                 f"{', '.join(keys)}: {owner} has no such option. Leave it out, "
-                "and use no +exp that sets it."
+                f"and use no +exp that sets it.{_who_has(keys[0])}"
+            )
+    for section in ("agent", "exploration"):
+        if config.env.action_mask and getattr(config, section).plug_in:
+            raise ConfigError(
+                f"env.action_mask: {section}._target_ chooses actions without one. agent=dqn and "
+                "agent=ppo obey a mask, with rlpipe's own exploration."
             )
     agent.check(_values(config))
     refuse_extensions_that_do_not_fit(config)
@@ -82,6 +94,12 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         raise ConfigError(
             f"eval.deterministic: {agent.name} with exploration=none is always greedy."
         )
+
+
+def _who_has(key: str) -> str:
+    section, _, name = key.partition(".")
+    owners = [f"agent={own}" for own in ALGORITHMS if section == "agent" and name in own_keys(own)]
+    return f" It is for {' and '.join(owners)}." if 0 < len(owners) < 3 else ""
 
 
 def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:

@@ -86,6 +86,7 @@ class Env(Section):
     kwargs: dict[str, Any] = {}
     wrappers: list[Target] = []
     metrics: Annotated[dict[str, Reduction], BeforeValidator(_without_nulls)] = {}
+    action_mask: Annotated[bool, Added(before=False)] = False
     num_envs: Annotated[PositiveCount, Field(le=MAX_ENVS)] = 1
     subprocess: bool = False
     single_instance: Annotated[bool, Added(before=False)] = False

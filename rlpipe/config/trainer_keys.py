@@ -14,6 +14,7 @@ FOR_OWN_AGENTS = (
 )
 _SHAPING = ("env.normalize_observations", "env.normalize_rewards", "env.reward_clip")
 _STEPPING = ("env.num_envs", "env.subprocess", "env.worker_timeout")
+_OWN_LOOP = (*_SHAPING, *_STEPPING, "env.action_mask")
 _WHILE_TRAINING = (
     *("eval.every", "eval.unit", "early_stop", "checkpoint"),
     *("train.episodes", "tracking.step_interval"),
@@ -28,12 +29,10 @@ class Kind(NamedTuple):
 KINDS = {
     BUILTIN: Kind(),
     "sb3": Kind(("algorithm", "policy"), ("train.episodes", "weights")),
-    "function": Kind(
-        ("target",), (*_SHAPING, *_STEPPING, "eval.deterministic", "weights", "device")
-    ),
+    "function": Kind(("target",), (*_OWN_LOOP, "eval.deterministic", "weights", "device")),
     "script": Kind(
         ("command", "folder", "return_tag", "policy_file"),
-        (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "eval.episodes", "weights", "device", "threads"),
+        (*_OWN_LOOP, *_WHILE_TRAINING, "eval.episodes", "weights", "device", "threads"),
     ),
     "fixed": Kind(
         ("target",), (*_SHAPING, *_STEPPING, *_WHILE_TRAINING, "train.steps", "weights", "device")

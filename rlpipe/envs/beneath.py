@@ -104,6 +104,11 @@ class Beneath(gym.Wrapper[Any, Any, Any, Any]):
         limited.step = self._hear_limited_step  # type: ignore[method-assign]
         self._metrics = _LayerValues(env, metric_names) if metric_names else None
 
+    def mask_in_own_observation(self) -> Any:
+        """The `action_mask` of the environment's latest observation, if that is a Dict with one."""
+        seen = self._observation
+        return seen.get("action_mask") if isinstance(seen, dict) else None
+
     def _hear_reset(self, *arguments: Any, **named: Any) -> Any:
         outcome = self._core_reset(*arguments, **named)
         self._observation = outcome[0] if isinstance(outcome, tuple) else outcome

@@ -11,11 +11,13 @@ import numpy as np
 from rlpipe.core.errors import Diverged
 from rlpipe.core.protocols import Array, Info, State, Transitions
 from rlpipe.core.seeds import EpisodeSeeds
+from rlpipe.envs.actions import actions_for
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
+from rlpipe.envs.masks import MaskReader
 from rlpipe.envs.remote import RemoteEnv
-from rlpipe.envs.spaces import Observations, actions_for
+from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import Tally, values_in
 
 NOT_REPEATED = (
@@ -58,14 +60,20 @@ class Collector:
     """
 
     def __init__(
-        self, envs: Sequence[Env], seeds: Sequence[EpisodeSeeds], reductions: Mapping[str, str] = {}
+        self,
+        envs: Sequence[Env],
+        seeds: Sequence[EpisodeSeeds],
+        reductions: Mapping[str, str] = {},
+        masked: bool = False,
     ) -> None:
-        """`reductions` is `env.metrics`. Replaying an episode brings its sums back too."""
+        """`reductions` is `env.metrics`. If `masked`, each observation ends in its action mask."""
         self._envs, self._seeds, self._reductions = envs, seeds, reductions
         self._encoder = Observations(envs[0].observation_space)
-        self._actions = actions_for(envs[0].action_space)
+        self._actions = actions_for(envs[0].action_space, masked)
+        self._masks = [MaskReader(env) for env in envs if masked]
         self._remote = [env for env in envs if isinstance(env, RemoteEnv)]
-        self.observations = np.zeros((len(envs), self._encoder.size), np.float32)
+        width = self._encoder.size + self._actions.mask_size
+        self.observations = np.zeros((len(envs), width), np.float32)
         self.episodes = [Episode(-1) for _ in envs]
         self.exact = True  # false for good, once an episode could not be replayed
 
@@ -76,7 +84,10 @@ class Collector:
             episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
             episode.tally = Tally(self._reductions) if self._reductions else None
             observation, info = self._envs[index].reset(seed=self._seeds[index][episode.number])
-            self.observations[index] = self._encoder.encode_for_replay([observation])
+            row, size = self.observations[index], self._encoder.size
+            row[:size] = self._encoder.encode_for_replay([observation])
+            if self._masks:
+                row[size:] = self._masks[index].read(observation, info)
             episode.start = info[BENEATH] if info and BENEATH in info else fingerprint(observation)
 
     def step(self, actions: Array) -> Transitions:
@@ -97,6 +108,16 @@ class Collector:
             truncated.append(bool(is_cut))
             infos.append(info)
         before, after = self.observations, self._encoder.encode_for_replay(seen)
+        if self._masks:
+            masks = [
+                reader.read_last(observation, info, has_ended)
+                if has_ended or is_cut
+                else reader.read(observation, info)
+                for reader, observation, info, has_ended, is_cut in zip(
+                    self._masks, seen, infos, terminated, truncated, strict=True
+                )
+            ]
+            after = np.concatenate([after, masks], axis=1)
         self.observations = after
         return Transitions(before, actions, decoded, rewards, after, terminated, truncated, infos)
 
@@ -116,18 +137,30 @@ class Collector:
         self.exact = state["exact"]
         self.observations = self.observations.copy()
         for index, stored in enumerate(state["each"]):
-            alone = Collector([self._envs[index]], [self._seeds[index]], self._reductions)
+            own = [self._envs[index]], [self._seeds[index]]
+            alone = Collector(*own, self._reductions, bool(self._masks))
             if not alone._replay(stored):
                 log.warning(NOT_REPEATED)
                 self.exact = False
                 alone.begin_episodes([0])
             self.episodes[index], self.observations[index] = alone.episodes[0], alone.observations
 
+    def _allows(self, action: Array) -> bool:
+        """Whether a lone environment's mask allows this action now."""
+        if not self._masks:
+            return True
+        mask, choices = self.observations[0, self._encoder.size :], self._actions.choices
+        return bool(
+            mask[np.cumsum([0, *choices[:-1]]) + np.ravel(action)[: len(choices)].astype(int)].all()
+        )
+
     def _replay(self, stored: State) -> bool:
         """Plays a lone environment's stored episode again, and says whether it went alike."""
         self.episodes[0].number = stored["episodes_begun"] - 2
         self.begin_episodes([0])
         for action in stored["actions"]:
+            if not self._allows(action):  # it was allowed the first time
+                return False
             try:
                 transitions = self.step(action[None])
             except Diverged:  # it did not the first time

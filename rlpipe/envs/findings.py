@@ -18,7 +18,7 @@ from rlpipe.core.protocols import Array
 from rlpipe.envs.api_faults import method_of, raised_at
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import find_mask
+from rlpipe.envs.masks import MaskReader, place_of_mask
 from rlpipe.envs.random_play import allowed_action, random_episode
 from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import numbers_in, values_in
@@ -52,10 +52,10 @@ class Sample:
     metric_names: set[str] = field(default_factory=set)
 
 
-def play_at_random(env: Env, declared: Collection[str] = ()) -> Sample:
+def play_at_random(env: Env, declared: Collection[str] = (), masked: bool = False) -> Sample:
     """Raises `ConfigError` for what would end a run. `declared` is the names in `env.metrics`."""
     sample, encoder, began = Sample(), Observations(env.observation_space), time.monotonic()
-    step = 0
+    step, masks = 0, MaskReader(env) if masked else None
     try:
         while True:
             total, trajectory, step, before = 0.0, 0, 0, time.monotonic()
@@ -71,7 +71,10 @@ def play_at_random(env: Env, declared: Collection[str] = ()) -> Sample:
                 sample.highest = np.maximum(sample.highest, features)
                 sample.rewards |= {moment.reward} if step else set()
                 sample.misfit = sample.misfit or _misfit(env.observation_space, moment.observation)
-                sample.has_mask |= find_mask(env, moment.observation, moment.info) is not None
+                if not moment.is_last:
+                    sample.has_mask |= bool(place_of_mask(env, moment.observation, moment.info))
+                    if masks:
+                        masks.read(moment.observation, moment.info)
                 sample.metric_names.update(values_in(moment.info, declared))
                 is_enough = sample.steps >= _MOST_STEPS or time.monotonic() > began + _SECONDS
                 if moment.is_last or (is_enough and not sample.lengths):

@@ -1,36 +1,138 @@
 """Finds an environment's action mask, in any of the three places where people put it."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from rlpipe.core.errors import ConfigError
+from rlpipe.core.errors import ConfigError, EnvFault
 from rlpipe.core.protocols import Array, Info
+from rlpipe.envs.actions import choices_in
 from rlpipe.envs.make import Env
+from rlpipe.envs.spaces import Space
 
 PLACES = 'info["action_mask"], a Dict observation\'s action_mask, or a method action_masks()'
+NO_MASK = f"there is no action mask in {PLACES}"
+_KEY = "action_mask"
+
+Place = Callable[[Env, Any, Info], Any]  # gives the mask as it is there, or None
+
+
+def _in_info(env: Env, observation: Any, info: Info) -> Any:
+    return info.get(_KEY)
+
+
+def _in_observation(env: Env, observation: Any, info: Info) -> Any:
+    return observation.get(_KEY) if isinstance(observation, dict) else None
+
+
+def _from_method(env: Env, observation: Any, info: Info) -> Any:
+    return env.get_wrapper_attr("action_masks")()
+
+
+def _beneath_wrappers(env: Env, observation: Any, info: Info) -> Any:
+    """The mask in a Dict observation that a wrapper has since flattened or filtered."""
+    return env.get_wrapper_attr("mask_in_own_observation")()
+
+
+def place_of_mask(env: Env, observation: Any, info: Info) -> Place | None:
+    for place in (_in_info, _in_observation):
+        if place(env, observation, info) is not None:
+            return place
+    if env.has_wrapper_attr("action_masks"):
+        return _from_method
+    is_wrapped = env.has_wrapper_attr("mask_in_own_observation")
+    is_beneath = is_wrapped and _beneath_wrappers(env, observation, info) is not None
+    return _beneath_wrappers if is_beneath else None
+
+
+def only_the_env_knows_its_mask(env: Env) -> bool:
+    """Whether it has a mask that comes from a method, or from a Dict that its wrappers hide."""
+    own, shown = (
+        isinstance(space, spaces.Dict) and _KEY in space.keys()  # noqa: SIM118  `in` tests a sample
+        for space in (env.unwrapped.observation_space, env.observation_space)
+    )
+    return env.has_wrapper_attr("action_masks") or (own and not shown)
+
+
+class MaskReader:
+    """Reads one environment's masks, always from where the first was, and checks each."""
+
+    def __init__(self, env: Env) -> None:
+        self._env, self._actions = env, env.action_space
+        choices = choices_in(self._actions)
+        self.size, self._starts = sum(choices), np.cumsum([0, *choices[:-1]])
+        self._place: Place | None = None
+
+    def read(self, observation: Any, info: Info) -> Array:
+        """True for each action that is allowed after the latest reset or step."""
+        self._place = self._place or place_of_mask(self._env, observation, info)
+        if self._place is None:
+            raise ConfigError(f"The policy needs a mask, but {NO_MASK}.")
+        if (given := self._place(self._env, observation, info)) is None:
+            raise EnvFault("The action mask, which was there before, is missing")
+        mask = checked_mask(given, self._actions, self.size)
+        if len(self._starts) == 1 and not np.count_nonzero(mask):
+            raise EnvFault("The action mask allows no action, though the episode goes on")
+        if len(self._starts) > 1 and not np.logical_or.reduceat(mask, self._starts).all():
+            raise EnvFault("The action mask allows nothing for one of the action's choices")
+        return mask
+
+    def read_last(self, observation: Any, info: Info, terminated: bool) -> Array:
+        """The mask at an episode's end. Nobody acts there, so it may be missing or empty."""
+        with suppress(EnvFault, LookupError):  # such as a method's, past the end of its data
+            if not terminated:  # a cut-off episode's value still depends on it
+                return self.read(observation, info)
+        return np.ones(self.size, bool)
+
+
+def checked_mask(given: Any, actions: Space | None, size: int | None = None) -> Array:
+    """A mask as one row of booleans. Raises `EnvFault` unless it is `size` zeros and ones."""
+    try:
+        values = _flat(given, actions)
+        mask = values.astype(bool)
+        is_binary = values.dtype == bool or not np.count_nonzero(mask != values)
+    except (TypeError, ValueError, LookupError):
+        is_binary = False
+    if not is_binary:
+        text = " ".join(repr(given).split())
+        raise EnvFault(f"The action mask {text:.80} is not made of 0 and 1, or False and True")
+    if size is not None and len(mask) != size:
+        raise EnvFault(f"The action mask has {len(mask)} entries, but {actions} needs {size}")
+    return mask
+
+
+def _flat(mask: Any, actions: Space | None) -> Array:
+    """A mask may come in parts, nested as the actions are. A Box's part is None, or left out."""
+    if isinstance(mask, np.ndarray) and not mask.dtype.hasobject:
+        return mask.ravel()
+    if isinstance(mask, dict):
+        parts = actions if isinstance(actions, spaces.Dict) else dict.fromkeys(sorted(mask))
+        return np.concatenate([_flat(mask.get(key), part) for key, part in parts.items()])
+    if mask is None:
+        return np.zeros(0, bool)
+    if np.isscalar(mask[0]) or getattr(mask[0], "ndim", None) == 0:
+        return np.array(mask)
+    is_alike = isinstance(actions, spaces.Tuple) and len(actions) == len(mask)
+    each: Any = actions if is_alike else [None] * len(mask)
+    return np.concatenate(list(map(_flat, mask, each)))
 
 
 def find_mask(env: Env, observation: Any, info: Info) -> Array | None:
-    """True for each allowed action, or None if there is no mask.
-
-    For MultiDiscrete actions, the masks of the parts come one after another.
-    """
-    mask = mask_in(observation, info)
-    if mask is None and env.has_wrapper_attr("action_masks"):
-        return np.hstack(env.get_wrapper_attr("action_masks")()).astype(bool)
-    return mask
+    """The mask, if there is one that can be read. It is for those who can do without."""
+    place = place_of_mask(env, observation, info)
+    return _or_none(place(env, observation, info), env.action_space) if place else None
 
 
-def mask_in(observation: Any, info: Info) -> Array | None:
+def mask_in(observation: Any, info: Info, actions: Space | None) -> Array | None:
     """As `find_mask`, but without asking the environment."""
-    for place in (info, observation):
-        if isinstance(place, dict) and "action_mask" in place:
-            return np.hstack(place["action_mask"]).astype(bool)
+    holders = (own for own in (info, observation) if isinstance(own, dict) and _KEY in own)
+    return next((_or_none(holder[_KEY], actions) for holder in holders), None)
+
+
+def _or_none(given: Any, actions: Space | None) -> Array | None:
+    with suppress(EnvFault):
+        return None if given is None else checked_mask(given, actions)
     return None
-
-
-def require_mask(env: Env, observation: Any, info: Info) -> Array:
-    if (mask := find_mask(env, observation, info)) is None:
-        raise ConfigError(f"The policy needs an action mask, and there is none in {PLACES}.")
-    return mask

@@ -56,14 +56,14 @@ class ByteScale(Moments):
     limit = math.inf  # the other columns pass unchanged
 
     def __init__(self, size: int, parts: Sequence[Sequence[int]] = ()) -> None:
-        """Each of the `parts` is the start and the stop of its columns."""
+        """Each of the `parts` is the start and the stop of its columns, and 1 if a CNN takes it."""
         super().__init__(size)
         self._parts, self._divisors = parts, np.ones(size, np.float32)
 
     def update(self, rows: Array) -> None:
-        for start, stop in self._parts:
+        for start, stop, *has_cnn in self._parts:
             peak = rows[:, start:stop].max().item()
-            divisor = peak * max(1, (stop - start) / _LARGEST_SUM)
+            divisor = peak if any(has_cnn) else peak * max(1, (stop - start) / _LARGEST_SUM)
             if peak > _LARGEST_CODE and divisor > self._divisors[start]:
                 self._divisors[start:stop] = divisor
 
@@ -79,6 +79,21 @@ class ByteScale(Moments):
 
     def load_state_dict(self, state: State) -> None:
         self._parts, self._divisors = state["parts"].tolist(), state["divisors"].copy()
+
+
+class BeforeMask:
+    """Applies `moments` to observations that end in an action mask, which stays as it is."""
+
+    def __init__(self, moments: Moments, mask_size: int) -> None:
+        self._moments, self._end = moments, -mask_size
+        self.state_dict, self.load_state_dict = moments.state_dict, moments.load_state_dict
+
+    def update(self, rows: Array) -> None:
+        self._moments.update(rows[:, : self._end])
+
+    def standardize(self, rows: Array) -> Array:
+        scaled = self._moments.standardize(rows[:, : self._end])
+        return np.concatenate([scaled, rows[:, self._end :]], axis=1)
 
 
 def is_byte_scale(state: State | None) -> bool:

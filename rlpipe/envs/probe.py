@@ -16,13 +16,15 @@ from gymnasium import spaces
 
 from rlpipe.core.errors import ConfigError, Diverged, EnvFault
 from rlpipe.core.interrupts import Interrupt
+from rlpipe.envs.actions import choices_in, is_nearly_unbounded
 from rlpipe.envs.api_faults import api_fault, raised_at
 from rlpipe.envs.beneath import BENEATH, layers
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, have_moved
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, inner_step_limit
+from rlpipe.envs.masks import NO_MASK, MaskReader, place_of_mask
 from rlpipe.envs.random_play import Moment, random_episode
-from rlpipe.envs.spaces import Observations, is_nearly_unbounded
+from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
@@ -41,6 +43,7 @@ class Traits(NamedTuple):
     has_moving_observations: bool = False
     shares_state: bool = False  # with other instances, as through one global simulator
     horizon: int | None = None  # the step at which it ends itself, if it has no step limit
+    has_mask: bool = False
 
     @property
     def has_long_horizon(self) -> bool:
@@ -66,6 +69,8 @@ def probe(
         first = _opening(env, is_for_training)
         traits = Traits(uses_global_generators=have_moved(before))
         with suppress(*_CRASHES):
+            has_mask = bool(place_of_mask(env, first[0].observation, first[0].info))
+            traits = traits._replace(has_mask=has_mask and bool(choices_in(env.action_space)))
             alone = OwnGlobals(env)
             if BENEATH in first[-1].info:
                 traits = traits._replace(**_what_wrappers_remember(alone))
@@ -75,6 +80,28 @@ def probe(
     if search:
         search.interrupt.check()  # a search that was cut short must not be stored
     return traits
+
+
+def try_masks(make: Callable[[], Env]) -> None:
+    """Refuses an environment whose first steps have no masks that an agent could obey."""
+    with globals_put_back(), throwaway(make) as env:
+        if not choices_in(env.action_space):
+            raise ConfigError(
+                f"env.action_mask: {env.action_space} has no discrete choice to mask. agent=ppo "
+                "and agent=dqn obey masks where there is one."
+            )
+        reader, step = MaskReader(env), 0
+        try:
+            for step, observation, info, _, *ends in islice(random_episode(env, 0), _STEPS + 1):
+                if not (step or place_of_mask(env, observation, info)):
+                    raise ConfigError(f"env.action_mask: after a reset, {NO_MASK}.")
+                if not any(ends):
+                    reader.read(observation, info)
+        except EnvFault as fault:
+            raise ConfigError(f"env.action_mask: {fault.at(step)}") from None
+        except _CRASHES as error:
+            if isinstance(error, ConfigError):
+                raise
 
 
 def share_state(make: Callable[[], Env], make_other: Callable[[], Env]) -> bool:

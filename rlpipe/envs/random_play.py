@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlpipe.core.protocols import Array, Info
+from rlpipe.envs.actions import action_kind, actions_for
 from rlpipe.envs.beneath import as_reward
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import find_mask
@@ -46,16 +47,14 @@ def random_episode(env: Env, seed: int, action_seed: int | None = None) -> Itera
 
 def allowed_action(env: Env, actions: Space, observation: Any, info: Info) -> Any:
     """A sample of `actions`, from among those that the environment's mask allows."""
-    is_maskable = isinstance(actions, spaces.Discrete | spaces.MultiDiscrete)
+    is_maskable = isinstance(info, dict) and not isinstance(actions, spaces.Box)
     return sample_allowed(actions, find_mask(env, observation, info) if is_maskable else None)
 
 
 def sample_allowed(actions: Space, mask: Array | None) -> Any:
-    """A sample of `actions`. A mask that does not fit them is ignored."""
-    allowed = np.array([] if mask is None else mask, np.int8)
-    if isinstance(actions, spaces.Discrete):
-        return int(actions.sample(allowed if len(allowed) == actions.n else None))
-    sizes = actions.nvec if isinstance(actions, spaces.MultiDiscrete) else None
-    if sizes is not None and sizes.ndim == 1 and len(allowed) == sizes.sum():
-        return actions.sample(tuple(np.split(allowed, sizes.cumsum()[:-1])))
-    return actions.sample()
+    """A sample of `actions`. A mask that does not fit them, or allows nothing, is ignored."""
+    if mask is not None and mask.any() and action_kind(actions):
+        own = actions_for(actions, masked=True)
+        if len(mask) == own.mask_size:
+            return own.decode(np.array([own.random(actions.np_random, mask)]))[0]
+    return int(actions.sample()) if isinstance(actions, spaces.Discrete) else actions.sample()

@@ -31,6 +31,7 @@ class RemoteEnv(gym.Env[Any, Any]):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._is_stepping = False
+        self._methods: dict[str, bool] = {}  # whether it has each, so that it is asked only once
         worker.receive()
         self.observation_space, self.action_space = worker.call("spaces")
 
@@ -39,7 +40,9 @@ class RemoteEnv(gym.Env[Any, Any]):
         return observation, info
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return bool(self._worker.call("has", name))
+        if name not in self._methods:
+            self._methods[name] = self._worker.call("has", name)
+        return self._methods[name]
 
     def get_wrapper_attr(self, name: str) -> Any:
         """A method of the environment, such as `action_masks` or `compute_reward`."""

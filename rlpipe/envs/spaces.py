@@ -1,4 +1,4 @@
-"""Maps an environment's spaces to the flat vectors and indices that agents work with."""
+"""Flattens observations for agents, and describes spaces as plain data."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,11 @@ from rlpipe.core.protocols import Array, State
 Space: TypeAlias = spaces.Space[Any]
 _ONE_HOT = (spaces.Discrete, spaces.MultiDiscrete)
 _SUPPORTED = (*_ONE_HOT, spaces.Box, spaces.MultiBinary)
-_HUGE = 1e12  # a bound that stands for infinity
 _FEW = 32  # for fewer numbers than this, plain Python is quicker than calls into NumPy
 
 
-def _check_finite(values: Array, name: str) -> None:
+def require_finite(values: Array, name: str) -> None:
+    """Raises `Diverged` if any value is NaN or infinite."""
     is_small = values.size < _FEW
     if not (math.isfinite(sum(values.ravel().tolist())) if is_small else np.isfinite(values).all()):
         raise Diverged(f"non-finite {name}")
@@ -39,7 +39,7 @@ class Observations:
         # As `encode`, but it also refuses values that `stored_as` would ruin.
         self.encode_for_replay = self._encode_bytes if is_bytes else self.encode
         self._discrete_parts = [
-            (path, part) for path, part in _leaves(space) if isinstance(part, _ONE_HOT)
+            (path, part) for path, part in leaves(space) if isinstance(part, _ONE_HOT)
         ]
 
     def encode(self, observations: Sequence[Any]) -> Array:
@@ -54,7 +54,7 @@ class Observations:
                 return np.concatenate([self.encode([each]) for each in observations])
             misfit = _brief(observations[0])
             raise EnvFault(f"The observation {misfit} is not in {self.space}") from None
-        _check_finite(features, "observation")
+        require_finite(features, "observation")
         return features
 
     def _flattened(self, observations: Sequence[Any]) -> list[Any]:
@@ -101,106 +101,6 @@ def _brief(value: Any) -> str:
     return f"{text}, of {size} values," if (size := _size(value)) > 1 else text
 
 
-class DiscreteActions:
-    """An agent's action is an index from 0, whatever the space starts at."""
-
-    def __init__(self, space: spaces.Discrete[Any]) -> None:
-        self.description = describe(space)
-        self.size = int(space.n)
-        self.choices: tuple[int, ...] = (self.size,)
-        self.shape: tuple[int, ...] = ()
-        self.dtype: type = np.int64
-        self._start = int(space.start)
-
-    def decode(self, actions: Array) -> list[Any]:
-        """The environments' actions, from a batch of the agent's."""
-        decoded: list[int] = (actions + self._start if self._start else actions).tolist()
-        return decoded
-
-    def random(self, rng: np.random.Generator) -> Any:
-        """One action in the agent's form, drawn uniformly."""
-        return int(rng.random() * self.size)
-
-
-class MultiDiscreteActions:
-    """An agent's action is a flat row of indices from 0."""
-
-    def __init__(self, space: spaces.MultiDiscrete) -> None:
-        self.description = describe(space)
-        self.choices: tuple[int, ...] = tuple(space.nvec.ravel().tolist())
-        self.size = sum(self.choices)
-        self.shape: tuple[int, ...] = (len(self.choices),)
-        self.dtype: type = np.int64
-        self._space = space
-
-    def decode(self, actions: Array) -> list[Any]:
-        space = self._space
-        return list((space.start + actions.reshape(-1, *space.shape)).astype(space.dtype))
-
-    def random(self, rng: np.random.Generator) -> Any:
-        return rng.integers(self.choices).squeeze()  # a lone choice is an index, as if Discrete
-
-
-class BoxActions:
-    """Agents act in [-1, 1]. This is the one place that maps that to the environment's bounds."""
-
-    def __init__(self, space: spaces.Box) -> None:
-        self.description = {**describe(space), "low": space.low, "high": space.high}
-        self.size = space.low.size
-        self.choices: tuple[int, ...] = ()
-        self.shape: tuple[int, ...] = (self.size,)
-        self.dtype: type = np.float32
-        self._space, self._batch_shape = space, (-1, *space.shape)
-        self._whole = not np.issubdtype(space.low.dtype, np.floating)
-        low, high = (bound.astype(np.float64).reshape(1, -1) for bound in (space.low, space.high))
-        self._centre, self._radius = (high + low) / 2, (high - low) / 2
-        self._low, self._high = low, high
-
-    def decode(self, actions: Array) -> list[Any]:
-        _check_finite(actions, "action")  # or the environment would take the blame for a weight
-        scaled = self._centre + self._radius * actions.astype(np.float64)
-        # PPO's actions can lie outside, and rounding can push any action there.
-        scaled = np.minimum(np.maximum(scaled, self._low), self._high)
-        if self._whole:
-            scaled = np.rint(scaled)
-        decoded = scaled.astype(self._space.dtype).reshape(self._batch_shape)
-        return [decoded[env, ...] for env in range(len(decoded))]
-
-    def random(self, rng: np.random.Generator) -> Any:
-        return rng.uniform(-1, 1, self.size).astype(np.float32)
-
-
-Actions: TypeAlias = DiscreteActions | MultiDiscreteActions | BoxActions
-
-
-def action_kind(space: Space) -> str | None:
-    """The name by which algorithms list this kind of action space, or None if none takes it."""
-    if isinstance(space, spaces.Discrete):
-        return "Discrete"
-    if isinstance(space, spaces.MultiDiscrete):
-        return "MultiDiscrete"
-    if isinstance(space, spaces.Box) and space.is_bounded():
-        return "bounded Box"
-    return None
-
-
-def is_nearly_unbounded(space: Space) -> bool:
-    """Whether a Box has a huge number, or its dtype's limit, in place of an infinite bound."""
-    if not (isinstance(space, spaces.Box) and space.is_bounded()):
-        return False
-    reach = max(np.abs(bound.astype(float)).max(initial=0) for bound in (space.low, space.high))
-    return bool(reach >= (_HUGE if space.low.dtype.kind == "f" else 2**31 - 1))
-
-
-def actions_for(space: Space) -> Actions:
-    if isinstance(space, spaces.Discrete):
-        return DiscreteActions(space)
-    if isinstance(space, spaces.MultiDiscrete):
-        return MultiDiscreteActions(space)
-    assert isinstance(space, spaces.Box)
-    return BoxActions(space)
-
-
 def describe(space: Space) -> State:
     """A space as plain data, so that a stored policy needs no environment."""
     match space:
@@ -229,7 +129,7 @@ def describe(space: Space) -> State:
 
 
 def _refuse_unsupported_parts(space: spaces.Dict) -> None:
-    refused = {path: part for path, part in _leaves(space) if not isinstance(part, _SUPPORTED)}
+    refused = {path: part for path, part in leaves(space) if not isinstance(part, _SUPPORTED)}
     for path, part in refused.items():
         others = ",".join(key for key in space if all(key != own[0] for own in refused))
         wrapper = f"{{_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{others}]}}"
@@ -244,12 +144,13 @@ def rebuild(description: State) -> Space:
     """The inverse of `describe`. A Box stored without bounds gets placeholders."""
     match description:
         case {"type": "Box", "shape": shape, "dtype": dtype}:
-            low, high = description.get("low", 0), description.get("high", 1)
+            low = np.full(shape, description.get("low", 0), dtype)
+            high = np.full(shape, description.get("high", 1), dtype)
             return spaces.Box(low, high, shape, dtype)
         case {"type": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
+            return spaces.Discrete(n, start=start, dtype=description.get("dtype", np.int64))
         case {"type": "MultiDiscrete", "n": n, "start": start}:
-            return spaces.MultiDiscrete(n, start=start)
+            return spaces.MultiDiscrete(n, description.get("dtype", np.int64), start=start)
         case {"type": "MultiBinary", "shape": shape}:
             return spaces.MultiBinary(shape)
         case {"type": "Tuple", "parts": parts}:
@@ -262,7 +163,7 @@ def rebuild(description: State) -> Space:
 def layout(space: Space) -> str:
     """In words, which columns each part of a flattened observation takes."""
     ranges, start = [], 0
-    for path, part in _leaves(space):
+    for path, part in leaves(space):
         last = start + spaces.flatdim(part) - 1
         is_one_hot = isinstance(part, _ONE_HOT)
         columns = f"{start}" + f"-{last}" * (last > start) + " one-hot" * is_one_hot
@@ -271,11 +172,11 @@ def layout(space: Space) -> str:
     return ", ".join(ranges)
 
 
-def _leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+def leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
     """The spaces inside Dicts and Tuples, each with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, part in parts:
-            yield from _leaves(part, (*path, key))
+            yield from leaves(part, (*path, key))
     else:
         yield path, space

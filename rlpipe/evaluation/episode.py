@@ -10,7 +10,7 @@ from rlpipe.core.seeds import generator
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import require_mask
+from rlpipe.envs.masks import MaskReader
 from rlpipe.envs.task_metrics import MetricPlan, Tally, numbers_in, values_in
 from rlpipe.evaluation.metric_watch import MetricWatch
 
@@ -32,6 +32,7 @@ class Episode:
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._episode_rngs = [generator(seed, "actions")]
         self._memories: Any = [None]
+        self._masks = MaskReader(env) if policy.needs_masks else None
         self._plan, self._tally = plan, Tally(plan.reductions)
         self.watch = MetricWatch(plan)
         self._observation, self._info = env.reset(seed=seed, options=options)
@@ -49,7 +50,7 @@ class Episode:
 
     def _step(self) -> None:
         observation, info, rngs = self._observation, self._info, (self._rngs, self._episode_rngs)
-        masks = [require_mask(self.env, observation, info)] if self._policy.needs_masks else None
+        masks = [self._masks.read(observation, info)] if self._masks else None
         inputs = PolicyInputs([observation], [info], self._memories, masks, *rngs)
         actions, self._memories = self._policy.act(inputs)
         self._observation, raw, terminated, truncated, self._info = self.env.step(actions[0])

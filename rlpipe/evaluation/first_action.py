@@ -7,7 +7,7 @@ from rlpipe.core.seeds import generator
 from rlpipe.envs.beneath import BENEATH
 from rlpipe.envs.generators import globals_put_back
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import require_mask
+from rlpipe.envs.masks import MaskReader
 
 
 def try_first_action(policy: Policy, name: str, env: Env) -> None:
@@ -15,7 +15,7 @@ def try_first_action(policy: Policy, name: str, env: Env) -> None:
     with globals_put_back(), user_log.muted():
         observation, info = env.reset(seed=0, options=None)
         info.pop(BENEATH, None)
-        masks = [require_mask(env, observation, info)] if policy.needs_masks else None
+        masks = [MaskReader(env).read(observation, info)] if policy.needs_masks else None
         rngs = [generator(0, "actions")]
         try:
             policy.act(PolicyInputs([observation], [info], [None], masks, None, rngs))

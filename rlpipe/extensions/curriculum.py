@@ -82,6 +82,13 @@ class Staged(gym.Env[Any, Any]):
         self.observation_space = stages[0].observation_space
         self.action_space = stages[0].action_space
         self._stages, self._curriculum, self._key = stages, curriculum, str(index)
+        self._stage = 0
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return self._stages[self._stage].has_wrapper_attr(name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return self._stages[self._stage].get_wrapper_attr(name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # The same seed again is a resumed run, replaying the episode that was in progress.

@@ -9,6 +9,7 @@ from rlpipe.agents.protocols import Actor
 from rlpipe.core.protocols import Array, Metrics, State
 from rlpipe.extensions.base import Extension
 from rlpipe.extensions.world_model import WorldModel
+from rlpipe.networks.spec import FORBIDDEN
 
 _MEMORY = 0.99  # of the running mean of the gap between the two best values
 
@@ -36,12 +37,17 @@ class Deliberation(Extension, Actor):
 
     def values_batch(self, observations: Array, rng: Generator | None) -> Array:
         (values,) = self._actor.values_batch(observations, rng)
-        gap = float(np.ptp(np.sort(values)[-2:]))
-        is_unsure = gap < self.threshold * self._usual_gap and self.model.is_ready
-        self._usual_gap = _MEMORY * self._usual_gap + (1 - _MEMORY) * gap
+        allowed = values != FORBIDDEN
+        is_unsure = False
+        if np.count_nonzero(allowed) > 1:
+            gap = float(np.ptp(np.sort(values)[-2:]))
+            is_unsure = gap < self.threshold * self._usual_gap and self.model.is_ready
+            self._usual_gap = _MEMORY * self._usual_gap + (1 - _MEMORY) * gap
         self._deliberative += is_unsure
         self._reactive += not is_unsure
-        return np.array([self.look_ahead(self.host.observation) if is_unsure else values])
+        if is_unsure:
+            values = np.where(allowed, self.look_ahead(self.host.observation), FORBIDDEN)
+        return np.array([values])
 
     def look_ahead(self, observation: Array) -> Array:
         """Each action's value in the model: rewards, with greedy steps after it, then a Q-value."""

@@ -53,7 +53,7 @@ class Imagination(Extension):
 
     def _act(self, features: Array) -> Any:
         if self.rng.random() < _RANDOM_ACTIONS:
-            return self.host.actions.random(self.rng)
+            return self.host.actions.random(self.rng, features)
         return self.host.learner.actor.act(features, self.rng)
 
     def after_episode(self, total_reward: float) -> None:

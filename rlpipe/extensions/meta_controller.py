@@ -45,7 +45,7 @@ class MetaController(Extension):
         if self._mode == "exploit":
             return self.host.actor.act(features, None)
         if self._mode == "explore" and self.rng.random() < self.random_actions:
-            return self.host.actions.random(self.rng)
+            return self.host.actions.random(self.rng, features)
         return None
 
     def updates(self, planned: int) -> int:

@@ -91,7 +91,11 @@ class WorldModel(Extension):
         else:
             outputs = each.mean(axis=0)
         changes = (outputs[:, :-1] * self._changes.deviation + self._changes.mean).astype("f")
-        return Prediction(observation + changes[:, :-1], changes[:, -1], outputs[:, -1].clip(0, 1))
+        following = observation + changes[:, :-1]
+        if size := self.host.actions.mask_size:  # it allows the likely actions, and at least one
+            likelihood = following[:, -size:]
+            following[:, -size:] = likelihood >= likelihood.max(axis=1, keepdims=True).clip(max=0.5)
+        return Prediction(following, changes[:, -1], outputs[:, -1].clip(0, 1))
 
     def state_dict(self) -> State:
         return super().state_dict() | {"members": [m.state_dict() for m in self.members]}

@@ -16,8 +16,9 @@ class Network(NamedTuple):
     weights: Array  # all matrices, flat
     values: Array  # [layer, sample, unit]: the input, then each layer's output
     samples: int
-    masks: Array  # scratch space for the matrix product
+    scratch: Array  # for the matrix product
     activation: int  # its index in ACTIVATIONS
+    mask_size: int  # this many columns of an action mask follow each sample's inputs
 
 
 class Adam(NamedTuple):
@@ -58,15 +59,15 @@ def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
     for name, view in views(table, flat).items():
         view[...] = weights[name]
     activation = ACTIVATIONS.index(spec.activation)
-    return resized(Network(table, flat, flat[:0], 0, flat[:0], activation), samples)
+    return resized(Network(table, flat, flat[:0], 0, flat[:0], activation, spec.mask_size), samples)
 
 
 def resized(network: Network, samples: int) -> Network:
     """The same weights, not a copy, with room for a batch of `samples`."""
     width = _padded_width(int(network.layers[:, :2].max()))
     values = _zeros(len(network.layers) + 1, _round_up(samples, BLOCK), width)
-    masks = np.zeros(max(values.shape[1:]), np.int64)
-    return network._replace(values=values, samples=samples, masks=masks)
+    scratch = np.zeros(max(values.shape[1:]), np.int64)
+    return network._replace(values=values, samples=samples, scratch=scratch)
 
 
 def trained(

@@ -10,6 +10,7 @@ from rlpipe.kernels.buffers import Network, Trained
 from rlpipe.kernels.compiler import subroutine
 from rlpipe.kernels.lanes import BLOCK, LANES
 from rlpipe.kernels.product import multiply
+from rlpipe.networks.spec import FORBIDDEN
 
 
 @subroutine
@@ -21,23 +22,23 @@ def _matrix(flat: Array, layer: Array) -> Array:
 
 @subroutine
 def feed(network: Network, samples: Array, column: int) -> None:
-    """Copies `samples` into the network's input, from `column` on."""
-    inputs = network.values[0]
-    if len(samples) != network.samples or column + samples.shape[1] > network.layers[0, 0]:
+    """Copies `samples` into the network's input, from `column` on, without their action masks."""
+    inputs, width = network.values[0], samples.shape[1] - network.mask_size
+    if len(samples) != network.samples or column + width > network.layers[0, 0]:
         raise ValueError("The samples do not fit the network.")
     for i in range(len(samples)):
-        for j in range(samples.shape[1]):
+        for j in range(width):
             inputs[i, column + j] = samples[i, j]
 
 
 @subroutine
 def forward(network: Network) -> Array:
     """The outputs for what was fed, as [sample, output] with padding. The next call reuses them."""
-    layers, weights, values, samples, masks, activation = network
+    layers, weights, values, samples, scratch, activation, _ = network
     for n in range(len(layers)):
         shape, is_sparse = (samples, layers[n, 0], layers[n, 1]), n > 0 and activation == RELU
         multiply(
-            values[n + 1], values[n], _matrix(weights, layers[n]), shape, masks, is_sparse, True
+            values[n + 1], values[n], _matrix(weights, layers[n]), shape, scratch, is_sparse, True
         )
         if n + 1 < len(layers):
             activate(values[n + 1], samples, layers[n, 1], activation)
@@ -53,16 +54,25 @@ def predict(network: Network, samples: Array) -> Array:
 
 
 @subroutine
+def forbid(network: Network, scores: Array, samples: Array) -> None:
+    """Sets the score of each action that its sample's mask rules out to `FORBIDDEN`."""
+    start = samples.shape[1] - network.mask_size
+    for i in range(len(samples)):
+        for j in range(network.mask_size):
+            scores[i, j] = scores[i, j] if samples[i, start + j] else FORBIDDEN
+
+
+@subroutine
 def _back_through(net: Trained, n: int) -> None:
     """Turns the gradient for layer n's outputs into that for its inputs."""
-    layers, weights, values, samples, masks, activation = net.online
+    layers, weights, values, samples, scratch, activation, _ = net.online
     own, inputs, outputs = _matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
     for row in range(0, inputs, BLOCK):
         for column in range(0, outputs, BLOCK):
             lanes.transpose_block(net.transposed, column, row, own, row, column)
     dx, dy, shape = net.deltas[n], net.deltas[n + 1], (samples, outputs, inputs)
     multiply(
-        dx, dy, net.transposed, shape, masks, n + 1 < len(layers) and activation == RELU, False
+        dx, dy, net.transposed, shape, scratch, n + 1 < len(layers) and activation == RELU, False
     )
     if n > 0:
         scale_by_slope(dx, values[n], samples, inputs, activation)
@@ -70,10 +80,10 @@ def _back_through(net: Trained, n: int) -> None:
 
 @subroutine
 def _weight_gradient(net: Trained, n: int) -> None:
-    layers, _, values, samples, masks, activation = net.online
+    layers, _, values, samples, scratch, activation, _ = net.online
     gradient, dy = _matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
     shape = (layers[n, 0], samples, layers[n, 1])
-    multiply(gradient, values[n].T, dy, shape, masks, n > 0 and activation == RELU, False)
+    multiply(gradient, values[n].T, dy, shape, scratch, n > 0 and activation == RELU, False)
     for column in range(0, layers[n, 1], LANES):
         bias = lanes.zeros()
         for row in range(samples):

@@ -1,7 +1,7 @@
 """What may stand between an observation and the dense layers: convolutions, or a user's network.
 
 An encoder is described by plain data, which is stored with the policy: the observation's `shape`,
-and either a `_target_` with its arguments, or `scale` and `convolutions`.
+and a `_target_` with its arguments, or `scale` and `convolutions`, or for a Tuple or Dict `images`.
 """
 
 import math
@@ -38,6 +38,24 @@ class Convolutions(nn.Sequential):
         return x
 
 
+class ImageParts(nn.ModuleList):
+    """A CNN for each image in a flat Tuple or Dict. Their outputs and the other columns join."""
+
+    def __init__(self, shape: tuple[int, ...], images: list[State]) -> None:
+        """Each of the `images` has the column at its `start`, and what `Convolutions` takes."""
+        super().__init__(
+            Convolutions(tuple(own["shape"]), own["scale"], own["convolutions"]) for own in images
+        )
+        self._columns = [(own["start"], own["start"] + math.prod(own["shape"])) for own in images]
+
+    def forward(self, x: Tensor) -> Tensor:
+        pieces, done = [], 0
+        for cnn, (start, stop) in zip(self, self._columns, strict=True):
+            pieces += [x[:, done:start], cnn(x[:, start:stop]).flatten(1)]
+            done = stop
+        return torch.cat([piece for piece in (*pieces, x[:, done:]) if piece.shape[1]], dim=1)
+
+
 class Encoder(nn.Module):
     """Encodes the observation in each flat input. What follows it, such as an action, is kept."""
 
@@ -49,7 +67,8 @@ class Encoder(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             try:
-                make = pkgutil.resolve_name(target) if target else Convolutions
+                own = ImageParts if "images" in arguments else Convolutions
+                make = pkgutil.resolve_name(target) if target else own
                 self.body = make(self.shape, **arguments)
             except (ImportError, AttributeError, TypeError, ValueError) as error:
                 raise ConfigError(f"agent.network: cannot create {target}: {error}") from error

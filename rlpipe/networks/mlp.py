@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rlpipe.core.protocols import Array, Weights
 from rlpipe.networks.encoders import PREFIX, Encoder
-from rlpipe.networks.spec import NetworkSpec
+from rlpipe.networks.spec import FORBIDDEN, NetworkSpec
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
@@ -65,14 +65,33 @@ class MLP(nn.Module):
 
     def features(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         """The input of the last layer."""
-        if self.encoder:
-            x = self.encoder(x)
+        return self._hidden(self._encoded(x), rng)
+
+    def _encoded(self, x: Tensor) -> Tensor:
+        if self.spec.mask_size:
+            x = x[..., : self.spec.inputs]
+        return self.encoder(x) if self.encoder else x
+
+    def _hidden(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
         for layer in self.layers[:-1]:
             x = self._activation(layer.forward(x, rng))
         return x
 
     def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         return self.layers[-1].forward(self.features(x, rng), rng)
+
+    def forbid(self, scores: Tensor, x: Tensor) -> Tensor:
+        """The scores, with `FORBIDDEN` for each action that the mask at the end of `x` rules out.
+
+        Further scores, such as a mean for a Box, stay as they are.
+        """
+        if not self.spec.mask_size:
+            return scores
+        is_forbidden = 1 - x[..., self.spec.inputs :]
+        further = scores.shape[-1] - self.spec.mask_size
+        return scores.masked_fill(
+            nn.functional.pad(is_forbidden, (0, further)) > 0, float(FORBIDDEN)
+        )
 
 
 def weights_of(network: nn.Module) -> Weights:

@@ -13,6 +13,8 @@ from rlpipe.core.protocols import Array, State, Weights
 ACTIVATIONS = ("relu", "tanh", "elu")
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
+# The value or logit of an action that the mask rules out. It is finite, so that 0 times it is 0.
+FORBIDDEN = np.float32(-1e30)
 _NOISE_SCALE = 0.5  # sigma-zero of Fortunato et al. 2018
 
 
@@ -26,7 +28,7 @@ class OptimizerSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class NetworkSpec:
-    """An optional encoder, then dense layers. It is stored with a policy, beside the weights.
+    """An optional encoder and memory, then dense layers. It is stored with a policy's weights.
 
     Dense layer n has the weights `n.weight`, of shape [output, input], and `n.bias`.
     """
@@ -39,6 +41,8 @@ class NetworkSpec:
     first_noisy_layer: int | None = None  # from this one on, layers have noisy weights
     # Blocks of the last layer's weights that stay 0: output start and stop, input start and stop.
     zero_blocks: Sequence[Sequence[int]] = ()
+    mask_size: int = 0  # this many columns of an action mask follow the inputs. No layer reads them
+    memory: int = 0  # the size of a GRU after the encoder. Dense layers get its input and its state
 
     @property
     def layers(self) -> int:
@@ -69,7 +73,8 @@ class NetworkSpec:
             from rlpipe.networks.encoders import initial_weights  # imports torch
 
             encoder, inputs = initial_weights(self.encoder, inputs, rng)
-        weights = {}
+        weights = self._memory_weights(inputs, rng) if self.memory else {}
+        inputs += self.memory
         for layer, (fan_in, fan_out) in enumerate(pairwise((inputs, *self.hidden, self.outputs))):
             bound, (weight, bias, *sigmas) = 1 / math.sqrt(fan_in), self.weight_names(layer)
             weights[weight] = rng.uniform(-bound, bound, (fan_out, fan_in)).astype(np.float32)
@@ -78,6 +83,15 @@ class NetworkSpec:
                 weights[sigma] = np.full_like(weights[mean], _NOISE_SCALE / math.sqrt(fan_in))
         weights[weight] *= self.last_layer_mask(weights[weight].shape)
         return weights | encoder
+
+    def _memory_weights(self, inputs: int, rng: np.random.Generator) -> Weights:
+        """Named as `torch.nn.GRU` has them, which stacks the weights of its three gates."""
+        weights = {}
+        for source, fan_in in {"ih": inputs, "hh": self.memory}.items():
+            drawn = rng.uniform(-1, 1, (3 * self.memory, fan_in)) * math.sqrt(3 / fan_in)
+            weights[f"memory.weight_{source}_l0"] = drawn.astype(np.float32)
+            weights[f"memory.bias_{source}_l0"] = np.zeros(3 * self.memory, np.float32)
+        return weights
 
 
 def infer_spec(weights: Weights, encoder: State | None, activation: str = "relu") -> NetworkSpec:

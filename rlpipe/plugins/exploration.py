@@ -10,7 +10,7 @@ from rlpipe.agents import exploration
 from rlpipe.agents.exploration import ALL, Rates
 from rlpipe.agents.protocols import Actor
 from rlpipe.core.protocols import Array, State
-from rlpipe.envs.spaces import Actions
+from rlpipe.envs.actions import Actions
 
 
 class Exploration:

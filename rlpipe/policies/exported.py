@@ -15,6 +15,7 @@ class Exported(NamedTuple):
     layout: str | None  # which columns hold what, unless observations are a Box
     mask_size: int = 0  # of the input `action_mask`, if it has that
     state_size: int = 0  # of the input `state` and the output `next_state`, if it has those
+    action_layout: str | None = None  # which columns hold what, if actions are a Tuple or Dict
 
 
 @runtime_checkable

@@ -6,6 +6,9 @@ import numpy as np
 
 from rlpipe.core.policy import Policy, PolicyInputs
 from rlpipe.core.protocols import Info
+from rlpipe.envs.masks import checked_mask
+from rlpipe.envs.spaces import Space, rebuild
+from rlpipe.policies.network import NetworkPolicy
 from rlpipe.policies.uniform import UniformPolicy
 
 
@@ -13,6 +16,9 @@ class LoadedPolicy:
     def __init__(self, policy: Policy, experience: Any = None) -> None:
         self.inner, self.experience = policy, experience  # for `evaluate`, and not public
         self._rng = np.random.default_rng()
+        self._action_space: Space | None = None  # it orders the parts of a nested mask
+        if isinstance(policy, NetworkPolicy):
+            self._action_space = rebuild(policy.action_space)
         self.reset()
 
     def reset(self) -> None:
@@ -40,7 +46,7 @@ class LoadedPolicy:
         if self.inner.needs_masks != (mask is not None) and not takes_either:
             trained = "with masks, so it needs one" if mask is None else "without masks"
             raise ValueError(f"mask: this policy was trained {trained}.")
-        masks = None if mask is None else [np.asarray(mask, bool)]
+        masks = None if mask is None else [checked_mask(mask, self._action_space)]
         rngs = None if deterministic else [self._rng]
         inputs = PolicyInputs([observation], [info or {}], self._memories, masks, rngs, [self._rng])
         actions, self._memories = self.inner.act(inputs)

@@ -4,18 +4,22 @@ import pkgutil
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from rlpipe.agents.exploration import Exploration, built_in
 from rlpipe.agents.protocols import Actor
 from rlpipe.algorithms.registry import make_actor
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import PolicyInputs, check_trust, sha256
-from rlpipe.core.protocols import State, Weights
+from rlpipe.core.protocols import Array, State, Weights
+from rlpipe.envs.actions import Actions, action_kind, actions_for
 from rlpipe.envs.make import Env
 from rlpipe.envs.normalize import Moments, restore_moments
 from rlpipe.envs.optional_hooks import refuse_trained_on
-from rlpipe.envs.spaces import Actions, Observations, action_kind, actions_for, describe, rebuild
+from rlpipe.envs.spaces import Observations, describe, rebuild
 from rlpipe.networks.spec import NetworkSpec
 
 KIND = "network"
@@ -23,7 +27,7 @@ KIND = "network"
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkPolicy:
-    """Plain data until it first acts. Its memory of an episode is that episode's exploration."""
+    """Plain data until it first acts. It remembers an episode's exploration, or its own state."""
 
     agent: str  # the folder in `rlpipe.algorithms` that has its actor
     backend: str
@@ -39,7 +43,13 @@ class NetworkPolicy:
     trained_on: Sequence[str] = ()  # the names of episodes, in an environment that names them
     trusted: Container[str] = field(default=(), compare=False)  # code that it may import
 
-    needs_masks = False
+    @property
+    def needs_masks(self) -> bool:
+        return bool(self.spec.mask_size)
+
+    @cached_property
+    def spec(self) -> NetworkSpec:
+        return NetworkSpec(**self.network)
 
     @property
     def foreign_code(self) -> list[str]:
@@ -76,6 +86,10 @@ class NetworkPolicy:
         features = self._observations.encode(inputs.observations)
         if self.moments:
             features = self.moments.standardize(features)
+        if self.spec.mask_size:
+            features = np.concatenate([features, self._checked(inputs.masks)], axis=1)
+        if self.spec.memory:
+            return self._act_and_remember(features, inputs)
         if inputs.rngs is None:
             return self._actions.decode(self.actor.act_batch(features, None)), inputs.memories
         actions, rates = [], [self.exploration["rate"]]
@@ -83,6 +97,27 @@ class NetworkPolicy:
         for row, exploration, rng in zip(features, memories, inputs.rngs, strict=True):
             actions += self._actions.decode(exploration.choose(self.actor, row[None], rates, rng))
         return actions, memories
+
+    def _checked(self, masks: Any) -> Array:
+        rows = np.array(masks, bool)
+        if rows.shape[1] != self.spec.mask_size:
+            raise ValueError(f"mask: it has {rows.shape[1]} entries, not {self.spec.mask_size}.")
+        if not np.logical_or.reduceat(rows, self._starts_of_choices, axis=1).all():
+            raise ValueError("mask: it allows no action.")
+        return rows
+
+    def _act_and_remember(
+        self, features: Array, inputs: PolicyInputs
+    ) -> tuple[list[Any], list[Any]]:
+        actions, states, blank = [], [], np.zeros((1, self.spec.memory), np.float32)
+        for row, (state, rng) in enumerate(
+            zip(inputs.memories, inputs.rngs or repeat(None), strict=False)
+        ):
+            before = blank if state is None else state
+            chosen, after = self.actor.act_and_remember(features[row, None], before, rng)
+            actions += self._actions.decode(chosen)
+            states.append(after)
+        return actions, states
 
     def state_dict(self) -> State:
         stored = (own.name for own in fields(self) if own.name != "trusted")
@@ -95,7 +130,7 @@ class NetworkPolicy:
     @cached_property
     def actor(self) -> Actor:
         check_trust(self.trusted, self.plug_in_actor, self._encoder_class)
-        spec = NetworkSpec(**self.network)
+        spec = self.spec
         if not self.plug_in_actor:
             return make_actor(self.backend, self.agent, spec, self.weights, self.head)
         from rlpipe.plugins.blueprint import Head  # imports torch
@@ -114,7 +149,11 @@ class NetworkPolicy:
 
     @cached_property
     def _actions(self) -> Actions:
-        return actions_for(rebuild(self.action_space))
+        return actions_for(rebuild(self.action_space), self.needs_masks)
+
+    @cached_property
+    def _starts_of_choices(self) -> Array:
+        return np.cumsum([0, *self._actions.choices[:-1]])
 
     def _new_exploration(self) -> Exploration:
         if not (arguments := dict(self.exploration.get("plug_in", {}))):

@@ -13,10 +13,12 @@ from gymnasium import spaces
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import PolicyInputs
 from rlpipe.core.protocols import Array, State
+from rlpipe.envs.actions import action_kind, choices_in
 from rlpipe.envs.make import Env
 from rlpipe.envs.spaces import Observations, Space, describe, layout, rebuild
 from rlpipe.policies.actions import ARRAY_SPACES, require_action_in
 from rlpipe.policies.exported import Exported
+from rlpipe.policies.flat_actions import is_nested, layout_of, shape_and_dtype, unflatten
 
 KIND = "onnx"
 
@@ -46,7 +48,10 @@ class OnnxPolicy:
         self._observations: Observations | None = None  # without it, they must come as arrays
         if description := about.get("rlpipe.observation_space"):
             self._observations = Observations(rebuild(json.loads(description)))
+        self._action_layout: str | None = about.get("rlpipe.action_layout")
         self._action_space: Space | None = None
+        if description := about.get("rlpipe.action_space"):
+            self._action_space = rebuild(json.loads(description))
 
     @classmethod
     def from_file(cls, path: Path, trusted: Container[str] = ()) -> "OnnxPolicy":
@@ -91,13 +96,16 @@ class OnnxPolicy:
         if self._layout and not is_box and self._layout != layout(seen):
             return f"it takes the columns {self._layout}"
         action = self._run_on_zeros(1)[0]
-        if not isinstance(actions, ARRAY_SPACES) or action.size != math.prod(actions.shape or ()):
+        if self._action_layout and self._action_layout != layout_of(actions):
+            return f"it gives the columns {self._action_layout}"
+        is_known = isinstance(actions, ARRAY_SPACES) or action_kind(actions)
+        if not is_known or action.size != math.prod(shape_and_dtype(actions)[0]):
             is_scores = isinstance(actions, spaces.Discrete) and action.size == actions.n
             advice = ". If those are scores, export it with an argmax" if is_scores else ""
             return f"it gives {action.size} numbers for an observation{advice}"
         if isinstance(actions, spaces.Box) and actions.low.dtype.kind == "f" != action.dtype.kind:
             return "its actions are whole numbers"
-        if self.needs_masks and self._mask_size != spaces.flatdim(actions):
+        if self.needs_masks and self._mask_size != sum(choices_in(actions)):
             return f"its mask has {self._mask_size} actions"
         return None
 
@@ -115,6 +123,8 @@ class OnnxPolicy:
             batch, *next_state = self._run(given)
             action = batch[0] if batch.shape[:1] == (1,) else batch
             if self._action_space is not None:
+                if is_nested(self._action_space):
+                    action = unflatten(self._action_space, action)
                 action = require_action_in(self._action_space, action, self._name, self.step > 0)
             elif action.ndim == 0 and action.dtype.kind == "i":
                 action = int(action)
@@ -153,7 +163,9 @@ class OnnxPolicy:
         action = self._run_on_zeros(2)[0]
         shapes = self._observation_shape, action.shape[1:]
         sizes = self._mask_size, self._state_size
-        return Exported(self._model, *shapes, action.dtype, self._layout, *sizes)
+        return Exported(
+            self._model, *shapes, action.dtype, self._layout, *sizes, self._action_layout
+        )
 
     def _with_any_batch_size(self) -> "OnnxPolicy":
         from rlpipe.policies.onnx_file import with_any_batch_size  # imports onnx

@@ -10,8 +10,10 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from rlpipe.envs.actions import describe_actions
 from rlpipe.envs.spaces import Space, describe, layout
 from rlpipe.policies.exported import EXPORT_VERSION, Exported
+from rlpipe.policies.flat_actions import is_nested, layout_of, shape_and_dtype
 
 _OPSET = 17
 
@@ -52,6 +54,9 @@ def trace(
     if columns := None if is_box else layout(observations):
         about["observation_layout"] = columns
         about["observation_space"] = json.dumps(describe(observations))
+    if action_columns := layout_of(actions) if is_nested(actions) else None:
+        about["action_layout"] = action_columns
+        about["action_space"] = json.dumps(describe_actions(actions), default=np.ndarray.tolist)
     onnx.helper.set_model_props(model, {f"rlpipe.{k}": str(value) for k, value in about.items()})
-    action = actions.shape or (), np.dtype(actions.dtype)
-    return Exported(model.SerializeToString(), shape, *action, columns, mask_size, state_size)
+    action, content = shape_and_dtype(actions), model.SerializeToString()
+    return Exported(content, shape, *action, columns, mask_size, state_size, action_columns)

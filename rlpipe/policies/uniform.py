@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container, Sequence
 from copy import deepcopy
+from itertools import repeat
 from typing import Any
 
 from gymnasium import spaces
@@ -10,11 +11,11 @@ from gymnasium import spaces
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import PolicyInputs
 from rlpipe.core.protocols import Array, State
+from rlpipe.envs.actions import action_kind, choices_in, describe_actions
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import mask_in
+from rlpipe.envs.masks import mask_in, only_the_env_knows_its_mask
 from rlpipe.envs.random_play import sample_allowed
-from rlpipe.envs.spaces import Space, describe, rebuild
-from rlpipe.policies.actions import ARRAY_SPACES
+from rlpipe.envs.spaces import Space, rebuild
 
 KIND = "random"
 
@@ -32,12 +33,15 @@ class UniformPolicy:
 
     def check(self, env: Env) -> None:
         """It fits any environment. It finds a mask in `info` or an observation by itself."""
-        self._actions, self.needs_masks = env.action_space, env.has_wrapper_attr("action_masks")
+        self._actions = env.action_space
+        self.needs_masks = bool(choices_in(self._actions)) and only_the_env_knows_its_mask(env)
 
     def act(self, inputs: PolicyInputs) -> tuple[Sequence[Any], Sequence[Any]]:
         rngs = inputs.rngs or inputs.episode_rngs
         assert rngs, "A random policy needs generators."
-        masks = inputs.masks or map(mask_in, inputs.observations, inputs.infos)
+        masks = inputs.masks or map(
+            mask_in, inputs.observations, inputs.infos, repeat(self._actions)
+        )
         actions, samplers = [], []
         for sampler, mask, rng in zip(inputs.memories, masks, rngs, strict=True):
             if sampler is None:
@@ -55,12 +59,9 @@ class UniformPolicy:
         return spaces.Discrete(len(mask))
 
     def state_dict(self) -> State:
-        actions = self._actions
-        bounds = {}
-        if isinstance(actions, spaces.Box):
-            bounds = {"low": actions.low, "high": actions.high}
-        description = describe(actions) | bounds if isinstance(actions, ARRAY_SPACES) else None
-        return {"kind": KIND, "action_space": description}
+        actions: Any = self._actions
+        is_known = actions is not None and (isinstance(actions, spaces.Box) or action_kind(actions))
+        return {"kind": KIND, "action_space": describe_actions(actions) if is_known else None}
 
     @classmethod
     def from_state(cls, state: State, trusted: Container[str]) -> "UniformPolicy":

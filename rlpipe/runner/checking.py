@@ -39,15 +39,14 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
             say(row("Warning", warning))
         return
     env = environments.main
-    sample = play_at_random(env, config.env.metrics)
+    sample = play_at_random(env, config.env.metrics, config.env.action_mask)
     if absent := sorted(config.metric_names - sample.metric_names):
         found.append(f"No episode had {' or '.join(absent)}, which the config names as a metric.")
     scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
     found += findings(env, sample, config.env.normalize_observations, scales_rewards)
-    if sample.has_mask and config.trainer.is_builtin:
+    if sample.has_mask and config.trainer.is_builtin and not config.env.action_mask:
         found.append(
-            "It has an action mask, which rlpipe's agents ignore: step() must take any action. "
-            "MaskablePPO obeys it, with trainer=sb3."
+            "It has an action mask. Set env.action_mask=true, or step() must take any action."
         )
     shortest = min(sample.lengths, default=FALLBACK_STEP_LIMIT)
     if environments.is_open_ended and shortest >= FALLBACK_STEP_LIMIT:

@@ -40,6 +40,8 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
         line += f"\nIt also takes action_mask bool [batch, {exported.mask_size}]"
     if size := exported.state_size:
         line += f"\nIt also takes state float32 [batch, {size}], 0 at first, and gives next_state"
+    if exported.action_layout:
+        line += f"\nColumns of the action: {printable(exported.action_layout)}"
     return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
 
 

@@ -194,6 +194,7 @@ class Training:
             self._persisted.store(policy, self._trainer, self._beside_the_policy())
         result = self._result("finished", reason, policy)
         notes = [*judgement.notes, *supervisor.evaluations.notes(), *result.notes]
+        notes += self._environments.notes_on_masks(policy)
         return replace(result, gate=judgement.gate, notes=notes)
 
     def _beside_the_policy(self) -> State:

@@ -1,5 +1,6 @@
 """A policy as an ONNX graph, from the environment's observations to its actions."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,11 @@ from torch import Tensor, nn
 from rlpipe.algorithms.reference import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
+from rlpipe.envs.actions import columns_of_parts
 from rlpipe.envs.normalize import Moments
 from rlpipe.envs.spaces import rebuild
 from rlpipe.policies.exported import Exportable, Exported
+from rlpipe.policies.flat_actions import shape_and_dtype
 from rlpipe.policies.network import NetworkPolicy
 from rlpipe.policies.tracing import trace
 
@@ -26,21 +29,32 @@ class _Graph(nn.Module):
         self.network = actor.network  # so that the exporter finds the weights
         self._actor, self._moments, self._actions = actor, moments, actions
 
-    def forward(self, observation: Tensor) -> Tensor:
-        features, space = observation.unsqueeze(-1).flatten(1), self._actions
+    def forward(self, observation: Tensor, *further: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """`further` is the mask if the policy takes one, and then its state if it has memory."""
+        features, spec = observation.unsqueeze(-1).flatten(1), self._actor.network.spec
         if self._moments:
             mean, deviation = map(torch.tensor, (self._moments.mean, self._moments.deviation))
             features = ((features.double() - mean) / deviation.double()).float()
             features = features.clamp(-self._moments.limit, self._moments.limit)
-        action = self._actor.best(self.network(features)).reshape(-1, *space.shape)
-        if isinstance(space, spaces.Box):
-            low, high = (torch.tensor(bound.astype(float)) for bound in (space.low, space.high))
-            action = (high + low) / 2 + (high - low) / 2 * action.double()
-            action = torch.minimum(torch.maximum(action, low), high)
-            action = action if np.issubdtype(space.low.dtype, np.floating) else action.round()
-        else:
-            action = action + torch.tensor(np.array(space.start, np.int64))
-        return action.to(torch.from_numpy(np.zeros(1, space.dtype)).dtype)
+        if spec.mask_size:
+            features = torch.cat([features, further[0].float()], dim=1)
+        chosen, state = self._actor.decide(features, further[-1] if spec.memory else None)
+        shape, dtype = shape_and_dtype(self._actions)
+        chosen = chosen.reshape(-1, math.prod(shape))
+        parts = [_decoded(part, chosen[:, own]) for part, own in columns_of_parts(self._actions)]
+        torch_dtype = torch.from_numpy(np.zeros(1, dtype)).dtype
+        action = torch.cat([part.to(torch_dtype) for part in parts], dim=1).reshape(-1, *shape)
+        return action if state is None else (action, state)
+
+
+def _decoded(part: Any, chosen: Tensor) -> Tensor:
+    """The environment's values for one part of the action space, from the agent's."""
+    if not isinstance(part, spaces.Box):
+        return chosen.long() + torch.tensor(np.ravel(getattr(part, "start", 0)).astype(np.int64))
+    low, high = (torch.tensor(bound.astype(float).ravel()) for bound in (part.low, part.high))
+    action = (high + low) / 2 + (high - low) / 2 * chosen.double()
+    action = torch.minimum(torch.maximum(action, low), high)
+    return action if np.issubdtype(part.low.dtype, np.floating) else action.round()
 
 
 def to_onnx(policy: Policy) -> Exported:
@@ -53,4 +67,5 @@ def to_onnx(policy: Policy) -> Exported:
     if not isinstance(actor, TorchActor) or type(actor).best is TorchActor.best:
         raise ConfigError(f"{policy.plug_in_actor} cannot be exported: it has no `best` method.")
     actions: Any = rebuild(policy.action_space)
-    return trace(_Graph(actor, policy.moments, actions), seen, actions, policy.sha256)
+    sizes = policy.spec.mask_size, policy.spec.memory
+    return trace(_Graph(actor, policy.moments, actions), seen, actions, policy.sha256, *sizes)

@@ -130,6 +130,7 @@ def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:
         "env.normalize_observations": bool(moments) and not is_byte_scale(moments),
         "agent.activation": network["activation"],
         "agent.hidden": list(network["hidden"]),
+        "agent.memory": network.get("memory", 0),
         "the number of inputs": network["inputs"],
         **{key: array.shape for key, array in flatten(networks).items()},
         **flatten({"head": head, "network": network["encoder"] or {}}),

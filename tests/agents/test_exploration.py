@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from rlpipe.agents.exploration import built_in
-from rlpipe.envs.spaces import actions_for
+from rlpipe.envs.actions import actions_for
 from support import algorithms
 from support.training import Recorder, train
 

@@ -49,16 +49,24 @@ OWN_KEYS = {
 }
 
 
+def random_observations(blueprint, rng):
+    size = blueprint.batch_size
+    columns = [rng.standard_normal((size, blueprint.features), np.float32)]
+    for n in blueprint.choices if blueprint.mask_size else ():
+        columns.append((rng.random((size, n)) < 0.5) | (np.arange(n) == rng.integers(n)))
+    return np.hstack(columns)
+
+
 def random_batch(agent, blueprint, rng):
-    size, features, actions = blueprint.batch_size, blueprint.features, blueprint.actions
+    size, actions = blueprint.batch_size, blueprint.actions
     action = rng.integers(actions, size=size)
     if agent != "dqn":
         action = rng.uniform(-1, 1, (size, actions)).astype(np.float32)
     return Batch(
-        observation=rng.standard_normal((size, features), np.float32),
+        observation=random_observations(blueprint, rng),
         action=action,
         reward=2 * rng.standard_normal(size, np.float32),  # on both sides of Huber's bend
-        next_observation=rng.standard_normal((size, features), np.float32),
+        next_observation=random_observations(blueprint, rng),
         discount=rng.choice(np.float32([0, 0.9]), size),
     )
 
@@ -72,6 +80,8 @@ def pair(agent, blueprint, **keys):
 @seeded
 @given(blueprint=blueprints, weighted=st.booleans(), data=st.data())
 def test_metrics_gradients_and_weights_agree(agent, blueprint, weighted, data):
+    if agent == "dqn" and data.draw(st.booleans()):
+        blueprint = replace(blueprint, choices=(blueprint.actions,), mask_size=blueprint.actions)
     reference, fused = pair(agent, blueprint, **data.draw(st.fixed_dictionaries(OWN_KEYS[agent])))
     rng = np.random.default_rng(1)
     for _ in range(3):
@@ -109,16 +119,19 @@ def test_the_gradient_norm_is_over_the_networks_that_took_a_step(agent):
     blueprint=blueprints,
     choices=st.lists(st.sampled_from([1, 2, 5, 17]), max_size=3),
     entropy_weight=st.sampled_from([0.0, 0.3]),
+    continuous=st.sampled_from([0, 0, 1, 9]),
+    masked=st.booleans(),
 )
-def test_ppo_agrees(blueprint, choices, entropy_weight):
-    actions, size = sum(choices) or min(blueprint.actions, 9), blueprint.batch_size
-    blueprint = replace(blueprint, actions=actions, choices=tuple(choices))
+def test_ppo_agrees(blueprint, choices, entropy_weight, continuous, masked):
+    actions, size = sum(choices) + continuous or 2, blueprint.batch_size
+    sizes = {"actions": actions, "choices": tuple(choices), "mask_size": masked * sum(choices)}
+    blueprint = replace(blueprint, **sizes)
     reference, fused = pair("ppo", blueprint, entropy_weight=entropy_weight)
     rng = np.random.default_rng(1)
     for _ in range(3):
         fused.load_state_dict(reference.state_dict())
         before = flatten(reference.state_dict())
-        observation = rng.standard_normal((size, blueprint.features), np.float32)
+        observation = random_observations(blueprint, rng)
         drawn = [
             np.ravel(reference.actor.act(row, np.random.default_rng(n)))
             for n, row in enumerate(observation)

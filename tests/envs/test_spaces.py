@@ -3,7 +3,8 @@ import pytest
 from gymnasium import spaces
 
 import rlpipe
-from rlpipe.envs.spaces import Observations, actions_for, describe, layout, rebuild
+from rlpipe.envs.actions import actions_for
+from rlpipe.envs.spaces import Observations, describe, layout, rebuild
 from support.envs import ACTIONS, OBSERVATIONS
 from support.training import env, train
 

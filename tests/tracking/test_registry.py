@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -15,6 +15,7 @@ import pytest
 import rlpipe
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.ui import server_environment
+from support.choosy import Strict, choosy, parts
 from support.commands import call, refusal, result_in
 from support.ports import free_port
 from support.processes import ending, shell, until
@@ -106,26 +107,57 @@ def test_the_model_gives_the_policys_actions_in_process_and_over_http():
     pinned = [line.split("==") for line in requirements.read_text().split()]
     assert [name for name, _ in pinned] == ["mlflow", "numpy", "onnxruntime"]
 
+    with served(store, address) as predict:
+        assert np.array(predict(seen.tolist())) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_served_model_with_a_mask_a_memory_and_mixed_actions_plays_whole_episodes():
+    store, task = new_store(), choosy("Strict", actions="nested")
+    rlpipe.train(
+        tracked(*EVERY_AGENT["ppo"], *task, "env.action_mask=true", "agent.memory=4", *PUBLISH)
+    )
+    env, policy = Strict(actions="nested"), rlpipe.load_policy("run")
+    with served(store, "models:/walker@champion") as predict:
+        for seed in range(3):
+            policy.reset()
+            (observation, info), state, ends = env.reset(seed=seed), [[0.0] * 4], [False]
+            while not any(ends):
+                mask = info["action_mask"].astype(bool).tolist()
+                given = {
+                    "observation": [observation.tolist()],
+                    "action_mask": [mask],
+                    "state": state,
+                }
+                answer, action = predict(given), policy.act(observation, mask=mask)
+                expected = np.hstack([np.ravel(own) for _, own in parts(env.action_space, action)])
+                assert answer["action"][0] == pytest.approx(expected, abs=1e-4)
+                state, (observation, _, *ends, info) = answer["next_state"], env.step(action)
+
+
+@contextmanager
+def served(store, address):
+    """Yields a function from a request's inputs to the predictions of `mlflow models serve`."""
     port, environment = free_port(), server_environment()
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}:/bin"
     environment["MLFLOW_TRACKING_URI"] = store.tracking_uri
     serve = f"mlflow models serve -m {address} --env-manager local -h 127.0.0.1 -p {port}"
-    body = json.dumps({"inputs": seen.tolist()}).encode()
-    request = Request(
-        f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
-    )
+    opener, headers = build_opener(ProxyHandler({})), {"Content-Type": "application/json"}
 
-    def answer():
+    def is_up():
         assert server.poll() is None
-        with (
-            suppress(ConnectionError, OSError),
-            build_opener(ProxyHandler({})).open(request) as reply,
-        ):
-            return json.load(reply)
+        with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/ping"):
+            return True
+
+    def predict(inputs):
+        body = json.dumps({"inputs": inputs}).encode()
+        with opener.open(Request(f"http://127.0.0.1:{port}/invocations", body, headers)) as reply:
+            return json.load(reply)["predictions"]
 
     command = [sys.executable, "-m", *serve.split()]
     with ending(subprocess.Popen(command, env=environment, start_new_session=True)) as server:
-        assert np.array(until(answer)["predictions"]) == pytest.approx(expected, abs=1e-4)
+        until(is_up)
+        yield predict
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ def _values(network: Network, observation: Array, dueling: bool) -> Array:
 @Kernel
 def _act(actions: Array, network: Network, observations: Array, dueling: bool) -> None:
     q = _values(network, observations, dueling)
+    mlp.forbid(network, q, observations)
     for i in range(len(actions)):
         actions[i] = _best(q[i], network.layers[-1, 1] - dueling)
 
@@ -51,6 +52,7 @@ def _update(
     """One gradient update. Returns the loss, the taken actions' mean Q, and the gradient's norm."""
     size, actions, target = len(batch.reward), net.online.layers[-1, 1] - dueling, samples.target
     next_q = _values(net.online if double else net.target, batch.next_observation, dueling)
+    mlp.forbid(net.online, next_q, batch.next_observation)
     for i in range(size):
         # Kept here, since the next pass overwrites next_q.
         target[i] = next_action[i] if len(next_action) else _best(next_q[i], actions)

@@ -39,10 +39,19 @@ class Actor(TorchActor):
         return QNetwork(self.spec, weights, Head(**self.head), self.device)
 
     def values_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        return self.network.values(self.output(observations, rng)).numpy(force=True)
+        values = self.network.values(self.output(observations, rng)).cpu()
+        return self.network.forbid(values, torch.from_numpy(observations)).numpy()
+
+    def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        actions: Array = self.values_batch(observations, rng).argmax(axis=1)
+        return actions
 
     def best(self, output: Tensor) -> Tensor:
         return self.network.values(output).argmax(dim=1)
+
+    def decide(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, None]:
+        values = self.network.values(self.network(observations))
+        return self.network.forbid(values, observations).argmax(dim=1), None
 
 
 class Learner(TorchLearner):
@@ -69,7 +78,7 @@ class Learner(TorchLearner):
             future = self.q.target(next_observation, rng)
             # Double Q-learning chooses with one network, and values with the other.
             judged = online(next_observation, rng) if self._switches.double else future
-            best = online.values(judged).argmax(dim=1)
+            best = online.forbid(online.values(judged), next_observation).argmax(dim=1)
             future = future[self._rows, best if next_action is None else self.tensor(next_action)]
         taken = online(observation, rng)[self._rows, action]
         q = online.values(taken)

@@ -1,6 +1,6 @@
 """PPO's agent: it fills a rollout, and goes over it for some epochs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -64,8 +64,7 @@ class OnPolicyAgent(Agent):
     def _learn_from_rollout(self) -> list[Metrics]:
         rollout, batch = self.replay, self._take_rollout()
         action = batch.action.reshape(rollout.capacity, -1).astype(np.float32)
-        log_prob, value = self._log_probs_and_values(batch.observation, action)
-        next_value = self._log_probs_and_values(batch.next_observation, action)[1]
+        log_prob, value, next_value = self._assess(batch, action)
         with np.errstate(all="ignore"):  # the loss reports a divergence
             errors = batch.reward + batch.discount * next_value - value
             decay = self.options.gae_lambda * batch.discount * rollout.continues
@@ -81,17 +80,19 @@ class OnPolicyAgent(Agent):
         self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
         return updates
 
+    def _assess(self, batch: Batch, action: Array) -> tuple[Array, Array, Array]:
+        """For each row of the rollout: the log-probability, the value, and the next value."""
+        log_prob, value = self._log_probs_and_values(batch.observation, action)
+        return log_prob, value, self._log_probs_and_values(batch.next_observation, action)[1]
+
     def _improve(self, whole: Minibatch) -> tuple[list[Metrics], float]:
         """Goes over the rollout. Returns each update's metrics, and how far the policy moved."""
-        limit, size, updates = self.options.target_kl, self.batch_size, []
+        limit, updates = self.options.target_kl, list[Metrics]()
         acted_with = self.learner.weights()["actor"]
         for epoch in range(self.options.epochs):
             if limit and epoch and self._kl(whole) > 2 * limit:
                 break
-            order = self.rng.permutation(len(whole.action))
-            for start in range(0, len(order) - size + 1, size):
-                rows = order[start : start + size]
-                updates.append(self.learner.update(Minibatch(*[c.take(rows, 0) for c in whole])))
+            updates += self._epoch(whole)
         # Stopping is not enough: once a task is solved, a few updates can undo it.
         kl, halvings = self._kl(whole), 0
         while limit and kl > limit and halvings < _MOST_HALVINGS:
@@ -99,10 +100,20 @@ class OnPolicyAgent(Agent):
             kl, halvings = self._kl(whole), halvings + 1
         return updates, kl
 
+    def _epoch(self, whole: Minibatch) -> Iterator[Metrics]:
+        order, size = self.rng.permutation(len(whole.action)), self.batch_size
+        for start in range(0, len(order) - size + 1, size):
+            rows = order[start : start + size]
+            yield self.learner.update(Minibatch(*[column.take(rows, 0) for column in whole]))
+
+    def _log_probs(self, whole: Minibatch) -> Array:
+        log_probs: Array = self._log_probs_and_values(whole.observation, whole.action)[0]
+        return log_probs
+
     def _kl(self, whole: Minibatch) -> float:
         """An estimate of the divergence from the policy that acted to the present one."""
         with np.errstate(all="ignore"):
-            change = self._log_probs_and_values(whole.observation, whole.action)[0] - whole.log_prob
+            change = self._log_probs(whole) - whole.log_prob
             return float(np.mean(np.expm1(change) - change))
 
     def _go_halfway_back(self, earlier: Weights) -> None:

@@ -58,16 +58,14 @@ def _categorical(
 
 
 @subroutine
-def _gaussian(output: Array, action: Array, slopes: Array) -> tuple[float, float]:
-    """One action's log-density and the policy's entropy, as in `losses.gaussian`.
-
-    Their gradients with respect to `output` go into `slopes[0]` and `slopes[1]`.
-    """
-    log_prob, entropy, size = 0.0, 0.0, len(action)
-    for j in range(size):
+def _gaussian(output: Array, action: Array, choices: int, slopes: Array) -> tuple[float, float]:
+    """As `_categorical`, for the values after an action's `choices`. See `losses.gaussian`."""
+    log_prob, entropy, size = 0.0, 0.0, len(action) - choices
+    first = slopes.shape[1] - 2 * size
+    for j in range(first, first + size):
         log_std = output[size + j]
         precision = np.exp(-log_std)
-        z = (action[j] - output[j]) * precision
+        z = (action[choices + j - first] - output[j]) * precision
         log_prob -= z * z / 2 + log_std + _HALF_LOG_2PI
         entropy += 0.5 + log_std + _HALF_LOG_2PI
         slopes[0, j], slopes[0, size + j] = z * precision, z * z - 1
@@ -77,14 +75,21 @@ def _gaussian(output: Array, action: Array, slopes: Array) -> tuple[float, float
 
 @subroutine
 def _log_prob_and_entropy(parts: Parts, output: Array, action: Array) -> tuple[float, float]:
-    if len(parts.choices):
-        return _categorical(output, action, parts.choices, parts.slopes)
-    return _gaussian(output, action, parts.slopes)
+    discrete = _categorical(output, action, parts.choices, parts.slopes)
+    continuous = _gaussian(output, action, len(parts.choices), parts.slopes)
+    return discrete[0] + continuous[0], discrete[1] + continuous[1]
+
+
+@subroutine
+def _policy_outputs(network: Network, observations: Array) -> Array:
+    outputs = mlp.predict(network, observations)
+    mlp.forbid(network, outputs, observations)
+    return outputs
 
 
 @Kernel
 def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: Array) -> None:
-    output = mlp.predict(parts.policy.online, observation)
+    output = _policy_outputs(parts.policy.online, observation)
     value = mlp.predict(parts.value.online, observation)
     for i in range(len(action)):
         out[0, i] = _log_prob_and_entropy(parts, output[i], action[i])[0]
@@ -95,7 +100,7 @@ def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: 
 def _update(parts: Parts, batch: Minibatch) -> tuple[float, ...]:
     """One update. Returns the policy and value losses, entropy, share clipped and gradient norm."""
     policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
-    output, delta = mlp.predict(policy.online, batch.observation), policy.deltas[-1]
+    output, delta = _policy_outputs(policy.online, batch.observation), policy.deltas[-1]
     value = mlp.predict(parts.value.online, batch.observation)
     policy_loss = value_loss = total_entropy = outside = 0.0
     for i in range(size):
@@ -120,13 +125,13 @@ def _update(parts: Parts, batch: Minibatch) -> tuple[float, ...]:
 
 @Kernel
 def _predict(network: Network, observations: Array) -> None:
-    mlp.predict(network, observations)
+    _policy_outputs(network, observations)
 
 
 @Kernel
 def _draw_one_choice(actions: Array, network: Network, observations: Array, source: Source) -> None:
     """`sample` for a Discrete space, where NumPy's calls would cost more than the network does."""
-    logits = mlp.predict(network, observations)
+    logits = _policy_outputs(network, observations)
     for i in range(len(actions)):
         actions[i], highest = 0, -np.inf
         for j in range(network.layers[-1, 1]):
@@ -141,7 +146,7 @@ class Actor(FusedActor):
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         observations = self.admit(observations)
         network, choices = self.network, self.head["choices"]
-        if rng is None or len(choices) != 1:
+        if rng is None or choices != [self.spec.outputs]:
             _predict(network, observations)
             return sample(network.values[-1, : network.samples, : self.spec.outputs], choices, rng)
         if rng is not self._rng:

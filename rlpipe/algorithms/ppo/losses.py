@@ -29,6 +29,21 @@ def gaussian(output: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     return log_density.sum(dim=1), (0.5 + spread).sum(dim=1)
 
 
+def mixed(output: Tensor, action: Tensor, choices: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """An action's log-probability and the entropy, summed over its independent parts.
+
+    In both `output` and `action`, the columns for `categorical` come before those for `gaussian`.
+    """
+    logits, count = sum(choices), len(choices)
+    if not choices:
+        return gaussian(output, action)
+    if logits == output.shape[1]:
+        return categorical(output, action.long(), choices)
+    discrete = categorical(output[:, :logits], action[:, :count].long(), choices)
+    continuous = gaussian(output[:, logits:], action[:, count:])
+    return discrete[0] + continuous[0], discrete[1] + continuous[1]
+
+
 def clipped(ratio: Tensor, advantage: Tensor, limit: float) -> Tensor:
     """The negative of the clipped surrogate objective (equation 7). All are [sample].
 

@@ -12,16 +12,19 @@ from rlpipe.networks.spec import NetworkSpec
 _ALL_INPUTS = 2**31
 
 
-def policy_network(blueprint: Blueprint, rng: np.random.Generator) -> tuple[NetworkSpec, Weights]:
+def policy_network(
+    blueprint: Blueprint, rng: np.random.Generator, memory: int = 0
+) -> tuple[NetworkSpec, Weights]:
     """A network that starts with nearly even odds, or with a deviation of 1.
 
-    It gives logits for each discrete choice. For a Box, it gives means and then log-deviations,
+    It gives logits for each discrete choice. For Boxes, means and then log-deviations follow,
     which do not depend on the state: their weights stay 0, and only their bias is learned.
     """
     size = blueprint.actions
-    spec = blueprint.network(blueprint.features, size)
-    if not blueprint.choices:
-        spec = replace(spec, outputs=2 * size, zero_blocks=((size, 2 * size, 0, _ALL_INPUTS),))
+    spec = replace(blueprint.network(blueprint.features, size), memory=memory)
+    if continuous := size - sum(blueprint.choices):
+        end = size + continuous
+        spec = replace(spec, outputs=end, zero_blocks=((size, end, 0, _ALL_INPUTS),))
     weights, (weight, bias) = spec.initial_weights(rng), spec.last_layer
     weights[weight] *= 0.01
     weights[bias][:] = 0
@@ -30,16 +33,28 @@ def policy_network(blueprint: Blueprint, rng: np.random.Generator) -> tuple[Netw
 
 def sample(outputs: Array, choices: Sequence[int], rng: np.random.Generator | None) -> Array:
     """An action for each row of the network's `outputs`: drawn with `rng`, or the likeliest."""
-    actions: Array
     if not choices:
-        size = outputs.shape[1] // 2
-        actions = outputs[:, :size].copy()
-        if rng:
-            actions += np.exp(outputs[:, size:]) * rng.standard_normal(actions.shape, np.float32)
-        return actions
+        return _sample_gaussian(outputs, rng)
+    if (logits := sum(choices)) == outputs.shape[1]:
+        return _sample_choices(outputs, choices, rng)
+    indices = _sample_choices(outputs[:, :logits], choices, rng).astype(np.float32)
+    return np.column_stack([indices, _sample_gaussian(outputs[:, logits:], rng)])
+
+
+def _sample_gaussian(outputs: Array, rng: np.random.Generator | None) -> Array:
+    size = outputs.shape[1] // 2
+    actions = outputs[:, :size].copy()
     if rng:
-        outputs = outputs + rng.gumbel(size=outputs.shape)  # the largest is a draw from the softmax
+        actions += np.exp(outputs[:, size:]) * rng.standard_normal(actions.shape, np.float32)
+    return actions
+
+
+def _sample_choices(
+    logits: Array, choices: Sequence[int], rng: np.random.Generator | None
+) -> Array:
+    if rng:
+        logits = logits + rng.gumbel(size=logits.shape)  # the largest is a draw from the softmax
     if len(choices) == 1:
-        return outputs.argmax(1)  # type: ignore[no-any-return]
-    groups = np.split(outputs, np.cumsum(choices[:-1]), axis=1)
-    return np.column_stack([logits.argmax(1) for logits in groups])
+        return logits.argmax(1)  # type: ignore[no-any-return]
+    groups = np.split(logits, np.cumsum(choices[:-1]), axis=1)
+    return np.column_stack([group.argmax(1) for group in groups])

@@ -7,14 +7,18 @@ from pydantic import Field
 
 from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, ConfigValues
 from rlpipe.algorithms.ppo.agent import OnPolicyAgent
+from rlpipe.algorithms.ppo.recurrent import RecurrentAgent
 from rlpipe.algorithms.ppo.rollout import Rollout
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount
 
+_LARGEST_MEMORY = 4096
+_SEQUENCE_LENGTH = 32  # by default. A smaller batch shortens it
+
 
 class PPO(AgentOptions):
     LEARNERS = "ppo"
-    ACTIONS = ("Discrete", "MultiDiscrete", "bounded Box")
+    ACTIONS = ("Discrete", "MultiDiscrete", "MultiBinary", "bounded Box", "Tuple or Dict")
     EXPLORATIONS = ("none",)
     USES = BATCHED_KEYS
     KNOWN_AS = {"n_steps": "rollout_steps", "n_epochs": "epochs", "ent_coef": "entropy_weight"}
@@ -25,10 +29,20 @@ class PPO(AgentOptions):
     target_kl: Annotated[Positive | None, Added(before=None)] = 0.02
     gae_lambda: Fraction = 0.95
     entropy_weight: NonNegative = 0.0
+    memory: Annotated[Count, Field(le=_LARGEST_MEMORY), Added(before=0)] = 0
+    sequence_length: Annotated[PositiveCount, Added(before=_SEQUENCE_LENGTH)] = _SEQUENCE_LENGTH
 
     @property
     def samples_actions(self) -> bool:
         return True
+
+    def needs_torch(self) -> list[str]:
+        return ["agent.memory"] if self.memory else []
+
+    def idle_keys(self) -> Iterator[tuple[tuple[str, ...], str]]:
+        yield from super().idle_keys()
+        if not self.memory:
+            yield ("sequence_length",), "agent.memory is 0"
 
     def check(self, config: ConfigValues) -> None:
         if "exploration._target_" in config:
@@ -37,6 +51,8 @@ class PPO(AgentOptions):
             )
         if config["train.batch_size"] > self.rollout_steps:
             raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
+        if self.memory and self.sequence_length > max(config["train.batch_size"], _SEQUENCE_LENGTH):
+            raise ConfigError("agent.sequence_length must be at most train.batch_size.")
 
     def warnings(self, config: ConfigValues) -> Iterator[str]:
         steps = config["train.steps"]
@@ -52,7 +68,7 @@ class PPO(AgentOptions):
         length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))
         # Normalised observations are plain floats, whatever their space.
         layout = setup.replay_layout[: 4 if setup.common["observation_moments"] else None]
-        return OnPolicyAgent(
+        return (RecurrentAgent if self.memory else OnPolicyAgent)(
             **setup.common | {"warmup_steps": warmup},
             replay=Rollout(length, *layout, envs=envs),
             batch_size=setup.batch_size,

@@ -1,4 +1,6 @@
-"""PPO in torch."""
+"""PPO in torch, with or without memory."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,50 +11,108 @@ from rlpipe.algorithms.ppo import losses
 from rlpipe.algorithms.ppo.network import policy_network, sample
 from rlpipe.algorithms.ppo.options import PPO
 from rlpipe.algorithms.ppo.rollout import Minibatch
+from rlpipe.algorithms.ppo.sequences import Sequences
 from rlpipe.algorithms.reference import TorchActor, TorchLearner
-from rlpipe.core.protocols import Array, Metrics
+from rlpipe.core.protocols import Array, Metrics, Weights
+from rlpipe.networks.mlp import MLP
+from rlpipe.networks.recurrent import Recurrent
+from rlpipe.networks.spec import NetworkSpec
 from rlpipe.networks.trained import joint_gradient_norm
 
 
+def _network(spec: NetworkSpec, weights: Weights, device: str) -> MLP:
+    return (Recurrent if spec.memory else MLP)(spec, weights, device)
+
+
+def _run(
+    network: MLP, observations: Tensor, state: Tensor | None, widths: Tensor | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """A network's output for each row, and its state after each if it has memory."""
+    if state is None:
+        return network.forward(observations), None
+    assert isinstance(network, Recurrent)
+    return network.unroll(observations, state, widths)
+
+
 class Actor(TorchActor):
+    def _make_network(self, weights: Weights) -> MLP:
+        return _network(self.spec, weights, self.device)
+
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        return sample(self.output(observations).numpy(force=True), self.head["choices"], rng)
+        output = self.network.forbid(
+            self.output(observations).cpu(), torch.from_numpy(observations)
+        )
+        return sample(output.numpy(), self.head["choices"], rng)
+
+    @torch.inference_mode()
+    def act_and_remember(
+        self, observations: Array, states: Array, rng: np.random.Generator | None
+    ) -> tuple[Array, Array]:
+        seen, before = (torch.from_numpy(own).to(self.device) for own in (observations, states))
+        output, after = _run(self.network, seen, before)
+        assert after is not None
+        output = self.network.forbid(output, seen)
+        return sample(output.numpy(force=True), self.head["choices"], rng), after.numpy(force=True)
 
     def best(self, output: Tensor) -> Tensor:
-        if not self.head["choices"]:
-            return output.chunk(2, dim=1)[0]
-        groups = torch.split(output, self.head["choices"], dim=1)
-        return torch.stack([logits.argmax(dim=1) for logits in groups], dim=1)
+        choices = self.head["choices"]
+        continuous = (self.spec.outputs - sum(choices)) // 2
+        *groups, means, _ = torch.split(output, [*choices, continuous, continuous], dim=1)
+        indices = [logits.argmax(dim=1, keepdim=True) for logits in groups]
+        return torch.cat([*(i.float() for i in indices), means] if continuous else indices, dim=1)
+
+    def decide(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        output, state = _run(self.network, observations, state)
+        return self.best(self.network.forbid(output, observations)), state
 
 
 class Learner(TorchLearner):
+    """With memory, the policy and the value each have their own, and rows come as `Sequences`."""
+
     def __init__(self, blueprint: Blueprint, options: PPO, rng: np.random.Generator) -> None:
         super().__init__(blueprint, rng)
         self._options, head = options, {"choices": list(blueprint.choices)}
-        self.actor = Actor(*policy_network(blueprint, rng), head, blueprint.device)
+        self.actor = Actor(*policy_network(blueprint, rng, options.memory), head, blueprint.device)
+        spec = replace(blueprint.network(blueprint.features, 1), memory=options.memory)
+        self._critic = _network(spec, spec.initial_weights(rng), blueprint.device)
         self._policy = self.add_network("actor", self.actor.network)
-        self._value = self.add_network("value", self.mlp(blueprint.features, 1))
+        self._value = self.add_network("value", self._critic)
 
-    def _log_prob_and_entropy(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        output = self._policy.online(observation)
-        if self.blueprint.choices:
-            return losses.categorical(output, action.long(), self.blueprint.choices)
-        return losses.gaussian(output, action)
+    def _evaluate(
+        self, observation: Tensor, action: Tensor, sequences: Sequences | None
+    ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
+        """Each row's log-probability, entropy and value, and both networks' states after it."""
+        starts = self.tensors(sequences.states) if sequences else [None, None]
+        widths = torch.from_numpy(sequences.widths) if sequences else None
+        output, of_policy = _run(self.actor.network, observation, starts[0], widths)
+        value, of_value = _run(self._critic, observation, starts[1], widths)
+        output = self.actor.network.forbid(output, observation)
+        log_prob, entropy = losses.mixed(output, action, self.blueprint.choices)
+        states = [state for state in (of_policy, of_value) if state is not None]
+        return log_prob, entropy, value.squeeze(1), states
 
     @torch.inference_mode()
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
-        seen = self.tensor(observation)
-        log_prob, _ = self._log_prob_and_entropy(seen, self.tensor(action))
-        return torch.stack([log_prob, self._value.online(seen).squeeze(1)]).numpy(force=True)
+        log_prob, _, value, _ = self._evaluate(self.tensor(observation), self.tensor(action), None)
+        return torch.stack([log_prob, value]).numpy(force=True)
 
-    def update(self, batch: Minibatch) -> Metrics:
+    @torch.inference_mode()
+    def replay(
+        self, observation: Array, action: Array, sequences: Sequences
+    ) -> tuple[Array, Array]:
+        seen, taken = self.tensor(observation), self.tensor(action)
+        log_prob, _, value, states = self._evaluate(seen, taken, sequences)
+        both, after = torch.stack([log_prob, value]), torch.stack(states)
+        return both.numpy(force=True), after.numpy(force=True)
+
+    def update(self, batch: Minibatch, sequences: Sequences | None = None) -> Metrics:
         observation, action, old_log_prob, advantage, target = self.tensors(batch)
         options = self._options
-        log_prob, entropy = self._log_prob_and_entropy(observation, action)
+        log_prob, entropy, value, _ = self._evaluate(observation, action, sequences)
         ratio = (log_prob - old_log_prob).exp()
         surrogate = losses.clipped(ratio, advantage, options.clip_range)
         policy_loss = (surrogate - options.entropy_weight * entropy).mean()
-        value_loss = (0.5 * (self._value.online(observation).squeeze(1) - target) ** 2).mean()
+        value_loss = (0.5 * (value - target) ** 2).mean()
         self._policy.minimize(policy_loss)
         self._value.minimize(value_loss)
         of_policy, of_value = policy_loss.item(), value_loss.item()

@@ -16,9 +16,10 @@ from rlpipe.algorithms.options import AgentOptions, AgentSetup
 from rlpipe.config.schema import Config
 from rlpipe.core.schedules import Schedule
 from rlpipe.core.seeds import generator
+from rlpipe.envs.actions import Actions
 from rlpipe.envs.columns import parts_of
-from rlpipe.envs.normalize import ByteScale, Moments, RewardScale
-from rlpipe.envs.spaces import Actions, Observations
+from rlpipe.envs.normalize import BeforeMask, ByteScale, Moments, RewardScale
+from rlpipe.envs.spaces import Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.networks.spec import infer_spec
 from rlpipe.policies.network import NetworkPolicy
@@ -40,22 +41,29 @@ def build_agent(
     env, train, plan = config.env, config.train, config.exploration
     schedule = Schedule(plan.schedule, plan.start, plan.end, plan.decay, plan.unit)
     reward_scale = RewardScale(config.agent.discount, env.num_envs)
+    features, moments = (
+        observations.size + actions.mask_size,
+        _moments(config, options, observations),
+    )
     common = {
         "learner": learner,
         "exploration": _exploration(config, actions),
         "schedule": schedule if plan.is_on else None,
         "envs": env.num_envs,
-        "features": observations.size,
+        "features": features,
         "actions": actions,
         "rng": generator(seed, f"exploration{worker or ''}"),
         "warmup_steps": train.warmup_steps,
         "reward_clip": env.reward_clip,
         "reward_scale": reward_scale if env.normalize_rewards else None,
-        "observation_moments": _moments(config, options, observations),
+        "observation_moments": (
+            BeforeMask(moments, actions.mask_size) if moments and actions.mask_size else moments
+        ),
     }
     rng = generator(seed, "replay")
-    layout = (observations.size, actions.shape, actions.dtype, rng, observations.stored_as)
-    packing = Packing(observations.space)
+    layout = (features, actions.shape, actions.dtype, rng, observations.stored_as)
+    mask = [spaces.MultiBinary(actions.mask_size)] if actions.mask_size else []
+    packing = Packing(spaces.Tuple([observations.space, *mask]))
     # A plug-in's buffer takes the released arguments only.
     packed = (packing,) if packing.is_worthwhile and not config.replay.plug_in else ()
     is_extended = set(config.extensions.on) - {"curriculum"}  # which wraps the environment instead
@@ -75,11 +83,12 @@ def build_agent(
 def _moments(config: Config, options: AgentOptions, observations: Observations) -> Moments | None:
     if config.env.normalize_observations:
         return Moments(observations.size)
-    # An encoder scales for itself, and workers cannot share running statistics.
-    if not options.scale_bytes or options.workers > 1 or encoder(config, observations.space):
+    own = encoder(config, observations.space)
+    if not options.measures_bytes or (own and "images" not in own):  # which scales for itself
         return None
+    convolved = [image["start"] for image in own["images"]] if own else []
     parts = [
-        (columns.start, columns.stop)
+        (columns.start, columns.stop, columns.start in convolved)
         for part, columns in parts_of(observations.space)
         if isinstance(part, spaces.Box) and part.dtype == np.uint8 and (part.high > 1).any()
     ]

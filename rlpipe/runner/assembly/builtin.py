@@ -15,11 +15,12 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Reporter, Stateful
 from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.core.trainer import TrainerInfo
+from rlpipe.envs.actions import action_kind, actions_for
 from rlpipe.envs.beneath import layers
 from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import Env
 from rlpipe.envs.optional_hooks import episode_split
-from rlpipe.envs.spaces import Observations, action_kind, actions_for
+from rlpipe.envs.spaces import Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.extensions.curriculum import Curriculum, Staged
 from rlpipe.runner.assembly import learner
@@ -32,7 +33,10 @@ from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
 
-_NO_AGENT_FITS = "No agent fits it: actions are Discrete, MultiDiscrete or a bounded Box."
+_NO_AGENT_FITS = (
+    "No agent fits it: actions are Discrete, MultiDiscrete, MultiBinary, a bounded Box, or a Tuple "
+    "or Dict of those."
+)
 
 
 def make(setup: Setup) -> BuiltinTrainer:
@@ -107,7 +111,7 @@ class _Builder:
         self._config, self._cleanup, self._unused = config, cleanup, [env]
         self._spaces = env.observation_space, env.action_space
         self._observations = Observations(env.observation_space)
-        self._actions = actions_for(env.action_space)
+        self._actions = actions_for(env.action_space, config.env.action_mask)
         self._blueprint = learner.blueprint(config, self._observations, self._actions)
         self._environments = environments
         self._make_env = environments.training
@@ -133,7 +137,7 @@ class _Builder:
         else:
             envs = [self._unused.pop() if self._unused else self._env() for _ in range(count)]
         seeds = [EpisodeSeeds(seed, "train", index, count) for index in range(count)]
-        return Lockstep(agent, Collector(envs, seeds, config.env.metrics))
+        return Lockstep(agent, self._collector(envs, seeds))
 
     def hogwild(self, seed: int) -> Hogwild:
         make_agent, count = self._agents(seed), self._config.agent.workers
@@ -141,10 +145,13 @@ class _Builder:
         def in_worker(index: int, its_cleanup: ExitStack) -> Lockstep:
             env = its_cleanup.enter_context(self._make_env())
             seeds = EpisodeSeeds(seed, "train", index, count)
-            return Lockstep(make_agent(index), Collector([env], [seeds], self._config.env.metrics))
+            return Lockstep(make_agent(index), self._collector([env], [seeds]))
 
         drivers = [partial(in_worker, index) for index in range(count)]
         return Hogwild(make_agent(0), drivers, self._config.env.worker_timeout, self._cleanup)
+
+    def _collector(self, envs: list[Env], seeds: list[EpisodeSeeds]) -> Collector:
+        return Collector(envs, seeds, self._config.env.metrics, self._config.env.action_mask)
 
     def _agents(self, seed: int) -> Callable[[int], Agent]:
         """A function that makes each worker's agent, all around the same learner."""

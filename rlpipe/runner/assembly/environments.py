@@ -50,6 +50,10 @@ _STATE_LEFT_BEHIND = Note(
     "A wrapper's observations depend on earlier episodes, and what it remembers is not stored "
     "with the policy. To normalise, use env.normalize_observations.",
 )
+_WAYS_TO_MASK = {
+    "builtin": "env.action_mask=true",
+    "sb3": "env.action_mask=true and trainer.algorithm=MaskablePPO",
+}
 
 log = logging.getLogger(__name__)
 
@@ -171,6 +175,14 @@ class Environments:
         is_reshaped &= not has_moving_rewards(env, self.judging_traits)
         plan = metric_plan(self.config)
         return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, plan)
+
+    def notes_on_masks(self, policy: Policy) -> list[Note]:
+        """A note if the environment has a mask that this trained policy does not obey."""
+        way = _WAYS_TO_MASK.get(self.config.trainer.name)  # others' own code may read the mask
+        if policy.needs_masks or not (way and self.training_traits.has_mask):
+            return []
+        text = "The environment has an action mask, which this run does not use."
+        return [Note("unused_mask", f"{text} Set {way} to take only the actions that it allows.")]
 
     def notes_on_judging(self) -> list[Note]:
         """Those notes on a verdict that are known before any policy has played."""

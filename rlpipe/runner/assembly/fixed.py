@@ -1,6 +1,7 @@
 """Makes `trainer=fixed`: finds the policy, and refuses it unless it can play here."""
 
 import json
+import logging
 from contextlib import chdir
 
 from rlpipe.config.wrappers import judged_with
@@ -10,6 +11,7 @@ from rlpipe.core.trainer import TrainerInfo
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.first_action import try_first_action
 from rlpipe.policies.function import FunctionPolicy
+from rlpipe.policies.uniform import UniformPolicy
 from rlpipe.runner.assembly.backend import thread_limit
 from rlpipe.runner.assembly.trainers import Setup
 from rlpipe.runner.locate import NOT_STORED, Found, find_policy, is_python_function
@@ -21,6 +23,8 @@ _UNKNOWN_WRAPPERS = Note(
     "The policy's file does not say which wrappers it was trained with, so it played with this "
     "run's. Name its run folder in place of the file.",
 )
+
+log = logging.getLogger(__name__)
 
 
 def make(setup: Setup) -> FixedTrainer:
@@ -36,6 +40,8 @@ def make(setup: Setup) -> FixedTrainer:
             raise
         raise ConfigError(f"trainer.target: {str(error).removeprefix('eval.env: ')}") from error
     policy = found.policy
+    if config.env.action_mask and not (policy.needs_masks or isinstance(policy, UniformPolicy)):
+        log.warning("env.action_mask: no effect, since %s takes no mask.", target)
     if config.publish.model_name:
         from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
 

@@ -20,21 +20,36 @@ from rlpipe.core.fields import added_keys
 from rlpipe.core.protocols import State
 from rlpipe.core.seeds import generator
 from rlpipe.envs import images
-from rlpipe.envs.spaces import Actions, Observations, Space
+from rlpipe.envs.actions import Actions
+from rlpipe.envs.columns import parts_of
+from rlpipe.envs.spaces import Observations, Space
 from rlpipe.runner.assembly import targets
 
 
 def encoder(config: Config, space: Space) -> State | None:
     """What comes before the dense layers, as `rlpipe.networks.encoders` takes it, if anything."""
-    network, convolutions = config.agent.network, config.agent.convolutions
-    is_box = isinstance(space, spaces.Box)
-    shape = space.shape if is_box and space.shape else (spaces.flatdim(space),)
-    if network != "cnn" and not (network == "auto" and images.is_image(space)):
-        if convolutions:
-            raise ConfigError("agent.convolutions: this run has no CNN. Set agent.network=cnn.")
-        return {**network, "shape": list(shape)} if isinstance(network, dict) else None
+    options, is_scaled = options_and_plug_in(config)[0], config.env.normalize_observations
+    network, shape = options.network, list(_shape(space))
+    # The fused backend has no CNN, and takes the images in a Tuple or Dict as plain numbers.
+    wants_cnns = network == "cnn" or (network == "auto" and config.backend != "fused")
+    if wants_cnns and options.cnn_for_parts and isinstance(space, spaces.Dict | spaces.Tuple):
+        pictures = [
+            {"start": columns.start, **_cnn(options, part, is_scaled or options.measures_bytes)}
+            for part, columns in parts_of(space)
+            if images.is_image(part) or (network == "cnn" and len(_shape(part)) > 2)
+        ]
+        if pictures:
+            return {"shape": shape, "images": pictures}
+    if network == "cnn" or (network == "auto" and images.is_image(space)):
+        return _cnn(options, space, is_scaled)
+    if options.convolutions:
+        raise ConfigError("agent.convolutions: this run has no CNN. Set agent.network=cnn.")
+    return {**network, "shape": shape} if isinstance(network, dict) else None
 
-    convolutions = convolutions or images.default_convolutions(shape)
+
+def _cnn(options: AgentOptions, space: Space, is_scaled: bool) -> State:
+    shape = _shape(space)
+    convolutions = options.convolutions or images.default_convolutions(shape)
     side = images.shorter_side(shape)
     for _, kernel, stride in convolutions:
         if kernel > side:
@@ -43,10 +58,15 @@ def encoder(config: Config, space: Space) -> State | None:
                 f"observations of shape {shape}. Choose smaller kernels, or agent.network=mlp."
             )
         side = (side - kernel) // stride + 1
-    assert isinstance(space, spaces.Box)
-    is_scaled = space.dtype == np.uint8 and not config.env.normalize_observations
-    scale = 1 / max(int(space.high.max()), 1) if is_scaled else 1.0
+    scale = 1.0
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and not is_scaled:
+        scale = 1 / max(int(space.high.max()), 1)
     return {"shape": list(shape), "scale": scale, "convolutions": list(map(list, convolutions))}
+
+
+def _shape(space: Space) -> tuple[int, ...]:
+    is_box = isinstance(space, spaces.Box)
+    return space.shape if is_box and space.shape else (spaces.flatdim(space),)
 
 
 def blueprint(config: Config, observations: Observations, actions: Actions) -> Blueprint:
@@ -56,6 +76,7 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
         features=observations.size,
         actions=actions.size,
         choices=actions.choices,
+        mask_size=actions.mask_size,
         hidden=tuple(options.hidden),
         activation=options.activation,
         encoder=encoder(config, observations.space),

@@ -14,7 +14,7 @@ from rlpipe.core.protocols import State
 from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath
 from rlpipe.envs.make import SEARCH_STEPS, Env, is_wrapped, own_step_limit
-from rlpipe.envs.probe import Search, Traits, metrics_at_random, probe, share_state
+from rlpipe.envs.probe import Search, Traits, metrics_at_random, probe, share_state, try_masks
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import Recipe, evaluation_recipe, gate_recipe, training_recipe
 
@@ -61,10 +61,14 @@ def _find_traits(environments: Environments, search: Search) -> State:
     training, judging = training_recipe(config), evaluation_recipe(config)
     make_training, make_judging = (partial(_make, environments, r) for r in (training, judging))
     own = other = probe(make_training, None if training.step_limit else search)
+    if config.env.action_mask:
+        try_masks(make_training)
     is_judged = config.evaluates or bool(config.gate.episodes)
     if is_judged and not judging.is_like(training):
         try:
             other = probe(make_judging, None if judging.step_limit else search)
+            if config.env.action_mask:
+                try_masks(make_judging)
         except ConfigError as error:
             raise ConfigError(f"eval.env: {error}") from error
     if not config.env.single_instance and (is_judged or config.env.num_envs > 1):

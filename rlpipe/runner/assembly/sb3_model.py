@@ -49,7 +49,7 @@ def sb3_trainer(setup: Setup) -> SB3Trainer:
     envs = RunEnvs(each, seed, config.env.metrics, config.env.reward_clip)
     device = torch_device(config.device)
     model = _model(config, envs, device, seed)
-    _refuse_what_the_environment_lacks(model, main)
+    _refuse_what_the_environment_lacks(model, main, config.env.action_mask)
     try:
         recipe = stored.recipe_of(model.policy_class, model.policy_kwargs, model.use_sde)
     except TypeError as error:
@@ -108,9 +108,13 @@ def _has_offset(space: Space) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and bool(space.start.any())
 
 
-def _refuse_what_the_environment_lacks(model: Any, env: Env) -> None:
+def _refuse_what_the_environment_lacks(model: Any, env: Env, wants_masks: bool) -> None:
     name = type(model).__name__
     needs_masks = "action_masks" in inspect.signature(model.policy.predict).parameters
+    if wants_masks and not needs_masks:
+        raise ConfigError(
+            f"env.action_mask: {name} cannot obey one. MaskablePPO and agent=ppo can."
+        )
     if needs_masks and find_mask(env, *env.reset(seed=0)) is None:
         raise ConfigError(f"trainer.algorithm: {name} needs a mask, and none is in {PLACES}.")
     is_her = hasattr(getattr(model, "replay_buffer", None), "her_ratio")

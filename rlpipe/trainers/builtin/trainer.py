@@ -70,7 +70,8 @@ class BuiltinTrainer:
             state[name] |= {"weights": weights, "target": weights if state[name]["target"] else {}}
         agent.learner.load_state_dict(state)
         if agent.observation_moments:
-            unscaled = ByteScale(agent.features).state_dict()  # for weights that knew raw bytes
+            size = agent.features - agent.actions.mask_size
+            unscaled = ByteScale(size).state_dict()  # for weights that knew raw bytes
             agent.observation_moments.load_state_dict(policy["observation_moments"] or unscaled)
 
     def gauges(self) -> Metrics:
