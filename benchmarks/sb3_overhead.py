@@ -14,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import rlpipe
 
-TURNS = 7
+TURNS = 15
 # The algorithm, its environment, how many of those, and the steps. All else is SB3's default.
 WORKLOADS = [
     ("PPO", "CartPole-v1", 1, 4096),

@@ -57,7 +57,14 @@ class Observations:
         require_finite(features, "observation")
         return features
 
-    def _flattened(self, observations: Sequence[Any]) -> list[Any]:
+    def _flattened(self, observations: Sequence[Any]) -> Any:
+        if isinstance(self.space, spaces.Discrete):  # Gymnasium's `flatten` takes far longer
+            rows, first = np.zeros((len(observations), self.size), np.float32), self.space.start
+            for row, value in enumerate(observations):
+                if value < first:
+                    raise ValueError("out of range")
+                rows[row, value - first] = 1
+            return rows
         for path, part in self._discrete_parts:  # or an index would land in another's columns
             for each in observations:
                 _check_range(reduce(getitem, path, each), part)

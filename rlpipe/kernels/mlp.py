@@ -32,11 +32,22 @@ def feed(network: Network, samples: Array, column: int) -> None:
 
 
 @subroutine
+def _has_sparse_inputs(network: Network, n: int) -> bool:
+    """Whether layer n's inputs have enough zeros to skip them: after ReLU, or if one-hot."""
+    if n > 0:
+        return network.activation == RELU
+    nonzeros = 0
+    for j in range(network.layers[0, 0]):
+        nonzeros += network.values[0, 0, j] != 0
+    return bool(network.layers[0, 0] >= 64 and 4 * nonzeros < network.layers[0, 0])
+
+
+@subroutine
 def forward(network: Network) -> Array:
     """The outputs for what was fed, as [sample, output] with padding. The next call reuses them."""
     layers, weights, values, samples, scratch, activation, _ = network
     for n in range(len(layers)):
-        shape, is_sparse = (samples, layers[n, 0], layers[n, 1]), n > 0 and activation == RELU
+        shape, is_sparse = (samples, layers[n, 0], layers[n, 1]), _has_sparse_inputs(network, n)
         multiply(
             values[n + 1], values[n], _matrix(weights, layers[n]), shape, scratch, is_sparse, True
         )
@@ -80,10 +91,10 @@ def _back_through(net: Trained, n: int) -> None:
 
 @subroutine
 def _weight_gradient(net: Trained, n: int) -> None:
-    layers, _, values, samples, scratch, activation, _ = net.online
+    layers, _, values, samples, scratch, _, _ = net.online
     gradient, dy = _matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
     shape = (layers[n, 0], samples, layers[n, 1])
-    multiply(gradient, values[n].T, dy, shape, scratch, n > 0 and activation == RELU, False)
+    multiply(gradient, values[n].T, dy, shape, scratch, _has_sparse_inputs(net.online, n), False)
     for column in range(0, layers[n, 1], LANES):
         bias = lanes.zeros()
         for row in range(samples):

@@ -34,6 +34,44 @@ class Recurrent(MLP):
         if widths is None:
             states = self.memory(encoded[None], state[None])[1][0]
         else:
-            states = self.memory(PackedSequence(encoded, widths), state[None])[0].data
+            states = through_time(self.memory, encoded, state, widths)
         hidden = self._hidden(torch.cat([encoded, states], dim=1), None)
         return self.layers[-1].forward(hidden, None), states
+
+
+def through_time(gru: nn.GRU, x: Tensor, first: Tensor, widths: Tensor) -> Tensor:
+    """The GRU's state after each row of packed sequences, which begin in the states `first`.
+
+    Autograd would go back through a dozen small operations for each step, which is slow. So it
+    gets all steps as one batch, and a hook passes each state's gradient on to the one before.
+    """
+    with torch.no_grad():
+        states: Tensor = gru(PackedSequence(x, widths), first[None])[0].data
+    if not torch.is_grad_enabled():
+        return states
+    earlier = torch.arange(len(first), len(x)) - widths[:-1].repeat_interleave(widths[1:])
+    before = torch.cat([first, states[earlier]])
+    of_input, of_state, input_bias, state_bias = gru.parameters()
+    x_reset, x_keep, x_new = nn.functional.linear(x, of_input, input_bias).chunk(3, dim=1)
+    h_reset, h_keep, h_new = nn.functional.linear(before, of_state, state_bias).chunk(3, dim=1)
+    reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
+    new = (x_new + reset * h_new).tanh()
+    after = new.lerp(before, keep)
+
+    def add_later_steps(gradient: Tensor) -> Tensor:
+        by_new = (1 - keep) * (1 - new**2) * reset  # the slopes of `after` by h_new, and so on
+        by_reset, by_keep = by_new * h_new * (1 - reset), (before - new) * keep * (1 - keep)
+        total, by_gates = gradient.clone(), torch.stack([by_reset, by_keep, by_new], dim=1)
+        totals, slopes, kept = (
+            torch.split(own, widths.tolist()) for own in (total, by_gates, keep)
+        )
+        for step in range(len(widths) - 1, 0, -1):
+            later = totals[step]
+            of_gates = (slopes[step] * later.unsqueeze(1)).flatten(1)
+            totals[step - 1][: later.shape[0]].addcmul_(later, kept[step]).addmm_(
+                of_gates, of_state
+            )
+        return total
+
+    after.register_hook(add_later_steps)  # type: ignore[no-untyped-call]
+    return after

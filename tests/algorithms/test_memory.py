@@ -5,6 +5,8 @@ import math
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from torch.nn.utils.rnn import PackedSequence
 
 import rlpipe
 from rlpipe.algorithms.blueprint import Blueprint
@@ -12,6 +14,7 @@ from rlpipe.algorithms.ppo import reference
 from rlpipe.algorithms.ppo.recurrent import RecurrentAgent
 from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.algorithms.ppo.sequences import cut, pack
+from rlpipe.networks.recurrent import through_time
 from support import algorithms
 from support.choosy import Recall, choosy
 from support.commands import call, refusal
@@ -54,6 +57,21 @@ def test_the_loss_and_its_gradient_through_time_are_as_on_paper():
     moments = {k: learner.state_dict()[k]["first_moment"] for k in ("actor", "value")}
     gradients = [10 * own["memory.weight_ih_l0"][2, 0] for own in moments.values()]
     assert gradients == pytest.approx([-slope / 2 / (1 + math.exp(0.3)), -slope / 2], rel=1e-5)
+
+
+def test_the_gradient_through_time_is_autograds():
+    torch.manual_seed(0)
+    gru, widths = torch.nn.GRU(3, 5), torch.tensor([4, 3, 3, 1, 1])
+    x, first, weights = (
+        torch.randn(12, 3, requires_grad=True),
+        torch.randn(4, 5),
+        torch.randn(12, 5),
+    )
+    both = through_time(gru, x, first, widths), gru(PackedSequence(x, widths), first[None])[0].data
+    ours, theirs = (
+        torch.autograd.grad((own * weights).sum(), [x, *gru.parameters()]) for own in both
+    )
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_learning_sees_each_step_with_the_memory_of_its_own_episode(monkeypatch):
