@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 TASK = "env.id=support.learning_tasks:"
 FIRST_SEED = 100  # the defaults were chosen on seeds below 10
-NO_LIMIT, RAW = "agent.target_kl=null", "agent.scale_bytes=false"
+NO_LIMIT, RAW, MLP = "agent.target_kl=null", "agent.scale_bytes=false", "agent.network=mlp"
 PICTURES = {
     "dim": "Camera-v0",
     "noisy": "Camera-v0 +env.kwargs.low=0 +env.kwargs.high=256",
@@ -28,7 +28,7 @@ CASES = {
     "cartpole": ("agent=ppo env.id=CartPole-v1 train.steps=1e5", NO_LIMIT, 10),
     "hopper": ("agent=ppo env.id=Hopper-v5 train.steps=2e5", NO_LIMIT, 2),
     **{
-        f"{name}-{agent}": (f"agent={agent} {TASK}{task} train.steps={steps}", RAW, 2)
+        f"{name}-{agent}": (f"agent={agent} {TASK}{task} train.steps={steps} {MLP}", RAW, 2)
         for name, task in PICTURES.items()
         for agent, steps in (("dqn", 5000), ("ppo", 16384))
     },

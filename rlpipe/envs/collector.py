@@ -109,14 +109,7 @@ class Collector:
             infos.append(info)
         before, after = self.observations, self._encoder.encode_for_replay(seen)
         if self._masks:
-            masks = [
-                reader.read_last(observation, info, has_ended)
-                if has_ended or is_cut
-                else reader.read(observation, info)
-                for reader, observation, info, has_ended, is_cut in zip(
-                    self._masks, seen, infos, terminated, truncated, strict=True
-                )
-            ]
+            masks = list(map(MaskReader.read_next, self._masks, seen, infos, terminated, truncated))
             after = np.concatenate([after, masks], axis=1)
         self.observations = after
         return Transitions(before, actions, decoded, rewards, after, terminated, truncated, infos)
@@ -145,21 +138,13 @@ class Collector:
                 alone.begin_episodes([0])
             self.episodes[index], self.observations[index] = alone.episodes[0], alone.observations
 
-    def _allows(self, action: Array) -> bool:
-        """Whether a lone environment's mask allows this action now."""
-        if not self._masks:
-            return True
-        mask, choices = self.observations[0, self._encoder.size :], self._actions.choices
-        return bool(
-            mask[np.cumsum([0, *choices[:-1]]) + np.ravel(action)[: len(choices)].astype(int)].all()
-        )
-
     def _replay(self, stored: State) -> bool:
         """Plays a lone environment's stored episode again, and says whether it went alike."""
         self.episodes[0].number = stored["episodes_begun"] - 2
         self.begin_episodes([0])
         for action in stored["actions"]:
-            if not self._allows(action):  # it was allowed the first time
+            mask = self.observations[0, self._encoder.size :]
+            if self._masks and not self._masks[0].allows(mask, action):  # it did the first time
                 return False
             try:
                 transitions = self.step(action[None])

@@ -80,12 +80,19 @@ class MaskReader:
             raise EnvFault("The action mask allows nothing for one of the action's choices")
         return mask
 
-    def read_last(self, observation: Any, info: Info, terminated: bool) -> Array:
-        """The mask at an episode's end. Nobody acts there, so it may be missing or empty."""
+    def read_next(self, observation: Any, info: Info, terminated: bool, truncated: bool) -> Array:
+        """As `read`, but at an episode's end, where nobody acts, it may be missing or empty."""
+        if not (terminated or truncated):
+            return self.read(observation, info)
         with suppress(EnvFault, LookupError):  # such as a method's, past the end of its data
             if not terminated:  # a cut-off episode's value still depends on it
                 return self.read(observation, info)
         return np.ones(self.size, bool)
+
+    def allows(self, mask: Array, action: Array) -> bool:
+        """Whether `mask` allows an action that is in the agent's form."""
+        indices = np.ravel(action)[: len(self._starts)].astype(int)
+        return bool(mask[self._starts + indices].all())
 
 
 def checked_mask(given: Any, actions: Space | None, size: int | None = None) -> Array:

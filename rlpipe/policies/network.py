@@ -4,7 +4,6 @@ import pkgutil
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -110,10 +109,11 @@ class NetworkPolicy:
         self, features: Array, inputs: PolicyInputs
     ) -> tuple[list[Any], list[Any]]:
         actions, states, blank = [], [], np.zeros((1, self.spec.memory), np.float32)
-        for row, (state, rng) in enumerate(
-            zip(inputs.memories, inputs.rngs or repeat(None), strict=False)
-        ):
-            before = blank if state is None else state
+        for row, state in enumerate(inputs.memories):
+            before, rng = (
+                blank if state is None else state,
+                inputs.rngs[row] if inputs.rngs else None,
+            )
             chosen, after = self.actor.act_and_remember(features[row, None], before, rng)
             actions += self._actions.decode(chosen)
             states.append(after)

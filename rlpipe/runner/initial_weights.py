@@ -24,13 +24,20 @@ def warm_start(
 ) -> tuple[WarmStart | None, Persisted | None]:
     """What loads the first weights, and what stores the last, as far as the config asks."""
     options, home = environments.config.weights, environments.home
-    if options.persist:
-        persisted = Persisted(home / Path(options.dir, options.persist).expanduser(), folder)
+    if path := persisted_path(environments):
+        persisted = Persisted(path, folder)
         return WarmStart("weights.persist", persisted.find, folder, trainer), persisted
     if options.init:
         find = partial(_find, options.init, uri, home)
         return WarmStart("weights.init", find, folder, trainer), None
     return None, None
+
+
+def persisted_path(environments: Environments) -> Path | None:
+    options = environments.config.weights
+    if not options.persist:
+        return None
+    return environments.home / Path(options.dir, options.persist).expanduser()
 
 
 def _find(address: str, uri: str | None, home: Path) -> State:

@@ -15,7 +15,7 @@ from support.commands import call, result_in
 from support.learning_tasks import Camera, chosen
 from support.training import EVERY_AGENT, env, signal_at, train
 
-CAMERA, RAW = chosen("Camera"), "agent.scale_bytes=false"
+CAMERA, RAW = (*chosen("Camera"), "agent.network=mlp"), "agent.scale_bytes=false"
 
 
 def test_each_part_is_divided_by_its_own_peak_and_codes_are_left():
@@ -32,10 +32,11 @@ def test_a_large_part_sums_to_no_more_than_a_small_one():
 
 
 @pytest.mark.parametrize(("agent", "steps"), [("dqn", 5000), ("ppo", 16384)])
+@pytest.mark.parametrize("network", ["auto", "mlp"])
 @pytest.mark.slow
-def test_a_dim_picture_in_a_dict_does_not_drown_the_other_parts(agent, steps):
-    quiet = ("eval.every=0", "tracking.enabled=false")
-    assert rlpipe.train([f"agent={agent}", *CAMERA, f"train.steps={steps}", *quiet]).gate.mean > 7
+def test_a_dim_picture_in_a_dict_does_not_drown_the_other_parts(agent, steps, network):
+    options = f"agent={agent}", f"agent.network={network}", f"train.steps={steps}", "eval.every=0"
+    assert rlpipe.train([*chosen("Camera"), *options, "tracking.enabled=false"]).gate.mean > 7
 
 
 def test_the_stored_and_the_exported_policy_scale_as_training_did():
@@ -62,7 +63,7 @@ def test_it_resumes_exactly_and_leaves_small_codes_as_they_were(agent):
         == whole
         != train(*options, RAW).weights_sha256
     )
-    codes = (*EVERY_AGENT[agent], *chosen("Tiles"))
+    codes = (*EVERY_AGENT[agent], *chosen("Tiles"), "agent.network=mlp")
     assert train(*codes).weights_sha256 == train(*codes, RAW).weights_sha256
 
 

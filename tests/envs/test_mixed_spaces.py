@@ -71,6 +71,14 @@ def test_pictures_can_stay_plain_numbers(way):
     assert stored_policy(result.run_dir / "policy.npz").network["encoder"] is None
 
 
+def test_stored_weights_without_a_cnn_go_on_without_one():
+    options = *choosy("Cameras"), "weights.persist=old"
+    train(*options, "agent.cnn_for_parts=false")
+    train(*options, "run.dir=run", callbacks=[signal_at(33)])
+    result = train(*options, "run.dir=run")
+    assert (result.weights_loaded, result.backend, result.exact) == (True, "fused", True)
+
+
 @pytest.mark.parametrize("agent", [("agent=rainbow",), (*PPO, "agent.memory=4")])
 def test_it_resumes_exactly_with_pictures(agent):
     options = *agent, *choosy("Cameras")

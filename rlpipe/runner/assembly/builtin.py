@@ -12,7 +12,7 @@ from rlpipe.config.coherence import refuse_what_the_agent_lacks
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
-from rlpipe.core.protocols import Reporter, Stateful
+from rlpipe.core.protocols import Reporter, State, Stateful
 from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.core.trainer import TrainerInfo
 from rlpipe.envs.actions import action_kind, actions_for
@@ -29,6 +29,8 @@ from rlpipe.runner.assembly.backend import choose_backend, thread_limit
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import stages
 from rlpipe.runner.assembly.trainers import Setup
+from rlpipe.runner.initial_weights import persisted_path
+from rlpipe.store.policy_file import read_policy
 from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
@@ -45,9 +47,14 @@ def make(setup: Setup) -> BuiltinTrainer:
     _check_actions(config, env)
     refuse_what_the_agent_lacks(config)
     encoder = learner.encoder(config, env.observation_space)
+    chosen: State = {}
+    if encoder and "images" in encoder and _begins_from_weights_without_a_cnn(setup):
+        encoder, chosen = None, {"agent.cnn_for_parts": False}
+        options = config.agent.model_copy(update={"cnn_for_parts": False})
+        config = config.model_copy(update={"agent": options})
     backend, device, reason = choose_backend(config, has_encoder=bool(encoder))
-    chosen = {"backend": backend, "device": device}
-    config = config.model_copy(update=chosen)
+    chosen |= {"backend": backend, "device": device}
+    config = config.model_copy(update={"backend": backend, "device": device})
     cleanup.enter_context(thread_limit(backend, config.threads))
 
     builder, replay = _Builder(config, environments, cleanup), None
@@ -78,6 +85,17 @@ def make(setup: Setup) -> BuiltinTrainer:
         parts=parts | driver.parts(),
         reporters=reporters,
     )
+
+
+def _begins_from_weights_without_a_cnn(setup: Setup) -> bool:
+    """Those that `weights.persist` passes on must stay usable, though the default has changed."""
+    config, path = setup.config, persisted_path(setup.environments)
+    if (
+        not (path and path.exists() and config.agent.network == "auto")
+        or setup.folder.read_manifest()
+    ):
+        return False
+    return not read_policy(path).get("network", {}).get("encoder")
 
 
 def _check_actions(config: Config, env: Env) -> None:
