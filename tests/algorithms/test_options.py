@@ -5,6 +5,7 @@ import rlpipe
 from rlpipe.config.schema import USER_MAPS
 from rlpipe.config.validate import KEYS
 from rlpipe.core.trees import is_under
+from support.choosy import choosy
 from support.learning_tasks import chosen
 from support.training import (
     AGENTS,
@@ -77,6 +78,9 @@ OF_SOME = {
     ("async_q",): {"agent.num_workers": "2"},
     ("dqn", *env("Sides")): {"agent.network": "mlp", "agent.convolutions": "[[4,2,2]]"},
     ("dqn", *chosen("Camera")): {"agent.scale_bytes": "false"},
+    ("dqn", *choosy("Cameras")): {"agent.cnn_for_parts": "false"},
+    ("dqn", "env.id=Taxi-v4"): {"env.action_mask": "true"},
+    ("ppo", "agent.memory=4"): {"agent.memory": "0", "agent.sequence_length": "2"},
     ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
     ("dqn", "replay=prioritized", "replay.beta_steps=50"): {
         **{"replay.alpha": "0.2", "replay.beta_start": "0", "replay.beta_end": "0.5"},

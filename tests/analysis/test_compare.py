@@ -140,7 +140,8 @@ def test_scores_from_different_tasks_are_pointed_out():
 @pytest.mark.parametrize("agent", ["dqn", "sac", "ppo"])
 def test_a_released_run_does_not_differ_from_the_same_run_today(group, agent):
     released = (Path(__file__).parents[1] / f"fixtures/released-0.1.0/{agent}.yaml").read_text()
-    as_then = ["agent.scale_bytes=false", *(["agent.target_kl=null"] if agent == "ppo" else [])]
+    as_then = ["agent.scale_bytes=false", "agent.cnn_for_parts=false"]
+    as_then += ["agent.target_kl=null"] if agent == "ppo" else []
     today = shown(f"agent={agent}", f"env.id={yaml.safe_load(released)['env']['id']}", *as_then)
     for name, config in (("old", released), ("new", yaml.safe_dump(today))):
         Path(group(name, [1]), "Walk-0.001-0/config.yaml").write_text(config)

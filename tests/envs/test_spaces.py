@@ -57,7 +57,8 @@ def test_random_actions_cover_an_offset_space():
         ("sac", {"actions": "discrete"}, r"Discrete\(3.*agent=dqn"),
         ("sac", {"actions": "unbounded"}, r"Box\(-inf, inf.*bounded Box"),
         ("dqn", {"actions": "multi_discrete"}, r"MultiDiscrete.*agent=ppo"),
-        ("ppo", {"actions": "multi_binary"}, r"MultiBinary.*No agent fits"),
+        ("dqn", {"actions": "multi_binary"}, r"MultiBinary.*agent=ppo"),
+        ("ppo", {"actions": "unbounded"}, r"Box\(-inf, inf.*bounded Box"),
         ("dqn", {"observations": "text"}, r"Text.*env.wrappers"),
     ],
 )
