@@ -1,20 +1,22 @@
 """What a step of Stable-Baselines3 costs through rlpipe, and alone, start-up aside.
 
-Both run in this process, in turns. rlpipe has its default checkpoints and journal, and neither
+They take turns of a tenth of a second. rlpipe has its default checkpoints and journal, and neither
 evaluates. MLflow's uploader is another process, which `overheads.py` measures.
 """
 
 import statistics
 import tempfile
 import time
+from functools import partial
 
 import stable_baselines3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
+from turns import in_turns
 
 import rlpipe
 
-TURNS = 15
+REPEATS = 5
 # The algorithm, its environment, how many of those, and the steps. All else is SB3's default.
 WORKLOADS = [
     ("PPO", "CartPole-v1", 1, 4096),
@@ -53,8 +55,10 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     rows = []
     for workload in WORKLOADS:
-        name, _, envs, steps = workload
-        pairs = [(alone(*workload), through_rlpipe(*workload)) for _ in range(TURNS)]
+        name, env_id, envs, steps = workload
+        through_rlpipe(name, env_id, envs, 200)  # imports what the forked jobs will need
+        jobs = partial(alone, *workload), partial(through_rlpipe, *workload)
+        pairs = [in_turns(*jobs) for _ in range(REPEATS)]
         ratios = sorted(ours / theirs - 1 for theirs, ours in pairs)
         micros = statistics.median(theirs for theirs, _ in pairs) / steps * 1e6
         spread = f"{statistics.median(ratios):+.1%} ({ratios[0]:+.0%} to {ratios[-1]:+.0%})"

@@ -37,6 +37,7 @@ from rlpipe.core.trees import flatten, is_under
 _BASE = {**DEFAULTS, "agent": HYDRAS_AGENT_SECTION, "extensions": {}}
 _CHOOSING = "An experiment file chooses with `- override /GROUP: NAME` under `defaults:`."
 _HYDRAS_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.job.chdir")
+_PLAIN_KEYS = ("seed", "device", "backend", "threads")
 _merged_files: dict[tuple[str, ...], bytes] = {}  # by the overrides that chose them
 
 
@@ -96,7 +97,9 @@ class Composer:
 
     def _is_choice(self, override: Override) -> bool:
         key = override.key_or_group
-        return "." not in key and self.is_group(key) and not isinstance(override.value(), dict)
+        if "." in key or key in _PLAIN_KEYS or isinstance(override.value(), dict):
+            return False
+        return key in GROUPS or self.is_group(key)  # which is slow: it searches every package
 
     def settings(self, overrides: Sequence[str]) -> Settings:
         composed = self._compose_job(parsed := parse(overrides))

@@ -18,7 +18,11 @@ def flatten(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def is_under(key: str, *sections: str) -> bool:
     """Whether the dotted `key` is one of `sections`, or inside one."""
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
+    while key not in sections:
+        key, dot, _ = key.rpartition(".")
+        if not dot:
+            return False
+    return True
 
 
 def put(tree: dict[str, Any], key: str, value: Any) -> None:
