@@ -39,7 +39,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "taxi": Task(
-        "env.id=Taxi-v4 train.steps=400000 eval.every=8192 eval.episodes=50",
+        "env.id=Taxi-v4 train.steps=400000 eval.every=16384 eval.episodes=300",
         7,
         {
             "PPO, masks": "+exp=taxi_masks",

@@ -109,6 +109,10 @@ class Beneath(gym.Wrapper[Any, Any, Any, Any]):
         seen = self._observation
         return seen.get("action_mask") if isinstance(seen, dict) else None
 
+    def a_wrapper_gives_masks(self) -> bool:
+        wrappers = (layer for layer in layers(self) if isinstance(layer, gym.Wrapper))
+        return any(callable(getattr(own, "action_masks", None)) for own in wrappers)
+
     def _hear_reset(self, *arguments: Any, **named: Any) -> Any:
         outcome = self._core_reset(*arguments, **named)
         self._observation = outcome[0] if isinstance(outcome, tuple) else outcome

@@ -18,7 +18,7 @@ from rlpipe.core.protocols import Array
 from rlpipe.envs.api_faults import method_of, raised_at
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import MaskReader, place_of_mask
+from rlpipe.envs.masks import MaskReader
 from rlpipe.envs.random_play import allowed_action, random_episode
 from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import numbers_in, values_in
@@ -48,7 +48,6 @@ class Sample:
     lowest: Array = field(default_factory=lambda: np.array(np.inf))  # of each feature
     highest: Array = field(default_factory=lambda: np.array(-np.inf))
     misfit: str | None = None  # how the first observation that was not in its space differed
-    has_mask: bool = False
     metric_names: set[str] = field(default_factory=set)
 
 
@@ -71,10 +70,8 @@ def play_at_random(env: Env, declared: Collection[str] = (), masked: bool = Fals
                 sample.highest = np.maximum(sample.highest, features)
                 sample.rewards |= {moment.reward} if step else set()
                 sample.misfit = sample.misfit or _misfit(env.observation_space, moment.observation)
-                if not moment.is_last:
-                    sample.has_mask |= bool(place_of_mask(env, moment.observation, moment.info))
-                    if masks:
-                        masks.read(moment.observation, moment.info)
+                if masks and not moment.is_last:
+                    masks.read(moment.observation, moment.info)
                 sample.metric_names.update(values_in(moment.info, declared))
                 is_enough = sample.steps >= _MOST_STEPS or time.monotonic() > began + _SECONDS
                 if moment.is_last or (is_enough and not sample.lengths):

@@ -1,7 +1,10 @@
 """Finds an environment's action mask, in any of the three places where people put it."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from rlpipe.core.errors import ConfigError, EnvFault
 from rlpipe.core.protocols import Array, Info
 from rlpipe.envs.actions import choices_in
 from rlpipe.envs.make import Env
-from rlpipe.envs.spaces import Space
+from rlpipe.envs.spaces import Space, leaves
 
 PLACES = 'info["action_mask"], a Dict observation\'s action_mask, or a method action_masks()'
 NO_MASK = f"there is no action mask in {PLACES}"
@@ -29,7 +32,10 @@ def _in_observation(env: Env, observation: Any, info: Info) -> Any:
 
 
 def _from_method(env: Env, observation: Any, info: Info) -> Any:
-    return env.get_wrapper_attr("action_masks")()
+    try:
+        return env.get_wrapper_attr("action_masks")()
+    except (TypeError, NotImplementedError) as error:
+        raise EnvFault(f"Calling action_masks() raised {error!r}") from error
 
 
 def _beneath_wrappers(env: Env, observation: Any, info: Info) -> Any:
@@ -38,14 +44,31 @@ def _beneath_wrappers(env: Env, observation: Any, info: Info) -> Any:
 
 
 def place_of_mask(env: Env, observation: Any, info: Info) -> Place | None:
+    """The first place whose mask fits the actions. If none does, the first that has a mask."""
+    first, actions = None, env.action_space
+    for place in _places_with_masks(env, observation, info):
+        first = first or place
+        with suppress(EnvFault):
+            checked_mask(place(env, observation, info), actions, sum(choices_in(actions)))
+            return place
+    return first
+
+
+def _places_with_masks(env: Env, observation: Any, info: Info) -> Iterator[Place]:
+    is_wrapped = env.has_wrapper_attr("mask_in_own_observation")
+    if is_wrapped and env.get_wrapper_attr("a_wrapper_gives_masks")():
+        yield _from_method  # such a wrapper may change the actions, and pass `info` on as it is
     for place in (_in_info, _in_observation):
         if place(env, observation, info) is not None:
-            return place
-    if env.has_wrapper_attr("action_masks"):
-        return _from_method
-    is_wrapped = env.has_wrapper_attr("mask_in_own_observation")
-    is_beneath = is_wrapped and _beneath_wrappers(env, observation, info) is not None
-    return _beneath_wrappers if is_beneath else None
+            yield place
+    if _has_method(env):
+        yield _from_method
+    if is_wrapped and _beneath_wrappers(env, observation, info) is not None:
+        yield _beneath_wrappers
+
+
+def _has_method(env: Env) -> bool:
+    return env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks"))
 
 
 def only_the_env_knows_its_mask(env: Env) -> bool:
@@ -54,7 +77,7 @@ def only_the_env_knows_its_mask(env: Env) -> bool:
         isinstance(space, spaces.Dict) and _KEY in space.keys()  # noqa: SIM118  `in` tests a sample
         for space in (env.unwrapped.observation_space, env.observation_space)
     )
-    return env.has_wrapper_attr("action_masks") or (own and not shown)
+    return _has_method(env) or (own and not shown)
 
 
 class MaskReader:
@@ -94,6 +117,15 @@ class MaskReader:
         indices = np.ravel(action)[: len(self._starts)].astype(int)
         return bool(mask[self._starts + indices].all())
 
+    def allows_as_given(self, mask: Array, action: Any) -> bool:
+        """Whether `mask` allows an action that is in the environment's form."""
+        indices = [
+            np.ravel(reduce(getitem, path, action)) - np.ravel(getattr(part, "start", 0))
+            for path, part in leaves(self._actions)
+            if not isinstance(part, spaces.Box)
+        ]
+        return self.allows(mask, np.concatenate(indices))
+
 
 def checked_mask(given: Any, actions: Space | None, size: int | None = None) -> Array:
     """A mask as one row of booleans. Raises `EnvFault` unless it is `size` zeros and ones."""
@@ -104,8 +136,8 @@ def checked_mask(given: Any, actions: Space | None, size: int | None = None) -> 
     except (TypeError, ValueError, LookupError):
         is_binary = False
     if not is_binary:
-        text = " ".join(repr(given).split())
-        raise EnvFault(f"The action mask {text:.80} is not made of 0 and 1, or False and True")
+        text = textwrap.shorten(repr(given), 80, placeholder=" …")
+        raise EnvFault(f"The action mask {text} is not made of 0 and 1, or False and True")
     if size is not None and len(mask) != size:
         raise EnvFault(f"The action mask has {len(mask)} entries, but {actions} needs {size}")
     return mask
@@ -129,8 +161,10 @@ def _flat(mask: Any, actions: Space | None) -> Array:
 
 def find_mask(env: Env, observation: Any, info: Info) -> Array | None:
     """The mask, if there is one that can be read. It is for those who can do without."""
-    place = place_of_mask(env, observation, info)
-    return _or_none(place(env, observation, info), env.action_space) if place else None
+    with suppress(EnvFault):
+        place = place_of_mask(env, observation, info)
+        return _or_none(place(env, observation, info), env.action_space) if place else None
+    return None
 
 
 def mask_in(observation: Any, info: Info, actions: Space | None) -> Array | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlpipe.core.errors import EnvFault
+from rlpipe.core.errors import ConfigError, EnvFault
 from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, PolicyInputs
 from rlpipe.core.protocols import Metrics, State
@@ -26,13 +26,17 @@ class Episode:
         action_seed: int | None,
         options: State | None = None,
         plan: MetricPlan = MetricPlan(),  # noqa: B008
+        is_masked: bool = False,
     ) -> None:
-        """`action_seed` is for sampling actions. Without it, the policy takes its best ones."""
+        """`action_seed` is for sampling actions. Without it, the policy takes its best ones.
+
+        If `is_masked`, even a policy that takes no mask must keep to the environment's.
+        """
         self.env, self._policy = env, policy
         self._rngs = None if action_seed is None else [generator(action_seed, "actions")]
         self._episode_rngs = [generator(seed, "actions")]
         self._memories: Any = [None]
-        self._masks = MaskReader(env) if policy.needs_masks else None
+        self._masks = MaskReader(env) if policy.needs_masks or is_masked else None
         self._plan, self._tally = plan, Tally(plan.reductions)
         self.watch = MetricWatch(plan)
         self._observation, self._info = env.reset(seed=seed, options=options)
@@ -53,6 +57,12 @@ class Episode:
         masks = [self._masks.read(observation, info)] if self._masks else None
         inputs = PolicyInputs([observation], [info], self._memories, masks, *rngs)
         actions, self._memories = self._policy.act(inputs)
+        if self._masks and masks and not self._masks.allows_as_given(masks[0], actions[0]):
+            raise ConfigError(
+                f"The policy chose the action {actions[0]!s:.80}, which the mask forbids, at step "
+                f"{self.steps + 1} of an episode. A function gets the mask if it has a parameter "
+                "`mask`."
+            )
         self._observation, raw, terminated, truncated, self._info = self.env.step(actions[0])
         self.steps += 1
         self.terminated, self.is_over = bool(terminated), bool(terminated or truncated)

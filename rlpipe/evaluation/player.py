@@ -29,6 +29,7 @@ class Arena(NamedTuple):
     notes: Sequence[Note] = ()
     has_reward_wrapper: bool = False  # which may change only rare rewards
     metrics: MetricPlan = MetricPlan()
+    is_masked: bool = False  # `env.action_mask`
 
 
 class Played(NamedTuple):
@@ -102,9 +103,9 @@ class Player:
     def _episode(self, policy: Policy, number: int, draws: int, search_steps: int) -> Played:
         options = {"held_out": number} if self.held_out_episodes else None
         action_seed = None if self.deterministic else self._seeds[draws]
-        env, plan = self.arena.env, self.arena.metrics
+        env, rules = self.arena.env, (self.arena.metrics, self.arena.is_masked)
         seed_globals_for_policy(self._seeds[draws])  # a user's function may draw from them
-        episode = Episode(env, policy, self._seeds[number], action_seed, options, plan)
+        episode = Episode(env, policy, self._seeds[number], action_seed, options, *rules)
         self._play_up_to(episode, FALLBACK_STEP_LIMIT if search_steps else math.inf)
         prefix = _outcome(episode)
         self._play_up_to(episode, search_steps)

@@ -21,8 +21,18 @@ def shape_and_dtype(space: Space) -> tuple[tuple[int, ...], np.dtype]:
     if not is_nested(space):
         return space.shape or (), np.dtype(space.dtype)
     parts = list(_columns(space))
-    is_double = any(part.dtype == np.float64 for _, part, _ in parts)
+    is_double = not all(_fits_float32(part) for _, part, _ in parts)
     return (parts[-1][2].stop,), np.dtype(np.float64 if is_double else np.float32)
+
+
+def _fits_float32(part: Any) -> bool:
+    if part.dtype.kind == "f" or isinstance(part, spaces.MultiBinary):
+        return bool(part.dtype != np.float64)
+    if isinstance(part, spaces.Box):
+        ends = part.low, part.high
+    else:
+        ends = part.start, part.start + (part.n if isinstance(part, spaces.Discrete) else part.nvec)
+    return bool(np.abs(np.array(ends, float)).max() <= 2**24)
 
 
 def layout_of(space: Space) -> str:

@@ -20,9 +20,7 @@ KIND = "function"
 
 
 class FunctionPolicy:
-    """Calls `function(observation, **kwargs)`, with `info` too if it has such a parameter."""
-
-    needs_masks = False
+    """Calls `function(observation, **kwargs)`, with `info` and `mask` too if it asks for them."""
 
     def __init__(
         self,
@@ -40,9 +38,9 @@ class FunctionPolicy:
         identity = self._name + (json.dumps(kwargs, sort_keys=True) if kwargs else "")
         self.sha256 = hashlib.sha256(identity.encode()).hexdigest()
         self._action_space: Space | None = None
-        self._takes_info = _has_parameter(function, "info") and "info" not in self._kwargs
-        keywords = [*self._kwargs, "info"] if self._takes_info else self._kwargs
-        check_call(function, self._name, "an observation", keywords)
+        self._wanted = [name for name in _wanted_by(function) if name not in self._kwargs]
+        self.needs_masks = "mask" in self._wanted
+        check_call(function, self._name, "an observation", [*self._kwargs, *self._wanted])
 
     @classmethod
     def imported(cls, name: str, kwargs: State | None = None) -> "FunctionPolicy":
@@ -54,8 +52,9 @@ class FunctionPolicy:
 
     def act(self, inputs: PolicyInputs) -> tuple[Sequence[Any], Sequence[Any]]:
         actions = []
-        for observation, info in zip(inputs.observations, inputs.infos, strict=True):
-            kwargs = self._own_kwargs | ({"info": info} if self._takes_info else {})
+        for row, observation in enumerate(inputs.observations):
+            given = {"info": inputs.infos[row], "mask": inputs.masks and inputs.masks[row].copy()}
+            kwargs = self._own_kwargs | {name: given[name] for name in self._wanted}
             action = self._function(observation, **kwargs)
             if self._action_space is not None:
                 action = require_action_in(self._action_space, action, self._name, self.step > 0)
@@ -73,11 +72,16 @@ class FunctionPolicy:
         return cls.imported(state["name"], state["kwargs"])
 
 
-def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+def _wanted_by(function: Callable[..., Any]) -> list[str]:
+    """Which of `info` and `mask` it asks for. A `mask` with a default may be a value of its own."""
     try:
-        return name in inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters
     except ValueError:  # a built-in has no signature
-        return False
+        return []
+    wanted = ["info"] if "info" in parameters else []
+    if "mask" in parameters and parameters["mask"].default is inspect.Parameter.empty:
+        wanted.append("mask")
+    return wanted
 
 
 def _has_credentials(kwargs: State) -> bool:

@@ -1,14 +1,18 @@
 """What `rlpipe.load_policy` returns: any policy, for one episode at a time."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from rlpipe.core.errors import EnvFault
 from rlpipe.core.policy import Policy, PolicyInputs
-from rlpipe.core.protocols import Info
+from rlpipe.core.protocols import Array, Info
+from rlpipe.envs.actions import choices_in
 from rlpipe.envs.masks import checked_mask
 from rlpipe.envs.spaces import Space, rebuild
 from rlpipe.policies.network import NetworkPolicy
+from rlpipe.policies.onnx_model import OnnxPolicy
 from rlpipe.policies.uniform import UniformPolicy
 
 
@@ -19,6 +23,8 @@ class LoadedPolicy:
         self._action_space: Space | None = None  # it orders the parts of a nested mask
         if isinstance(policy, NetworkPolicy):
             self._action_space = rebuild(policy.action_space)
+        elif isinstance(policy, OnnxPolicy):
+            self._action_space = policy.action_space
         self.reset()
 
     def reset(self) -> None:
@@ -46,8 +52,19 @@ class LoadedPolicy:
         if self.inner.needs_masks != (mask is not None) and not takes_either:
             trained = "with masks, so it needs one" if mask is None else "without masks"
             raise ValueError(f"mask: this policy was trained {trained}.")
-        masks = None if mask is None else [checked_mask(mask, self._action_space)]
+        masks = None if mask is None else [self._usable(mask)]
         rngs = None if deterministic else [self._rng]
         inputs = PolicyInputs([observation], [info or {}], self._memories, masks, rngs, [self._rng])
         actions, self._memories = self.inner.act(inputs)
         return actions[0]
+
+    def _usable(self, given: Any) -> Array:
+        space = self._action_space
+        choices = () if space is None else choices_in(space)
+        try:
+            mask = checked_mask(given, space, sum(choices) or None)
+        except EnvFault as fault:
+            raise ValueError(str(fault)) from None
+        if not all(part.any() for part in np.split(mask, list(accumulate(choices[:-1])))):
+            raise ValueError("mask: it allows no action.")
+        return mask

@@ -10,6 +10,8 @@ from typing import Any
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.policy import Policy, TrustAll, check_trust
 from rlpipe.core.protocols import State
+from rlpipe.envs.actions import choices_in
+from rlpipe.envs.spaces import rebuild
 from rlpipe.policies import function, network, onnx_model, uniform
 from rlpipe.policies.network import NetworkPolicy
 
@@ -54,6 +56,19 @@ def sb3_zip(path: Path, trusted: Container[str]) -> Policy:
     from rlpipe.policies.sb3.zip_file import read_zip
 
     return read_zip(path)
+
+
+def taking_masks(policy: Policy) -> Policy:
+    """Makes a network that rlpipe trained without masks choose among the allowed actions.
+
+    Any other policy is returned as it is.
+    """
+    if not isinstance(policy, NetworkPolicy) or policy.needs_masks:
+        return policy
+    if policy.plug_in_actor or policy.exploration.get("plug_in"):
+        return policy
+    size = sum(choices_in(rebuild(policy.action_space)))
+    return replace(policy, network=policy.network | {"mask_size": size})
 
 
 def on_backend(policy: Policy, backend: str | None) -> Policy:

@@ -86,7 +86,7 @@ class NetworkPolicy:
         if self.moments:
             features = self.moments.standardize(features)
         if self.spec.mask_size:
-            features = np.concatenate([features, self._checked(inputs.masks)], axis=1)
+            features = np.concatenate([features, np.array(inputs.masks, bool)], axis=1)
         if self.spec.memory:
             return self._act_and_remember(features, inputs)
         if inputs.rngs is None:
@@ -96,14 +96,6 @@ class NetworkPolicy:
         for row, exploration, rng in zip(features, memories, inputs.rngs, strict=True):
             actions += self._actions.decode(exploration.choose(self.actor, row[None], rates, rng))
         return actions, memories
-
-    def _checked(self, masks: Any) -> Array:
-        rows = np.array(masks, bool)
-        if rows.shape[1] != self.spec.mask_size:
-            raise ValueError(f"mask: it has {rows.shape[1]} entries, not {self.spec.mask_size}.")
-        if not np.logical_or.reduceat(rows, self._starts_of_choices, axis=1).all():
-            raise ValueError("mask: it allows no action.")
-        return rows
 
     def _act_and_remember(
         self, features: Array, inputs: PolicyInputs
@@ -150,10 +142,6 @@ class NetworkPolicy:
     @cached_property
     def _actions(self) -> Actions:
         return actions_for(rebuild(self.action_space), self.needs_masks)
-
-    @cached_property
-    def _starts_of_choices(self) -> Array:
-        return np.cumsum([0, *self._actions.choices[:-1]])
 
     def _new_exploration(self) -> Exploration:
         if not (arguments := dict(self.exploration.get("plug_in", {}))):

@@ -49,9 +49,9 @@ class OnnxPolicy:
         if description := about.get("rlpipe.observation_space"):
             self._observations = Observations(rebuild(json.loads(description)))
         self._action_layout: str | None = about.get("rlpipe.action_layout")
-        self._action_space: Space | None = None
+        self.action_space: Space | None = None
         if description := about.get("rlpipe.action_space"):
-            self._action_space = rebuild(json.loads(description))
+            self.action_space = rebuild(json.loads(description))
 
     @classmethod
     def from_file(cls, path: Path, trusted: Container[str] = ()) -> "OnnxPolicy":
@@ -86,7 +86,7 @@ class OnnxPolicy:
                 f"{self._name} was not made for observations in {seen} and actions in "
                 f"{actions}: {misfit}."
             )
-        self._observations, self._action_space = observations, actions
+        self._observations, self.action_space = observations, actions
 
     def _misfit(self, seen: Space, actions: Space) -> str | None:
         is_box, taken = isinstance(seen, spaces.Box), self._observation_shape
@@ -122,10 +122,10 @@ class OnnxPolicy:
                 given["state"] = first if memory is None else memory
             batch, *next_state = self._run(given)
             action = batch[0] if batch.shape[:1] == (1,) else batch
-            if self._action_space is not None:
-                if is_nested(self._action_space):
-                    action = unflatten(self._action_space, action)
-                action = require_action_in(self._action_space, action, self._name, self.step > 0)
+            if self.action_space is not None:
+                if is_nested(self.action_space):
+                    action = unflatten(self.action_space, action)
+                action = require_action_in(self.action_space, action, self._name, self.step > 0)
             elif action.ndim == 0 and action.dtype.kind == "i":
                 action = int(action)
             actions.append(action)

@@ -56,6 +56,7 @@ def trace(
         about["observation_space"] = json.dumps(describe(observations))
     if action_columns := layout_of(actions) if is_nested(actions) else None:
         about["action_layout"] = action_columns
+    if action_columns or mask_size:
         about["action_space"] = json.dumps(describe_actions(actions), default=np.ndarray.tolist)
     onnx.helper.set_model_props(model, {f"rlpipe.{k}": str(value) for k, value in about.items()})
     action, content = shape_and_dtype(actions), model.SerializeToString()

@@ -13,6 +13,7 @@ from rlpipe.core.secrets import HIDDEN
 from rlpipe.evaluation.experience import Experience, mean_and_error
 from rlpipe.evaluation.first_action import try_first_action
 from rlpipe.evaluation.player import Arena, Played, returns_of
+from rlpipe.policies.loading import taking_masks
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy
 
@@ -25,6 +26,11 @@ _UNKNOWN_WRAPPERS = Note(
     "baseline_wrappers_unknown",
     "The baseline's file does not say which wrappers it was trained with, so it played with "
     "this run's. Name its run folder in place of the file.",
+)
+_GIVEN_MASKS = Note(
+    "baseline_masked",
+    "The baseline was trained without masks. Here it took the best of the allowed actions, so it "
+    "may do better or worse than where it is used without them.",
 )
 
 
@@ -89,10 +95,12 @@ def find_rival(
         elif any(mark in str(wrappers) for mark in (HIDDEN, "${")):
             raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
         check_trust(trusted, *foreign_targets(wrappers))
-        arena = environments.for_gate(found.policy, wrappers)
+        policy = taking_masks(found.policy) if environments.config.env.action_mask else found.policy
+        arena = environments.for_gate(policy, wrappers)
         if not found.is_from_a_run:
-            try_first_action(found.policy, found.address, arena.env)
-        return Rival(found.policy, found.address, arena, notes, found.experience)
+            try_first_action(policy, found.address, arena.env)
+        own = [_GIVEN_MASKS] if policy is not found.policy else []
+        return Rival(policy, found.address, arena, [*notes, *own], found.experience)
     except ConfigError as error:
         cause = str(error).removeprefix("gate.baseline: ").removeprefix("eval.env: ")
         raise ConfigError(f"gate.baseline: {cause}") from error

@@ -44,10 +44,7 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         found.append(f"No episode had {' or '.join(absent)}, which the config names as a metric.")
     scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
     found += findings(env, sample, config.env.normalize_observations, scales_rewards)
-    if sample.has_mask and config.trainer.is_builtin and not config.env.action_mask:
-        found.append(
-            "It has an action mask. Set env.action_mask=true, or step() must take any action."
-        )
+    found += filter(None, [environments.mask_warning()])
     shortest = min(sample.lengths, default=FALLBACK_STEP_LIMIT)
     if environments.is_open_ended and shortest >= FALLBACK_STEP_LIMIT:
         found.append(f"No episode ended by itself in {sample.steps:,} steps. Set env.step_limit.")

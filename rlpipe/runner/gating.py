@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rlpipe.config.schema import Gate as GateOptions
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import judged_with
+from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy
@@ -179,7 +180,10 @@ class Gating:
             return replace(gate, baseline=baseline)
         player = self._players["baseline"] = self._player(rival.arena)
         player.load_state_dict(self._restored.get("baseline", {}))
-        theirs = self._play(player, rival.policy, options.episodes)
+        try:
+            theirs = self._play(player, rival.policy, options.episodes)
+        except ConfigError as error:
+            raise ConfigError(f"gate.baseline: {error}") from error
         returns = rival.comparable_returns(played, theirs)
         found += [*rival.notes, *rival.notes_on_its_form(theirs)]
         strict = against_baseline(gate, baseline, *returns, worst)

@@ -20,7 +20,7 @@ from rlpipe.core.trees import ABSENT, flatten, is_under
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.first_action import try_first_action
 from rlpipe.policies.function import FunctionPolicy
-from rlpipe.policies.loading import on_backend
+from rlpipe.policies.loading import on_backend, taking_masks
 from rlpipe.policies.onnx_model import OnnxPolicy
 from rlpipe.policies.uniform import UniformPolicy
 from rlpipe.runner.assembly import targets
@@ -34,8 +34,8 @@ from rlpipe.runner.users_code import running_users_code
 
 _PLAYED_IN = ("env.kwargs", "env.wrappers", "env.step_limit")
 KEYS_FOR_PLAYING = (
-    *("env.id", "env.metrics", *_PLAYED_IN, "eval.env", "eval.deterministic", "gate.env"),
-    *("seed", "backend", "threads", "tracking.uri"),
+    *("env.id", "env.metrics", "env.action_mask", *_PLAYED_IN, "eval.env", "eval.deterministic"),
+    *("gate.env", "seed", "backend", "threads", "tracking.uri"),
 )
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,10 @@ def made_ready(request: Request, verb: str, allowed_keys: Sequence[str]) -> Iter
     if code := foreign_code(config, training=False):
         targets.search_working_folder()
     policy = on_backend(found.policy, None if config.backend == "auto" else config.backend)
+    if config.env.action_mask:
+        policy = taking_masks(policy)
+    elif policy.needs_masks and any(o.key_or_group == "env.action_mask" for o in parsed):
+        raise ConfigError("env.action_mask: this policy cannot act without a mask.")
     episodes = config.gate.episodes or DEFAULTS["gate"]["episodes"]
     settings, experience = settings.replace({"gate.episodes": episodes}), found.experience
     if found.wrappers not in (None, judged_with(settings.public)):  # so on another scale

@@ -42,7 +42,9 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
         line += f"\nIt also takes state float32 [batch, {size}], 0 at first, and gives next_state"
     if exported.action_layout:
         line += f"\nColumns of the action: {printable(exported.action_layout)}"
-    return f"{line}\nColumns: {printable(exported.layout)}" if exported.layout else line
+    if exported.layout:
+        line += f"\nColumns of the observation: {printable(exported.layout)}"
+    return line
 
 
 def export_to_sb3(run: str, out: Path, uri: str | None, trust_code: bool) -> str:

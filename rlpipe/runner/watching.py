@@ -39,7 +39,7 @@ def _begin(ready: Ready, arena: Arena) -> Episode:
     config = ready.settings.config
     seed = EpisodeSeeds(config.seed or 0, "gate")[0]
     action_seed = None if config.eval.deterministic else seed
-    return Episode(arena.env, ready.policy, seed, action_seed, plan=arena.metrics)
+    return Episode(arena.env, ready.policy, seed, action_seed, None, arena.metrics, arena.is_masked)
 
 
 def _film(ready: Ready, out: Path) -> Episode:

@@ -131,6 +131,7 @@ def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:
         "agent.activation": network["activation"],
         "agent.hidden": list(network["hidden"]),
         "agent.memory": network.get("memory", 0),
+        "agent.cnn_for_parts": "images" in (network["encoder"] or {}),
         "the number of inputs": network["inputs"],
         **{key: array.shape for key, array in flatten(networks).items()},
         **flatten({"head": head, "network": network["encoder"] or {}}),

@@ -35,9 +35,10 @@ def strict(**kwargs):
     return (*choosy("Strict", **kwargs), MASKED)
 
 
-def test_the_environment_does_raise_without_the_key():
+def test_the_environment_does_raise_without_the_key_which_a_warning_has_named(caplog):
     with pytest.raises(RuntimeError, match="illegal"):
         train(*choosy("Strict"))
+    assert "Set env.action_mask=true" in caplog.text
 
 
 @pytest.mark.parametrize("agent", AGENTS)
@@ -113,12 +114,58 @@ def test_taxi_without_the_key_is_as_before_and_a_note_names_it():
     assert "unused_mask" not in [note.code for note in train("env.id=Taxi-v4", MASKED).notes]
 
 
-def test_a_policy_that_was_trained_with_masks_needs_a_sound_one():
-    policy = rlpipe.load_policy(train("env.id=Taxi-v4", MASKED).run_dir)
+@pytest.mark.parametrize("form", ["run", "model.onnx"])
+def test_a_policy_that_was_trained_with_masks_needs_a_sound_one(form):
+    train("env.id=Taxi-v4", MASKED, "run.dir=run")
+    assert call("export", "run", "--out", "model.onnx").code == 0
+    policy = rlpipe.load_policy(form)
     assert [policy.act(7, mask=row.tolist()) for row in np.eye(6, dtype=int)] == list(range(6))
     for mask, said in [(None, "needs one"), ([1, 1], "2 entries"), ([0] * 6, "allows no action")]:
         with pytest.raises(ValueError, match=said):
             policy.act(7, mask=mask)
+
+
+def test_a_network_that_was_trained_without_masks_is_given_them(backend):
+    tempting = (*choosy("Tempting"), "agent.step_size=0.05", f"backend={backend}")
+    assert train(*tempting, "run.dir=old").gate.mean == 1
+    new = train(*tempting, MASKED, "gate.baseline=old")
+    assert (new.gate.mean, new.gate.baseline.difference) == (0, 0)
+    assert "baseline_masked" in [note.code for note in new.notes]
+    assert train(*choosy("Tempting"), MASKED, "trainer=fixed", "trainer.target=old").gate.mean == 0
+    assert rlpipe.evaluate("old", [MASKED], trust_code=True).mean == 0
+
+
+def test_a_function_is_held_to_the_mask_and_gets_it_if_it_asks():
+    tempting, cheat = (*choosy("Tempting"), MASKED), "support.choosy:always_zero"
+    said = "The policy chose the action 0, which the mask forbids, at step 1 of an episode."
+    with pytest.raises(rlpipe.ConfigError, match=said):
+        train(*tempting, "trainer=fixed", f"trainer.target={cheat}")
+    with pytest.raises(rlpipe.ConfigError, match=f"gate.baseline: {said}"):
+        train(*tempting, f"gate.baseline={cheat}")
+    assert said in refusal("eval", cheat, *tempting)
+    assert rlpipe.evaluate("support.choosy:last_allowed", list(tempting)).mean == 0
+
+
+@pytest.mark.parametrize("elsewhere", [(), ("env.subprocess=true",)])
+def test_a_wrappers_own_mask_comes_before_the_one_in_info(elsewhere):
+    wrapper = "env.wrappers=[{_target_:support.choosy.Reversed}]"
+    assert train(*strict(), wrapper, *elsewhere).gate.episodes == 4
+
+
+def test_a_mask_that_is_stacked_with_the_frames_is_read_beneath_them():
+    stack = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:2}]"
+    assert train(*strict(place="observation"), stack).gate.episodes == 4
+
+
+@pytest.mark.parametrize(("own", "said"), [("array", "or a method"), ("argument", "'player'")])
+def test_an_action_masks_of_another_kind_matters_only_with_the_key(own, said):
+    assert call("check", *choosy("Tempting", own=own)).code == 0
+    assert said in refusal("train", *tiny(*choosy("Tempting", own=own), MASKED))
+
+
+def test_a_gate_without_a_mask_is_refused_before_training():
+    said = refusal("train", *tiny(*strict(), "+gate.env.kwargs.place=null"))
+    assert said.startswith("rlpipe: gate.env: env.action_mask: after a reset")
 
 
 FAULTS = {

@@ -3,9 +3,11 @@
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium import spaces
 
 import rlpipe
 from rlpipe.envs.actions import actions_for
+from rlpipe.policies.flat_actions import shape_and_dtype
 from support.algorithms import stored_policy
 from support.choosy import ACTIONS, Cameras, choosy, parts
 from support.commands import call, refusal
@@ -47,6 +49,12 @@ def test_a_model_gives_the_parts_in_one_row_and_says_how():
     (row,) = onnxruntime.InferenceSession("model.onnx").run(None, {"observation": seen})[0]
     action = parts(ACTIONS["nested"], rlpipe.load_policy("run").act(seen[0]))
     assert row == pytest.approx(np.hstack([np.ravel(value) for _, value in action]), abs=1e-4)
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(2**24 - 3, np.float32), (2**24, np.float64)])
+def test_a_models_row_holds_large_integers_exactly(start, dtype):
+    space = spaces.Tuple([spaces.Discrete(3, start=start), spaces.Box(0, 1)])
+    assert shape_and_dtype(space) == ((2,), dtype)
 
 
 def test_another_agent_is_refused_for_ppo():

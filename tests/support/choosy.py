@@ -98,6 +98,42 @@ class Strict(gym.Env):
         return self._form(mask)
 
 
+class Reversed(gym.ActionWrapper):
+    """Reverses `Strict`'s discrete actions and has a mask for that, but leaves `info` as it is."""
+
+    def action(self, action):
+        return 2 - action
+
+    def action_masks(self):
+        return self.unwrapped._shown_mask()[::-1]
+
+
+class Tempting(gym.Env):
+    """Pays only for action 0, which its mask forbids. `own` is its attribute `action_masks`."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(3)
+
+    def __init__(self, own="method"):
+        mask = np.array([0, 1, 1])
+        kinds = {"method": lambda: mask, "array": mask, "argument": lambda player: mask}
+        self.action_masks = kinds[own]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        return np.float32([0]), float(action == 0), True, False, {}
+
+
+def always_zero(observation):
+    return 0
+
+
+def last_allowed(observation, mask):
+    return np.flatnonzero(mask)[-1]
+
+
 class Recall(gym.Env):
     """Shows one of two cues, then asks for it `delay` steps later, and pays 1 for the right one.
 

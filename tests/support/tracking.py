@@ -83,6 +83,8 @@ def assert_mirrored(store, folder="run"):
     expected = {
         f"gate/{name}": [(end, result["gate"][name])] for name in ("mean", "lower", "upper")
     }
+    for name, metric in result["gate"].get("metrics", {}).items():
+        expected[f"gate/info/{name}"] = [(end, metric["mean"])]
     expected["final/steps"] = [(end, end)]
     expected["final/return"] = [(end, result["summary"]["finalAverageReward"])]
     for record in read_records(Path(folder, "metrics.jsonl"))[0]:

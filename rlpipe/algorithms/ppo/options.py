@@ -51,7 +51,8 @@ class PPO(AgentOptions):
             )
         if config["train.batch_size"] > self.rollout_steps:
             raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
-        if self.memory and self.sequence_length > max(config["train.batch_size"], _SEQUENCE_LENGTH):
+        is_given = self.memory and self.sequence_length != _SEQUENCE_LENGTH  # the default shrinks
+        if is_given and self.sequence_length > config["train.batch_size"]:
             raise ConfigError("agent.sequence_length must be at most train.batch_size.")
 
     def warnings(self, config: ConfigValues) -> Iterator[str]:

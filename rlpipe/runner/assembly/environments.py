@@ -96,8 +96,17 @@ class Environments:
                 "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
                 *(env.id, FALLBACK_STEP_LIMIT),
             )
-        if warning := self.sharing_warning():
+        for warning in filter(None, [self.sharing_warning(), self.mask_warning()]):
             log.warning("%s", warning)
+
+    def mask_warning(self) -> str | None:
+        is_unused = self.training_traits.has_mask and not self.config.env.action_mask
+        if not (is_unused and self.config.trainer.is_builtin):
+            return None
+        return (
+            f"{self.config.env.id} has an action mask. Set env.action_mask=true, or its step() "
+            "must take any action."
+        )
 
     def sharing_warning(self) -> str | None:
         env = self.config.env
@@ -173,8 +182,8 @@ class Environments:
         users_limit = limit if limit != own else None
         notes, is_reshaped = self._notes(recipe, env), _has(env, RewardWrapper)
         is_reshaped &= not has_moving_rewards(env, self.judging_traits)
-        plan = metric_plan(self.config)
-        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, plan)
+        rules = metric_plan(self.config), self.config.env.action_mask
+        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, *rules)
 
     def notes_on_masks(self, policy: Policy) -> list[Note]:
         """A note if the environment has a mask that this trained policy does not obey."""

@@ -1,7 +1,6 @@
 """Makes `trainer=fixed`: finds the policy, and refuses it unless it can play here."""
 
 import json
-import logging
 from contextlib import chdir
 
 from rlpipe.config.wrappers import judged_with
@@ -11,7 +10,7 @@ from rlpipe.core.trainer import TrainerInfo
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.first_action import try_first_action
 from rlpipe.policies.function import FunctionPolicy
-from rlpipe.policies.uniform import UniformPolicy
+from rlpipe.policies.loading import taking_masks
 from rlpipe.runner.assembly.backend import thread_limit
 from rlpipe.runner.assembly.trainers import Setup
 from rlpipe.runner.locate import NOT_STORED, Found, find_policy, is_python_function
@@ -24,8 +23,6 @@ _UNKNOWN_WRAPPERS = Note(
     "run's. Name its run folder in place of the file.",
 )
 
-log = logging.getLogger(__name__)
-
 
 def make(setup: Setup) -> FixedTrainer:
     config, target = setup.config, str(setup.config.trainer.target)
@@ -34,14 +31,12 @@ def make(setup: Setup) -> FixedTrainer:
         with chdir(setup.environments.home):  # the environment may have moved elsewhere
             found = _find(target, setup)
         _refuse_other_wrappers(found, setup)
-        try_first_action(found.policy, target, setup.environments.for_gate(found.policy).env)
+        policy = taking_masks(found.policy) if config.env.action_mask else found.policy
+        try_first_action(policy, target, setup.environments.for_gate(policy).env)
     except ConfigError as error:
         if str(error).startswith("trainer.kwargs"):
             raise
         raise ConfigError(f"trainer.target: {str(error).removeprefix('eval.env: ')}") from error
-    policy = found.policy
-    if config.env.action_mask and not (policy.needs_masks or isinstance(policy, UniformPolicy)):
-        log.warning("env.action_mask: no effect, since %s takes no mask.", target)
     if config.publish.model_name:
         from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
 

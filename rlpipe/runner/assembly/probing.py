@@ -42,6 +42,8 @@ def probe_for_training(
 def probe_for_gate(environments: Environments) -> None:
     """For a stored policy, which is judged with whatever wrappers it was trained with."""
     recipe = gate_recipe(environments.config)
+    if environments.config.env.action_mask:
+        try_masks(partial(_make, environments, recipe))
     traits = probe(partial(_make, environments, recipe), is_for_training=False)
     environments.judging_traits = _with_horizon_beyond_limit(traits, environments, recipe)
 
@@ -71,6 +73,11 @@ def _find_traits(environments: Environments, search: Search) -> State:
                 try_masks(make_judging)
         except ConfigError as error:
             raise ConfigError(f"eval.env: {error}") from error
+    if config.env.action_mask and config.gate.episodes and config.gate.env.kwargs:
+        try:
+            try_masks(partial(_make, environments, gate_recipe(config)))
+        except ConfigError as error:
+            raise ConfigError(f"gate.env: {error}") from error
     if not config.env.single_instance and (is_judged or config.env.num_envs > 1):
         make_second = make_training if config.env.num_envs > 1 else make_judging
         own = own._replace(shares_state=share_state(make_training, make_second))
