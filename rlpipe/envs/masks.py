@@ -1,4 +1,4 @@
-"""Finds an environment's action mask, in any of the three places where people put it."""
+"""Finds an environment's action mask, wherever people put it and wrappers leave it."""
 
 import textwrap
 from collections.abc import Callable, Iterator
@@ -52,6 +52,11 @@ def place_of_mask(env: Env, observation: Any, info: Info) -> Place | None:
             checked_mask(place(env, observation, info), actions, sum(choices_in(actions)))
             return place
     return first
+
+
+def has_mask(env: Env, observation: Any, info: Info) -> bool:
+    """It does not call `action_masks()`, so the environment may be in any state."""
+    return any(_places_with_masks(env, observation, info))
 
 
 def _places_with_masks(env: Env, observation: Any, info: Info) -> Iterator[Place]:

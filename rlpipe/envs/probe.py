@@ -22,7 +22,7 @@ from rlpipe.envs.beneath import BENEATH, layers
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, have_moved
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, inner_step_limit
-from rlpipe.envs.masks import NO_MASK, MaskReader, place_of_mask
+from rlpipe.envs.masks import NO_MASK, MaskReader, has_mask
 from rlpipe.envs.random_play import Moment, random_episode
 from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import numbers_in
@@ -69,8 +69,10 @@ def probe(
         first = _opening(env, is_for_training)
         traits = Traits(uses_global_generators=have_moved(before))
         with suppress(*_CRASHES):
-            has_mask = bool(place_of_mask(env, first[0].observation, first[0].info))
-            traits = traits._replace(has_mask=has_mask and bool(choices_in(env.action_space)))
+            if choices_in(env.action_space):
+                traits = traits._replace(
+                    has_mask=has_mask(env, first[0].observation, first[0].info)
+                )
             alone = OwnGlobals(env)
             if BENEATH in first[-1].info:
                 traits = traits._replace(**_what_wrappers_remember(alone))
@@ -93,7 +95,7 @@ def try_masks(make: Callable[[], Env]) -> None:
         reader, step = MaskReader(env), 0
         try:
             for step, observation, info, _, *ends in islice(random_episode(env, 0), _STEPS + 1):
-                if not (step or place_of_mask(env, observation, info)):
+                if not (step or has_mask(env, observation, info)):
                     raise ConfigError(f"env.action_mask: after a reset, {NO_MASK}.")
                 if not any(ends):
                     reader.read(observation, info)

@@ -19,7 +19,7 @@ from rlpipe.envs.beneath import BENEATH, as_reward
 from rlpipe.envs.collector import NOT_REPEATED, Episode
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import find_mask
+from rlpipe.envs.masks import MaskReader
 from rlpipe.envs.task_metrics import Tally
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         self.info: Info = {}
         self._seeds, self._reductions, self._on_step = seeds, reductions, on_step
         self._options: Any = None
+        self._masks: MaskReader | None = None  # once the loop has asked for a mask
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         tally = Tally(self._reductions) if self._reductions else None
@@ -86,9 +87,13 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         self.observation, self.info, self.is_over = observation, info, bool(terminated or truncated)
         return observation, reward, bool(terminated), bool(truncated), info
 
-    def mask(self) -> Array | None:
-        """True for each action that is allowed now, or None if the environment has no mask."""
-        return find_mask(self.env, self.observation, self.info)
+    def mask(self) -> Array:
+        """True for each action that is allowed now."""
+        self._masks = self._masks or MaskReader(self.env)
+        return self._masks.read(self.observation, self.info)
+
+    def _forbids(self, action: Any) -> bool:
+        return self._masks is not None and not self._masks.allows_as_given(self.mask(), action)
 
     def state_dict(self) -> State:
         actions = [] if self.is_over else self.episode.actions
@@ -99,6 +104,7 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
             "actions": _packed(actions) if _is_an_array(self.action_space) else actions,
             "check": [fingerprint(self.observation), self.episode.total_reward],
             "exact": self.exact,
+            "is_masked": self._masks is not None,
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -107,10 +113,12 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         if state["is_over"]:
             return
         self.episode.number -= 1
+        self._masks = MaskReader(self.env) if state["is_masked"] else None
         with user_log.muted():
             self.reset(options=state["options"])
             for action in state["actions"]:
-                if self.is_over:
+                if self.is_over or self._forbids(action):
+                    self.is_over = True
                     break
                 self._step(action[()] if isinstance(action, np.ndarray) else action)
         check = [fingerprint(self.observation), self.episode.total_reward]

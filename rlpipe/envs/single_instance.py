@@ -7,8 +7,11 @@ from typing import Any
 import gymnasium as gym
 
 from rlpipe.core import user_log
+from rlpipe.core.protocols import Info
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
+from rlpipe.envs.masks import MaskReader
+from rlpipe.envs.random_play import sample_allowed
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +40,12 @@ class Simulator:
 class TakingTurns(gym.Env[Any, Any]):
     """Stands for an instance of its own. After another's turn, it replays its episode so far."""
 
-    def __init__(self, simulator: Simulator, recipe: object, make: Callable[[], Env]) -> None:
+    def __init__(
+        self, simulator: Simulator, recipe: object, make: Callable[[], Env], is_masked: bool = False
+    ) -> None:
         """Users whose `recipe`s are equal can share what `make` returns."""
         self._simulator, self._recipe, self._make = simulator, recipe, make
+        self._is_masked = is_masked
         env = self.instance()
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.metadata, self.render_mode = env.metadata, env.render_mode
@@ -70,19 +76,29 @@ class TakingTurns(gym.Env[Any, Any]):
         env = self.instance()
         if self._simulator.user is not self:
             with user_log.muted():
-                self._replay(env)
+                action = self._if_allowed(action, env, *self._replay(env))
         outcome = env.step(action)
         self._actions.append(action)
         self._last_seen = fingerprint(outcome[0])
         return outcome
 
-    def _replay(self, env: Env) -> None:
+    def _if_allowed(self, action: Any, env: Env, observation: Any, info: Info) -> Any:
+        """A replay that goes otherwise may meet another mask. Then any allowed action must do."""
+        if not self._is_masked:
+            return action
+        masks = MaskReader(env)
+        mask = masks.read(observation, info)
+        is_allowed = masks.allows_as_given(mask, action)
+        return action if is_allowed else sample_allowed(env.action_space, mask)
+
+    def _replay(self, env: Env) -> tuple[Any, Info]:
         self._simulator.user, (seed, options) = self, self._start
-        observation, _ = env.reset(seed=seed, options=options)
+        observation, info = env.reset(seed=seed, options=options)
         for action in self._actions:
-            observation, _, terminated, truncated, _ = env.step(action)
+            allowed = self._if_allowed(action, env, observation, info)
+            observation, _, terminated, truncated, info = env.step(allowed)
             if terminated or truncated:  # it did not the first time
-                observation, _ = env.reset(seed=seed, options=options)
+                observation, info = env.reset(seed=seed, options=options)
                 break
         if fingerprint(observation) != self._last_seen and not self._simulator.has_warned:
             self._simulator.has_warned = True
@@ -90,3 +106,4 @@ class TakingTurns(gym.Env[Any, Any]):
                 "The environment did not repeat the training episode after an evaluation, so it "
                 "goes on from another state. With eval.unit=episode, evaluations come between."
             )
+        return observation, info

@@ -60,8 +60,8 @@ class Episode:
         if self._masks and masks and not self._masks.allows_as_given(masks[0], actions[0]):
             raise ConfigError(
                 f"The policy chose the action {actions[0]!s:.80}, which the mask forbids, at step "
-                f"{self.steps + 1} of an episode. A function gets the mask if it has a parameter "
-                "`mask`."
+                f"{self.steps + 1} of an episode. Only a policy that was trained with masks "
+                "is given one, or a function with a parameter `mask` that has no default."
             )
         self._observation, raw, terminated, truncated, self._info = self.env.step(actions[0])
         self.steps += 1

@@ -26,7 +26,7 @@ KIND = "network"
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkPolicy:
-    """Plain data until it first acts. It remembers an episode's exploration, or its own state."""
+    """Plain data until it first acts. Its memory is an episode's exploration, or a GRU's state."""
 
     agent: str  # the folder in `rlpipe.algorithms` that has its actor
     backend: str

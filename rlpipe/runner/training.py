@@ -225,7 +225,8 @@ class Training:
 
             seed, greedy = EpisodeSeeds(self._seed, "gate")[0], self._config.eval.deterministic
             with user_log.muted():
-                episode = Episode(self._filming_env, policy, seed, None if greedy else seed)
+                seeds, is_masked = (seed, None if greedy else seed), self._config.env.action_mask
+                episode = Episode(self._filming_env, policy, *seeds, is_masked=is_masked)
                 record(self._folder.clip, episode, self._supervisor.interrupt)
 
     def failure(self, error: str) -> TrainResult:

@@ -13,7 +13,6 @@ from rlpipe.algorithms.reference import TorchActor
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import Policy
 from rlpipe.envs.actions import columns_of_parts
-from rlpipe.envs.normalize import Moments
 from rlpipe.envs.spaces import rebuild
 from rlpipe.policies.exported import Exportable, Exported
 from rlpipe.policies.flat_actions import shape_and_dtype
@@ -24,14 +23,15 @@ from rlpipe.policies.tracing import trace
 class _Graph(nn.Module):
     """What `NetworkPolicy.act` does, as a module to trace. Like that, it scales in float64."""
 
-    def __init__(self, actor: TorchActor, moments: Moments | None, actions: Any) -> None:
+    def __init__(self, actor: TorchActor, policy: NetworkPolicy) -> None:
         super().__init__()
         self.network = actor.network  # so that the exporter finds the weights
-        self._actor, self._moments, self._actions = actor, moments, actions
+        self._actor, self._spec, self._moments = actor, policy.spec, policy.moments
+        self._actions = rebuild(policy.action_space)
 
     def forward(self, observation: Tensor, *further: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """`further` is the mask if the policy takes one, and then its state if it has memory."""
-        features, spec = observation.unsqueeze(-1).flatten(1), self._actor.network.spec
+        features, spec = observation.unsqueeze(-1).flatten(1), self._spec
         if self._moments:
             mean, deviation = map(torch.tensor, (self._moments.mean, self._moments.deviation))
             features = ((features.double() - mean) / deviation.double()).float()
@@ -68,4 +68,4 @@ def to_onnx(policy: Policy) -> Exported:
         raise ConfigError(f"{policy.plug_in_actor} cannot be exported: it has no `best` method.")
     actions: Any = rebuild(policy.action_space)
     sizes = policy.spec.mask_size, policy.spec.memory
-    return trace(_Graph(actor, policy.moments, actions), seen, actions, policy.sha256, *sizes)
+    return trace(_Graph(actor, policy), seen, actions, policy.sha256, *sizes)

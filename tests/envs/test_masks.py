@@ -9,7 +9,7 @@ import rlpipe
 from rlpipe.core.errors import EnvFault
 from rlpipe.envs.actions import actions_for
 from rlpipe.envs.masks import checked_mask
-from support.choosy import ACTIONS, Strict, choosy
+from support.choosy import ACTIONS, Strict, Tempting, choosy
 from support.commands import call, refusal
 from support.training import EVERY_AGENT, outcome, signal_at, tiny, train
 
@@ -208,8 +208,48 @@ class Drifting(Strict):
         return super().reset(seed=Drifting.resets)
 
 
-def test_replaying_an_episode_that_went_otherwise_takes_no_illegal_action():
-    gym.register("Drifting-v0", Drifting, max_episode_steps=99)
-    options = "env.id=Drifting-v0", MASKED, "run.dir=run"
-    train(*options, callbacks=[signal_at(5)])
+gym.register("Drifting-v0", Drifting, max_episode_steps=99)
+MASKABLE = (
+    "trainer=sb3",
+    "trainer.algorithm=MaskablePPO",
+    "trainer.kwargs={n_steps:5,batch_size:5}",
+)
+
+
+@pytest.mark.parametrize("trainer", [(), (*MASKABLE, "+env.kwargs.actions=plain")])
+def test_replaying_an_episode_that_went_otherwise_takes_no_illegal_action(trainer):
+    options = *trainer, "env.id=Drifting-v0", MASKED, "run.dir=run"
+    train(*options, callbacks=[signal_at(4)])
     assert not train(*options).exact
+
+
+def test_nor_does_taking_turns_at_one_instance(caplog):
+    assert train("env.id=Drifting-v0", MASKED, "env.single_instance=true", "eval.every=4").gate
+    assert "did not repeat the training episode" in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["empty", "absent"])
+def test_maskable_ppo_has_its_masks_checked_too(fault):
+    with pytest.raises(EnvFault, match=f"{FAULTS[fault]}, at step . of training"):
+        train(*MASKABLE, *strict(actions="plain", fault=fault, fault_at=5))
+
+
+class Brief(gym.Wrapper):
+    """Ends after one step, and has no mask then."""
+
+    def reset(self, **named):
+        self._masks = [[1, 1, 1]]
+        return super().reset(**named)
+
+    def step(self, action):
+        self._masks.clear()
+        return super().step(action)
+
+    def action_masks(self):
+        return self._masks[0]
+
+
+def test_a_method_that_fails_after_the_end_spoils_no_probe(caplog):
+    result = rlpipe.train(tiny()[1:], env=lambda: Brief(Tempting()))
+    assert "unused_mask" in [note.code for note in result.notes]
+    assert "no step limit" not in caplog.text

@@ -87,8 +87,9 @@ def test_a_cnn_exports_and_runs_without_rlpipe():
     assert np.array_equal(np.load("actions.npy"), expected)
 
 
-def test_a_users_actor_exports_if_trusted():
-    result = train("+agent._target_=support.plugins.Contrary")
+@pytest.mark.parametrize("learner", ["Contrary", "Unteachable"])
+def test_a_users_actor_exports_if_trusted(learner):
+    result = train(f"+agent._target_=support.plugins.{learner}")
     assert "--trust-code" in refusal("export", result.run_dir, "--out", "policy.onnx")
     assert_same_actions(result, np.random.default_rng(0).normal(size=(9, 2)), None, "--trust-code")
 

@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 ACTIONS = {
     "discrete": spaces.Discrete(5, start=-1),
+    "plain": spaces.Discrete(5),
     "multi": spaces.MultiDiscrete([[3, 2], [2, 4]], start=[[1, 0], [0, -2]]),
     "binary": spaces.MultiBinary([2, 2]),
     "one_bit": spaces.MultiBinary(1),

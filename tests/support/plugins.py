@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from rlpipe import plugins
 
 
@@ -55,3 +57,26 @@ class Particular(Contrary):
     def __init__(self, blueprint, rng, activation="swish"):
         super().__init__(blueprint, rng)
         Path("received").write_text(activation)
+
+
+class Linear(torch.nn.Linear):
+    def forward(self, observations, rng=None):
+        return super().forward(observations)
+
+
+class Homemade(Cheapest):
+    """Its network is a module of its own, with nothing of rlpipe's."""
+
+    def __init__(self, weights, head, device="cpu", encoder=None):
+        self.head, self.device, self.network = head, device, Linear(2, 2)
+        self.network.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
+
+
+class Unteachable(plugins.Learner):
+    def __init__(self, blueprint, rng):
+        super().__init__(blueprint, rng)
+        self.actor = Homemade({"weight": [[1.0, 0], [0, 1]], "bias": [0.0, 0]}, blueprint.head)
+        self.add_network("actor", self.actor.network, False)
+
+    def update(self, batch, importance=None):
+        return 0.0

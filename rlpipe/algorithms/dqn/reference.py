@@ -47,6 +47,7 @@ class Actor(TorchActor):
         return actions
 
     def best(self, output: Tensor) -> Tensor:
+        """The best actions, whatever the mask. `decide` gives the best allowed ones."""
         return self.network.values(output).argmax(dim=1)
 
     def decide(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, None]:

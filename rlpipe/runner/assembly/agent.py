@@ -84,7 +84,8 @@ def _moments(config: Config, options: AgentOptions, observations: Observations) 
     if config.env.normalize_observations:
         return Moments(observations.size)
     own = encoder(config, observations.space)
-    if not options.measures_bytes or (own and "images" not in own):  # which scales for itself
+    encoder_scales = own and "images" not in own  # as one for the whole observation does
+    if not options.measures_bytes or encoder_scales:
         return None
     convolved = [image["start"] for image in own["images"]] if own else []
     parts = [

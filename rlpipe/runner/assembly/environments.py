@@ -99,9 +99,16 @@ class Environments:
         for warning in filter(None, [self.sharing_warning(), self.mask_warning()]):
             log.warning("%s", warning)
 
+    @property
+    def _way_to_mask(self) -> str | None:
+        """None where the user's own code chooses the actions, and so may read the mask itself."""
+        config = self.config
+        is_plug_in = config.agent.plug_in or config.exploration.plug_in
+        return None if is_plug_in else _WAYS_TO_MASK.get(config.trainer.name)
+
     def mask_warning(self) -> str | None:
         is_unused = self.training_traits.has_mask and not self.config.env.action_mask
-        if not (is_unused and self.config.trainer.is_builtin):
+        if not (is_unused and self.config.trainer.is_builtin and self._way_to_mask):
             return None
         return (
             f"{self.config.env.id} has an action mask. Set env.action_mask=true, or its step() "
@@ -187,7 +194,7 @@ class Environments:
 
     def notes_on_masks(self, policy: Policy) -> list[Note]:
         """A note if the environment has a mask that this trained policy does not obey."""
-        way = _WAYS_TO_MASK.get(self.config.trainer.name)  # others' own code may read the mask
+        way = self._way_to_mask
         if policy.needs_masks or not (way and self.training_traits.has_mask):
             return []
         text = "The environment has an action mask, which this run does not use."
@@ -216,7 +223,8 @@ class Environments:
             return self.make(recipe)
         if recipe.wrappers == self.config.env.wrappers:  # so that training can share the instance
             recipe = recipe._replace(is_judged=False)
-        return TakingTurns(self._simulator, recipe, partial(self.make, recipe))
+        make = partial(self.make, recipe)
+        return TakingTurns(self._simulator, recipe, make, self.config.env.action_mask)
 
     def make(self, recipe: Recipe) -> Env:
         """A new instance, which keeps its draws from the global generators to itself."""

@@ -39,7 +39,7 @@ class _Monitored(gym.Wrapper[Any, Any, Any, Any]):
             reward = np.clip(reward, *self._reward_clip)
         return observation, reward, terminated, truncated, info
 
-    def action_masks(self) -> Array | None:
+    def action_masks(self) -> Array:
         return self.env.mask()
 
 
