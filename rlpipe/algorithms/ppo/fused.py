@@ -1,6 +1,7 @@
 """PPO as kernels. `reference.py` has the same in torch."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.core.protocols import Array, Metrics
 from rlpipe.kernels import mlp
 from rlpipe.kernels.buffers import Network, Trained
-from rlpipe.kernels.compiler import Kernel, subroutine
+from rlpipe.kernels.compiler import Kernel, inlined, subroutine
 from rlpipe.kernels.random import Source, source_of, uniform
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
@@ -28,7 +29,7 @@ class Parts(NamedTuple):
     slopes: Array  # [2, output]: the gradients of one sample's log-probability, and of its entropy
 
 
-@subroutine
+@inlined
 def _categorical(
     logits: Array, action: Array, choices: Array, slopes: Array
 ) -> tuple[float, float]:
@@ -57,7 +58,7 @@ def _categorical(
     return log_prob, entropy
 
 
-@subroutine
+@inlined
 def _gaussian(output: Array, action: Array, choices: int, slopes: Array) -> tuple[float, float]:
     """As `_categorical`, for the values after an action's `choices`. See `losses.gaussian`."""
     log_prob, entropy, size = 0.0, 0.0, len(action) - choices
@@ -73,7 +74,7 @@ def _gaussian(output: Array, action: Array, choices: int, slopes: Array) -> tupl
     return log_prob, entropy
 
 
-@subroutine
+@inlined
 def _log_prob_and_entropy(parts: Parts, output: Array, action: Array) -> tuple[float, float]:
     discrete = _categorical(output, action, parts.choices, parts.slopes)
     continuous = _gaussian(output, action, len(parts.choices), parts.slopes)
@@ -143,10 +144,14 @@ def _draw_one_choice(actions: Array, network: Network, observations: Array, sour
 class Actor(FusedActor):
     _rng: np.random.Generator | None = None
 
+    @cached_property
+    def _has_one_choice(self) -> bool:
+        return list(self.head["choices"]) == [self.spec.outputs]
+
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         observations = self.admit(observations)
         network, choices = self.network, self.head["choices"]
-        if rng is None or choices != [self.spec.outputs]:
+        if rng is None or not self._has_one_choice:
             _predict(network, observations)
             return sample(network.values[-1, : network.samples, : self.spec.outputs], choices, rng)
         if rng is not self._rng:
