@@ -55,7 +55,7 @@ def place_of_mask(env: Env, observation: Any, info: Info) -> Place | None:
 
 
 def has_mask(env: Env, observation: Any, info: Info) -> bool:
-    """It does not call `action_masks()`, so the environment may be in any state."""
+    """Whether there is a mask. It never calls `action_masks()`, so an episode may be over."""
     return any(_places_with_masks(env, observation, info))
 
 
@@ -167,8 +167,8 @@ def _flat(mask: Any, actions: Space | None) -> Array:
 def find_mask(env: Env, observation: Any, info: Info) -> Array | None:
     """The mask, if there is one that can be read. It is for those who can do without."""
     with suppress(EnvFault):
-        place = place_of_mask(env, observation, info)
-        return _or_none(place(env, observation, info), env.action_space) if place else None
+        if place := place_of_mask(env, observation, info):
+            return _or_none(place(env, observation, info), env.action_space)
     return None
 
 

@@ -46,6 +46,7 @@ class LoadedPolicy:
     ) -> Any:
         """An action for the environment, given one observation as it leaves `env.wrappers`.
 
+        `mask` is for a policy that was trained with masks: true for each allowed action.
         `info` is for a function that has a parameter of that name.
         """
         takes_either = isinstance(self.inner, UniformPolicy)
