@@ -141,6 +141,9 @@ def test_ppo_agrees(blueprint, choices, entropy_weight, continuous, masked):
         action, (shift, advantage, target) = np.float32(drawn), rng.standard_normal((3, size), "f")
         assessed = reference.log_probs_and_values(observation, action)
         assert fused.log_probs_and_values(observation, action) == pytest.approx(assessed, abs=1e-4)
+        for each in (reference, fused):
+            few = each.log_probs(observation[:3], action[:3])
+            assert few == pytest.approx(assessed[0, :3], abs=1e-4)
         batch = Minibatch(observation, action, assessed[0] + shift / 4, advantage, target)
         expected, actual = reference.update(batch), fused.update(batch)
         norm = expected.pop("gradient_norm")

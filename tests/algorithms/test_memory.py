@@ -89,8 +89,9 @@ def test_learning_sees_each_step_with_the_memory_of_its_own_episode(monkeypatch)
             assert agent._before[:, row] == pytest.approx(states[:, 0], abs=1e-5)
             both, states = one_step(agent, batch.observation[row], action[row], states)
             following = one_step(agent, batch.next_observation[row], action[row], states)[0]
-            expected = [*both[:, 0], following[1, 0]]
-            assert [own[row] for own in found] == pytest.approx(expected, abs=1e-5)
+            assert [own[row] for own in found[:2]] == pytest.approx(both[:, 0], abs=1e-5)
+            if batch.discount[row]:
+                assert found[2][row] == pytest.approx(following[1, 0], abs=1e-5)
             carried[row % 3] = states * goes_on
             kinds.add((bool(goes_on), bool(batch.discount[row])))
         return found

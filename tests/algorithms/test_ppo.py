@@ -5,7 +5,7 @@ import pytest
 
 import rlpipe
 from rlpipe.algorithms.ppo import reference as ppo
-from rlpipe.algorithms.ppo.agent import advantages
+from rlpipe.algorithms.ppo.agent import OnPolicyAgent, advantages
 from rlpipe.algorithms.ppo.network import sample
 from rlpipe.store.journal import read_records
 from support.learning_tasks import chosen
@@ -16,6 +16,35 @@ def test_advantages_stay_within_an_environment_and_an_episode():
     errors = np.array([1.0, 10, 2, 20, 4, 40])  # two environments, taking turns
     decay = np.array([0.5, 0, 0.5, 0.5, 0.5, 0.5])
     assert advantages(errors, decay, envs=2).tolist() == [3, 10, 4, 40, 4, 40]
+
+
+@pytest.mark.parametrize(("ticks", "envs"), [(1, 5), (300, 1), (128, 4), (129, 3)])
+def test_advantages_are_those_of_a_loop_over_the_rows(ticks, envs):
+    rng, rows = np.random.default_rng(0), ticks * envs
+    errors, decay = rng.normal(size=rows), 0.999 * (rng.random(rows) > 0.005)
+    sums = [*errors, *[0] * envs]
+    for row in reversed(range(rows)):
+        sums[row] += decay[row] * sums[row + envs]
+    assert advantages(errors, decay, envs) == pytest.approx(sums[:rows], abs=1e-5)
+
+
+def test_next_values_are_those_of_the_next_observations(monkeypatch, backend):
+    assess, kinds = OnPolicyAgent._assess, set()
+
+    def compared(agent, batch, action):
+        found = assess(agent, batch, action)
+        for row, goes_on in enumerate(agent.replay.continues):
+            kinds.add((bool(goes_on), bool(batch.discount[row])))
+            if batch.discount[row]:
+                alone = batch.next_observation[[row]], action[[row]]
+                expected = agent.learner.log_probs_and_values(*alone)[1, 0]
+                assert found[2][row] == pytest.approx(expected, abs=1e-5)
+        return found
+
+    monkeypatch.setattr(OnPolicyAgent, "_assess", compared)
+    sizes = ("env.num_envs=3", "agent.rollout_steps=60", "train.steps=200", "env.step_limit=5")
+    train("agent=ppo", "agent.epochs=1", f"backend={backend}", *sizes)
+    assert kinds == {(True, True), (False, True), (False, False)}  # went on, cut off, terminated
 
 
 @pytest.mark.parametrize(
@@ -85,6 +114,14 @@ def test_no_round_moves_the_policy_beyond_target_kl(backend):
     free, held = (train(*options, f"agent.target_kl={limit}") for limit in ("null", 0.001))
     assert 0 < max(logged(held, "step/kl")) <= 0.001 < max(logged(free, "step/kl"))
     assert held.summary.total_updates < free.summary.total_updates == 3 * 10 * 2
+
+
+def test_without_a_limit_the_kl_of_some_rows_is_near_that_of_all():
+    sizes = ("env.num_envs=4", "agent.rollout_steps=1024", "train.steps=1040", "eval.every=0")
+    options = ("agent=ppo", "agent.epochs=2", "train.batch_size=64", "agent.step_size=0.01", *sizes)
+    some, every = (train(*options, f"agent.target_kl={limit}") for limit in ("null", 1000))
+    assert some.weights_sha256 == every.weights_sha256
+    assert logged(some, "step/kl")[-1] == pytest.approx(logged(every, "step/kl")[-1], rel=0.3)
 
 
 @pytest.mark.slow

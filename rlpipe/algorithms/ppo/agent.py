@@ -1,6 +1,6 @@
 """PPO's agent: it fills a rollout, and goes over it for some epochs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from rlpipe.algorithms.ppo.options import PPO
 
 _MOST_HALVINGS = 20  # rounding may keep the KL above a tiny limit
+_GAUGE_ROWS = 256  # the least on which the KL is estimated where it is only reported
 
 
 class OnPolicyLearner(Learner, Protocol):
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
-        """For one whole batch, as [2, sample]: the actions' log-probabilities, and the values."""
+        """For at most a batch, as [2, sample]: the actions' log-probabilities, and the values."""
+
+    def log_probs(self, observation: Array, action: Array) -> Array:
+        """The first of those, without the cost of the second."""
 
     def update(self, batch: Minibatch) -> Metrics:
         """Takes one gradient step, and returns what it measured."""
@@ -29,11 +33,14 @@ def advantages(errors: Array, decay: Array, envs: int) -> Array:
     """Generalised advantage estimates (Schulman et al. 2016, equation 16).
 
     Each environment's TD `errors` are summed backward in time. All arrays are by rollout row.
+    A pass doubles the ticks that every sum covers, so a few passes do for any rollout.
     """
-    sums, decays = [*errors.tolist(), *[0.0] * envs], decay.tolist()
-    for row in reversed(range(len(errors))):
-        sums[row] += decays[row] * sums[row + envs]
-    return np.array(sums[:-envs], np.float32)
+    sums, decay, reach = errors.astype(np.float64), decay.astype(np.float64), envs
+    while reach < len(sums):
+        sums[:-reach] += decay[:-reach] * sums[reach:]
+        decay[:-reach] *= decay[reach:]
+        reach *= 2
+    return sums.astype(np.float32)
 
 
 @dataclass(kw_only=True)
@@ -53,7 +60,7 @@ class OnPolicyAgent(Agent):
                 next_observations = self.normalized(next_observations)
             if self.actions.shape:
                 actions = actions.reshape(self.envs, -1)
-            discounts = [0.0 if is_last else self.options.discount for is_last in terminated]
+            discounts = np.where(terminated, 0.0, self.options.discount)
             self.replay.add_batch((observations, actions, rewards, next_observations, discounts))
 
     def learn(self, step: int) -> Sequence[Metrics]:
@@ -82,20 +89,29 @@ class OnPolicyAgent(Agent):
 
     def _assess(self, batch: Batch, action: Array) -> tuple[Array, Array, Array]:
         """For each row of the rollout: the log-probability, the value, and the next value."""
-        log_prob, value = self._log_probs_and_values(batch.observation, action)
-        return log_prob, value, self._log_probs_and_values(batch.next_observation, action)[1]
+        assess, ends = self.learner.log_probs_and_values, self.replay.open_ends()
+        log_prob, value = self._in_batches(assess, batch.observation, action)
+        next_value = np.roll(value, -self.envs)  # a terminated row's is wrong, but has no weight
+        if len(ends):
+            beyond = batch.next_observation[ends]
+            next_value[ends] = self._in_batches(assess, beyond, action[ends])[1]
+        return log_prob, value, next_value
 
     def _improve(self, whole: Minibatch) -> tuple[list[Metrics], float]:
         """Goes over the rollout. Returns each update's metrics, and how far the policy moved."""
         limit, updates = self.options.target_kl, list[Metrics]()
+        if not limit:
+            for _ in range(self.options.epochs):
+                updates += self._epoch(whole)
+            return updates, self._rough_kl(whole)
         acted_with = self.learner.weights()["actor"]
-        for epoch in range(self.options.epochs):
-            if limit and epoch and self._kl(whole) > 2 * limit:
-                break
+        for _ in range(self.options.epochs):
             updates += self._epoch(whole)
+            if (kl := self._kl(whole)) > 2 * limit:
+                break
         # Stopping is not enough: once a task is solved, a few updates can undo it.
-        kl, halvings = self._kl(whole), 0
-        while limit and kl > limit and halvings < _MOST_HALVINGS:
+        halvings = 0
+        while kl > limit and halvings < _MOST_HALVINGS:
             self._go_halfway_back(acted_with)
             kl, halvings = self._kl(whole), halvings + 1
         return updates, kl
@@ -103,18 +119,22 @@ class OnPolicyAgent(Agent):
     def _epoch(self, whole: Minibatch) -> Iterator[Metrics]:
         order, size = self.rng.permutation(len(whole.action)), self.batch_size
         for start in range(0, len(order) - size + 1, size):
-            rows = order[start : start + size]
-            yield self.learner.update(Minibatch(*[column.take(rows, 0) for column in whole]))
+            yield self.learner.update(whole.select(order[start : start + size]))
 
     def _log_probs(self, whole: Minibatch) -> Array:
-        log_probs: Array = self._log_probs_and_values(whole.observation, whole.action)[0]
-        return log_probs
+        return self._in_batches(self.learner.log_probs, whole.observation, whole.action)
 
     def _kl(self, whole: Minibatch) -> float:
         """An estimate of the divergence from the policy that acted to the present one."""
         with np.errstate(all="ignore"):
             change = self._log_probs(whole) - whole.log_prob
             return float(np.mean(np.expm1(change) - change))
+
+    def _rough_kl(self, whole: Minibatch) -> float:
+        """`_kl` on one batch of evenly spread rows, which is enough for a plot."""
+        rows = len(whole.action)
+        count = min(max(self.batch_size, _GAUGE_ROWS), rows)
+        return self._kl(whole.select(np.linspace(0, rows - 1, count, dtype=np.intp)))
 
     def _go_halfway_back(self, earlier: Weights) -> None:
         state = self.learner.state_dict()
@@ -129,19 +149,23 @@ class OnPolicyAgent(Agent):
             return self._normalized_batch(batch)
         return self._with_scaled_rewards(batch)
 
-    def _log_probs_and_values(self, observation: Array, action: Array) -> Array:
-        """The learner's, for any number of rows. It takes whole batches, so the last one wraps."""
-        both = np.empty((2, len(action)), np.float32)
-        for start in range(0, len(action), self.batch_size):
-            rows = np.arange(start, start + self.batch_size) % len(action)
-            seen, taken = observation.take(rows, 0), action.take(rows, 0)
-            both[:, rows] = self.learner.log_probs_and_values(seen, taken)
-        return both
+    def _in_batches(
+        self, assess: Callable[[Array, Array], Array], observation: Array, action: Array
+    ) -> Array:
+        """Applies one of the learner's methods to any number of rows, and joins the results."""
+        results = []
+        for start in range(0, len(observation), self.batch_size):
+            rows = slice(start, start + self.batch_size)
+            results.append(
+                assess(np.ascontiguousarray(observation[rows], np.float32), action[rows])
+            )
+        return np.concatenate(results, axis=-1)
 
     def _update_on_any_data(self) -> None:
         batch = self.replay.at(np.zeros(self.batch_size, np.intp))
         action = batch.action.reshape(self.batch_size, -1).astype(np.float32)
-        log_prob, value = self._log_probs_and_values(batch.observation, action)
+        log_prob = self.learner.log_probs(batch.observation, action)
+        value = self.learner.log_probs_and_values(batch.observation, action)[1]
         self.learner.update(Minibatch(batch.observation, action, log_prob, value, value))
 
     def end_episode(self, env: int) -> None:

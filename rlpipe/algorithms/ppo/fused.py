@@ -98,6 +98,13 @@ def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: 
 
 
 @Kernel
+def _log_probs(out: Array, parts: Parts, observation: Array, action: Array) -> None:
+    output = _policy_outputs(parts.policy.online, observation)
+    for i in range(len(action)):
+        out[i] = _log_prob_and_entropy(parts, output[i], action[i])[0]
+
+
+@Kernel
 def _update(parts: Parts, batch: Minibatch) -> tuple[float, ...]:
     """One update. Returns the policy and value losses, entropy, share clipped and gradient norm."""
     policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
@@ -177,8 +184,18 @@ class Learner(FusedLearner):
 
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
         both = np.empty((2, len(action)), np.float32)
-        _log_probs_and_values(both, self._parts, observation, action)
+        _log_probs_and_values(both, self._parts, self._whole_batch(observation), action)
         return both
+
+    def log_probs(self, observation: Array, action: Array) -> Array:
+        log_probs = np.empty(len(action), np.float32)
+        _log_probs(log_probs, self._parts, self._whole_batch(observation), action)
+        return log_probs
+
+    def _whole_batch(self, observation: Array) -> Array:
+        """The rows, repeated if they are fewer than the networks take."""
+        shape = self.blueprint.batch_size, observation.shape[1]
+        return np.resize(observation, shape) if len(observation) < shape[0] else observation
 
     def update(self, batch: Minibatch) -> Metrics:
         policy_loss, value_loss, entropy, clip_fraction, norm = _update(self._parts, batch)

@@ -47,9 +47,11 @@ class RecurrentAgent(OnPolicyAgent):
         before[:, :envs] = self._first_states
         episodes = pack(*cut(continues, envs, rows), envs, before)
         (log_prob, value), after = self._replay(batch.observation, action, episodes)
-        # From the state after each row, which is also right where a time limit ended its episode.
-        each_alone = Sequences(np.arange(rows), np.array([rows]), after)
-        next_value = self._replay(batch.next_observation, action, each_alone)[0][1]
+        next_value, ends = np.roll(value, -envs), self.replay.open_ends()
+        if len(ends):
+            each_alone = Sequences(np.arange(len(ends)), np.array([len(ends)]), after[:, ends])
+            beyond = batch.next_observation[ends]
+            next_value[ends] = self._replay(beyond, action[ends], each_alone)[0][1]
 
         carried = after * continues[:, None]
         before[:, envs:], self._states[_VALUE] = carried[:, :-envs], carried[_VALUE, -envs:]
@@ -62,13 +64,17 @@ class RecurrentAgent(OnPolicyAgent):
     ) -> tuple[Array, Array]:
         """The learner's `replay` of a whole rollout, in the rollout's own order."""
         rows, back = sequences.rows, np.argsort(sequences.rows)
-        both, states = self.learner.replay(observation[rows], action[rows], sequences)
+        seen = observation[rows].astype(np.float32, copy=False)
+        both, states = self.learner.replay(seen, action[rows], sequences)
         return both[:, back], states[:, back]
 
     def _log_probs(self, whole: Minibatch) -> Array:
         sequences = pack(self._firsts, self._lengths, self.envs, self._before)
         log_probs: Array = self._replay(whole.observation, whole.action, sequences)[0][0]
         return log_probs
+
+    def _rough_kl(self, whole: Minibatch) -> float:
+        return self._kl(whole)  # a row cannot be taken out of its sequence
 
     def _epoch(self, whole: Minibatch) -> Iterator[Metrics]:
         """Deals whole sequences into batches, which so have only about `batch_size` steps."""
@@ -77,8 +83,7 @@ class RecurrentAgent(OnPolicyAgent):
         batch_of = (np.cumsum(lengths) - lengths) * (steps // self.batch_size) // steps
         for chosen in np.split(order, np.flatnonzero(np.diff(batch_of)) + 1):
             sequences = pack(self._firsts[chosen], self._lengths[chosen], self.envs, self._before)
-            batch = Minibatch(*[column.take(sequences.rows, 0) for column in whole])
-            yield self.learner.update(batch, sequences)
+            yield self.learner.update(whole.select(sequences.rows), sequences)
 
     def end_episode(self, env: int) -> None:
         super().end_episode(env)

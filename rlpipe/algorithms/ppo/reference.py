@@ -97,6 +97,13 @@ class Learner(TorchLearner):
         return torch.stack([log_prob, value]).numpy(force=True)
 
     @torch.inference_mode()
+    def log_probs(self, observation: Array, action: Array) -> Array:
+        network, seen = self.actor.network, self.tensor(observation)
+        output = network.forbid(network.forward(seen), seen)
+        log_prob, _ = losses.mixed(output, self.tensor(action), self.blueprint.choices)
+        return log_prob.numpy(force=True)
+
+    @torch.inference_mode()
     def replay(
         self, observation: Array, action: Array, sequences: Sequences
     ) -> tuple[Array, Array]:

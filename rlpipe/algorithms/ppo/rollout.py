@@ -10,13 +10,20 @@ from rlpipe.replay.uniform import UniformReplay
 
 
 class Minibatch(NamedTuple):
-    """The samples of one update. Everything is float32, and an action is always a row."""
+    """The samples of one update. Everything is float32, and an action is always a row.
+
+    One that holds a whole rollout has its observations as they are stored, perhaps as bytes.
+    """
 
     observation: Array
     action: Array
     log_prob: Array  # under the policy that acted
     advantage: Array
     target: Array  # for the value network
+
+    def select(self, rows: Array) -> "Minibatch":
+        observation = self.observation[rows].astype(np.float32, copy=False)
+        return Minibatch(observation, *[column.take(rows, 0) for column in self[1:]])
 
 
 class Rollout(UniformReplay):
@@ -41,7 +48,17 @@ class Rollout(UniformReplay):
         self.continues[(self.added - self.envs + env) % self.capacity] = False
 
     def everything(self) -> Batch:
-        return self.at(np.arange(self.capacity))
+        """Every row. Unless observations have to be unpacked, it is the table, and no copy."""
+        return self.at(np.arange(self.capacity)) if self._packing else self._columns
+
+    def open_ends(self) -> Array:
+        """The rows whose next observation has a value, but is not that of a later row.
+
+        There, a time limit or the rollout's end cut the episode off.
+        """
+        is_last = ~self.continues
+        is_last[-self.envs :] = True
+        return np.flatnonzero(is_last & (self._columns.discount > 0))
 
     def state_dict(self) -> State:
         return {**super().state_dict(), "continues": self.continues.copy()}
