@@ -1,7 +1,7 @@
 """What every agent does around its learner: it normalises, warms up, explores and keeps state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ class Agent(ABC):
     """In each tick it acts in all its environments, stores what happened, and learns.
 
     Every environment's step has a number of its own. If `steps` were taken before a tick, then
-    environment n takes step `steps + n + 1`.
+    those that move take steps `steps + 1` and onward, in order.
     """
 
     learner: Learner
@@ -45,6 +45,10 @@ class Agent(ABC):
     @abstractmethod
     def learn(self, step: int) -> Sequence[Metrics]:
         """Makes the updates that are due at this step, and returns what each measured."""
+
+    def steps_to_learn_at(self, steps: range) -> Iterable[int]:
+        """Those of the latest tick's steps at which `learn` has work. It may be spared the rest."""
+        return steps
 
     @abstractmethod
     def _update_on_any_data(self) -> None:
@@ -78,12 +82,12 @@ class Agent(ABC):
         if self.reward_clip:
             rewards = np.clip(rewards, *self.reward_clip).tolist()
         if self.reward_scale:
-            self.reward_scale.update(rewards)
+            self.reward_scale.update(rewards, transitions.idle)
         self._store(transitions, rewards, steps)
-        if True in transitions.terminated or True in transitions.truncated:
-            for env in range(self.envs):
-                if transitions.terminated[env] or transitions.truncated[env]:
-                    self.end_episode(env)
+        for env in transitions.ended:
+            self.end_episode(env)
+        for env in transitions.idle:  # acting for it has moved its noise or its memory
+            self.end_episode(env)
 
     def end_episode(self, env: int) -> None:
         """Forgets that environment's episode. A resumed run calls it for one that it abandons."""

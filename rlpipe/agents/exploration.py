@@ -11,6 +11,7 @@ from rlpipe.envs.actions import Actions
 
 Rates = Sequence[float]
 ALL = slice(None)
+_MANY = 16  # environments, from which one draw for all is quicker than a loop
 _LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)  # quicker for NumPy than numbers
 
 
@@ -43,8 +44,12 @@ class EpsilonGreedy(Exploration):
         self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
     ) -> Array:
         random = {}
-        for row, rate in enumerate(rates):
-            if rate and rng.random() < rate:
+        if len(rates) < _MANY:
+            for row, rate in enumerate(rates):
+                if rate and rng.random() < rate:
+                    random[row] = self._actions.random(rng, features[row])
+        else:
+            for row in np.flatnonzero(rng.random(len(rates)) < rates).tolist():
                 random[row] = self._actions.random(rng, features[row])
         if len(random) == len(rates):
             return np.array(list(random.values()))

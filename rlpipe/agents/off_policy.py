@@ -1,6 +1,6 @@
 """An agent that learns from replay: when it stores, updates and syncs its target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.protocols import OffPolicyLearner
 from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful, Transitions
+from rlpipe.core.schedules import multiples
 from rlpipe.replay.n_step import NStep
 from rlpipe.replay.uniform import UniformReplay
 
@@ -46,6 +47,10 @@ class OffPolicyAgent(Agent):
             if not self.syncs_by_updates and step % self.target_sync_interval == 0:
                 self.learner.sync_target()
         return updates
+
+    def steps_to_learn_at(self, steps: range) -> Iterable[int]:
+        syncs = () if self.syncs_by_updates else multiples(self.target_sync_interval, steps)
+        return (*multiples(self.frequency, steps), *syncs)
 
     def _update(self) -> Metrics:
         return self._update_on(self._normalized_batch(self.replay.sample(self.batch_size)))

@@ -26,7 +26,7 @@ from rlpipe.replay.uniform import UniformReplay
 ConfigValues = Mapping[str, Any]  # the whole config, by dotted key
 Rho = Annotated[Positive, Field(le=1)]
 Activation = Annotated[Literal[*ACTIVATIONS], AnyCase]  # type: ignore[valid-type]
-BATCHED_KEYS = ("train.batch_size", "env.num_envs", "env.subprocess")
+BATCHED_KEYS = ("train.batch_size", "env.num_envs", "env.vector", "env.subprocess", "env.processes")
 
 
 class AgentSetup(NamedTuple):

@@ -25,7 +25,8 @@ _TASK_KEYS = (
 )
 _IGNORED_KEYS = (
     *("seed", "env.id", "run", "tracking", "checkpoint", "publish", "eval.video", "threads"),
-    *("train.log_frequency", "train.max_seconds", "env.subprocess", "env.worker_timeout"),
+    *("train.log_frequency", "train.max_seconds", "env.worker_timeout"),
+    *("env.subprocess", "env.processes"),
 )
 
 

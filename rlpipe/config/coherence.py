@@ -194,6 +194,7 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             "there are no worker processes",
             ("env.worker_timeout",),
         ),
+        (not config.env.subprocess, "env.subprocess is off", ("env.processes",)),
         (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
     ]
     for key, reason in idle_with_extensions(config):

@@ -30,6 +30,7 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
             "its environments in this process, so no env.subprocess": (
                 name == "curriculum" and config.env.subprocess
             ),
+            "to run without env.vector": name in ("curriculum", "self_play") and config.env.vector,
             "to run without self_play": name in _NOT_IN_A_POPULATION and "self_play" in on,
             "to run without weights.persist": name == "self_play" and bool(config.weights.persist),
             "to run without weights.init": name == "self_play" and bool(config.weights.init),

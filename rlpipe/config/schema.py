@@ -72,6 +72,7 @@ def _without_nulls(values: Any) -> Any:
     return {str(name): value for name, value in values.items() if value is not None}
 
 
+ProcessCount = Annotated[PositiveCount, Field(le=MAX_PROCESSES)]
 Reduction = Annotated[Literal["last", "sum", "mean", "min", "max"], AnyCase]
 
 
@@ -88,7 +89,9 @@ class Env(Section):
     metrics: Annotated[dict[str, Reduction], BeforeValidator(_without_nulls)] = {}
     action_mask: Annotated[bool, Added(before=False)] = False
     num_envs: Annotated[PositiveCount, Field(le=MAX_ENVS)] = 1
+    vector: Annotated[bool, Added(before=False)] = False
     subprocess: bool = False
+    processes: Annotated[ProcessCount | None, Added(before=None)] = None
     single_instance: Annotated[bool, Added(before=False)] = False
     worker_timeout: Annotated[Positive, Field(le=1e6)] = 60.0
     step_limit: Count | None = None
@@ -100,8 +103,9 @@ class Env(Section):
     def _check(self) -> Self:
         if self.reward_clip and self.reward_clip[0] >= self.reward_clip[1]:
             raise ValueError("env.reward_clip is [min,max], and min must be below max")
-        if self.subprocess and self.num_envs > MAX_PROCESSES:
-            raise ValueError(f"env.num_envs is at most {MAX_PROCESSES} with env.subprocess")
+        if self.vector and (self.subprocess or self.single_instance):
+            other = "env.subprocess" if self.subprocess else "env.single_instance"
+            raise ValueError(f"env.vector and {other} both say how to step. Choose one")
         if self.single_instance and (self.subprocess or self.num_envs > 1):
             raise ValueError("env.single_instance needs env.num_envs=1 and env.subprocess=false")
         if "max_episode_steps" in self.kwargs:

@@ -13,7 +13,7 @@ FOR_OWN_AGENTS = (
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
 )
 _SHAPING = ("env.normalize_observations", "env.normalize_rewards", "env.reward_clip")
-_STEPPING = ("env.num_envs", "env.subprocess", "env.worker_timeout")
+_STEPPING = ("env.num_envs", "env.vector", "env.subprocess", "env.processes", "env.worker_timeout")
 _OWN_LOOP = (*_SHAPING, *_STEPPING, "env.action_mask")
 _WHILE_TRAINING = (
     *("eval.every", "eval.unit", "early_stop", "checkpoint"),
@@ -28,7 +28,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     BUILTIN: Kind(),
-    "sb3": Kind(("algorithm", "policy"), ("train.episodes", "weights")),
+    "sb3": Kind(("algorithm", "policy"), ("train.episodes", "weights", "env.vector")),
     "function": Kind(("target",), (*_OWN_LOOP, "eval.deterministic", "weights", "device")),
     "script": Kind(
         ("command", "folder", "return_tag", "policy_file"),

@@ -74,6 +74,12 @@ def write_archive(path: Path, state: State, version: int) -> None:
 
 
 def read_archive(path: Path, version: int) -> State:
+    state = read_archive_of_any_version(path)
+    check_version(path, state, version)
+    return state
+
+
+def read_archive_of_any_version(path: Path) -> State:
     try:
         with zipfile.ZipFile(path) as archive:
 
@@ -91,7 +97,6 @@ def read_archive(path: Path, version: int) -> State:
             state: State = json.loads(read("state.json"), object_hook=fetch)
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise DamagedFile(f"{path} is missing or damaged ({error})") from error
-    check_version(path, state, version)
     return state
 
 

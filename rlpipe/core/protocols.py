@@ -13,7 +13,7 @@ Metrics: TypeAlias = dict[str, float]  # each is logged as `step/NAME`
 
 
 class Transitions(NamedTuple):
-    """One step of each environment. Every field is indexed by environment."""
+    """One step of each environment. Every field up to `infos` is indexed by environment."""
 
     observations: Array  # flat float32, not normalised
     actions: Array  # the agent's form: indices from 0, or flat vectors in [-1, 1]
@@ -23,6 +23,19 @@ class Transitions(NamedTuple):
     terminated: Sequence[bool]
     truncated: Sequence[bool]
     infos: Sequence[Info]
+    ended: Sequence[int] = ()  # the environments whose step was terminated or truncated
+    # Those that only reset, as vectorised ones do after an end. Their rows are no transitions.
+    idle: Sequence[int] = ()
+
+    @property
+    def moved(self) -> Sequence[int]:
+        """The environments that took a step, in order. There is at least one."""
+        if not self.idle:
+            return range(len(self.rewards))
+        envs = list(range(len(self.rewards)))
+        for env in reversed(self.idle):
+            del envs[env]
+        return envs
 
 
 class Batch(NamedTuple):

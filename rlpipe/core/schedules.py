@@ -11,6 +11,11 @@ CURVES: dict[str, Callable[[float, float, float], float]] = {
 }
 
 
+def multiples(period: int, steps: range) -> range:
+    """Those of some steps in a row whose number is a multiple of `period`."""
+    return steps[-steps.start % period :: period]
+
+
 @dataclass(frozen=True)
 class Schedule:
     """Goes from `start` to `end` in `length` steps or episodes, then stays there."""

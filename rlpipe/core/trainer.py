@@ -33,6 +33,13 @@ class Step(NamedTuple):
     totals: Metrics | None = None  # of `env.metrics`, if this step ended the episode
 
 
+class QuietSteps(NamedTuple):
+    """Steps in a row that ended no episode and caused no update."""
+
+    rewards: Sequence[float]
+    exploration_rates: Sequence[float]  # empty if there are none
+
+
 class Point(NamedTuple):
     """What a trainer whose single steps cannot be seen measured, at a step by its own count."""
 
@@ -55,6 +62,13 @@ class Run(Protocol):
 
     def record(self, step: Step) -> None:
         """Counts the step, logs it, and tells the callbacks."""
+
+    @property
+    def record_interval(self) -> int:
+        """A step whose number is a multiple of this is never quiet. It is 1 if someone listens."""
+
+    def record_quiet(self, steps: QuietSteps) -> None:
+        """Does what `record` would for each of them, far sooner."""
 
     def record_points(self, points: Sequence[Point]) -> None:
         """In place of `record`. Steps may repeat or go back, and the highest is the run's."""

@@ -2,7 +2,6 @@
 
 import faulthandler
 import logging
-import math
 import os
 import select
 import signal
@@ -37,8 +36,12 @@ class Worker:
     children to a sweep's or a launcher's workers.
     """
 
-    def __init__(self, name: str, make: Callable[[], Any], timeout: float) -> None:
-        self._name, self._timeout = name, timeout
+    def __init__(
+        self, name: str | Callable[[], str], make: Callable[[], Any], timeout: float
+    ) -> None:
+        """A function for `name` says which part is at work. Each part gets the whole `timeout`."""
+        self._name = name if callable(name) else lambda: name
+        self._timeout = timeout
         self._pipe, theirs = Pipe()
         self._stack = tempfile.TemporaryFile()  # noqa: SIM115
         self._status: int | None = None
@@ -58,17 +61,17 @@ class Worker:
     def receive(self) -> Any:
         if not self._wait(self._timeout):
             raise WorkerFailed(
-                f"{self._name} gave no answer within env.worker_timeout={self._timeout:g} seconds."
-                f"\n{self._dump_stack_and_kill()}".rstrip()
+                f"{self._name()} gave no answer within env.worker_timeout={self._timeout:g} "
+                f"seconds.\n{self._dump_stack_and_kill()}".rstrip()
             )
         try:
             error, value, *logged = self._pipe.recv()
         except (EOFError, OSError):
             status = self._reap()
             how = f"was killed by signal {-status}" if status < 0 else f"exited with code {status}"
-            raise WorkerFailed(f"{self._name} {how}.") from None
+            raise WorkerFailed(f"{self._name()} {how}.") from None
         if error is WorkerFailed:
-            raise WorkerFailed(f"{self._name} crashed.\n{value}")
+            raise WorkerFailed(f"{self._name()} crashed.\n{value}")
         if error:
             raise error(*value)
         if logged:
@@ -84,15 +87,20 @@ class Worker:
             self.send("close")
             self._replies.modify(self._pipe, select.POLLHUP)
             if not self._wait(seconds := min(self._timeout, _CLOSE_SECONDS)):
-                log.warning("%s did not close within %g s, so it is killed.", self._name, seconds)
+                log.warning("%s did not close within %g s, so it is killed.", self._name(), seconds)
             self._reap()
         self._pipe.close()
         self._stack.close()
 
     def _wait(self, seconds: float) -> bool:
         """Whether the pipe is ready in time. Polls in slices, so a suspension costs only one."""
-        slices = range(math.ceil(seconds / _SLICE_SECONDS))
-        return any(self._replies.poll(_SLICE_SECONDS * 1000) for _ in slices)
+        at_work, waited = None, 0.0
+        while not self._replies.poll(_SLICE_SECONDS * 1000):
+            waited = waited + _SLICE_SECONDS if at_work == self._name() else _SLICE_SECONDS
+            at_work = self._name()
+            if waited >= seconds:
+                return False
+        return True
 
     def _dump_stack_and_kill(self) -> str:
         os.kill(self._pid, _DUMP_STACK)

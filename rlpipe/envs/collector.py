@@ -4,6 +4,8 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,8 @@ from rlpipe.envs.actions import actions_for
 from rlpipe.envs.beneath import BENEATH, OwnStep, as_reward
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
-from rlpipe.envs.masks import MaskReader
-from rlpipe.envs.remote import RemoteEnv
+from rlpipe.envs.masks import MaskReader, read_next_masks
+from rlpipe.envs.remote import RemoteEnv, begin_steps
 from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import Tally, values_in
 
@@ -32,8 +34,9 @@ log = logging.getLogger(__name__)
 class Episode:
     """An episode in progress. Its reset seed and its actions are enough to play it again."""
 
-    number: int  # among its environment's episodes, from 0
+    number: int = 0  # among its environment's episodes, from 0
     actions: list[Any] = field(default_factory=list)
+    steps: int = 0
     total_reward: float = 0.0
     added_by_wrappers: float = 0.0  # the part of `total_reward` that is not the environment's own
     start: int | None = None  # the fingerprint of its first observation
@@ -42,6 +45,7 @@ class Episode:
     def add(self, action: Any, reward: float, info: Info) -> None:
         """Counts one step. It takes what `Beneath` added out of `info`."""
         self.actions.append(action)
+        self.steps += 1
         if info and BENEATH in info:
             own = OwnStep(*info.pop(BENEATH))
             reward = own.reward if own.is_moving else reward
@@ -68,6 +72,7 @@ class Collector:
     ) -> None:
         """`reductions` is `env.metrics`. If `masked`, each observation ends in its action mask."""
         self._envs, self._seeds, self._reductions = envs, seeds, reductions
+        self._steps = [env.step for env in envs]
         self._encoder = Observations(envs[0].observation_space)
         self._actions = actions_for(envs[0].action_space, masked)
         self._masks = [MaskReader(env) for env in envs if masked]
@@ -77,10 +82,13 @@ class Collector:
         self.episodes = [Episode(-1) for _ in envs]
         self.exact = True  # false for good, once an episode could not be replayed
 
-    def begin_episodes(self, indices: Sequence[int]) -> None:
+    def episode(self, env: int) -> Episode:
+        return self.episodes[env]
+
+    def begin_episodes(self, envs: Sequence[int]) -> None:
         """Resets these environments, each with its next seed."""
         self.observations = self.observations.copy()  # the last transitions still hold the old
-        for index in indices:
+        for index in envs:
             episode = self.episodes[index] = Episode(self.episodes[index].number + 1)
             episode.tally = Tally(self._reductions) if self._reductions else None
             observation, info = self._envs[index].reset(seed=self._seeds[index][episode.number])
@@ -93,64 +101,68 @@ class Collector:
     def step(self, actions: Array) -> Transitions:
         """Takes one step in each environment. Those that end wait for `begin_episodes`."""
         decoded = self._actions.decode(actions)
-        for index, remote in enumerate(self._remote):  # so that they all work at once
-            remote.begin_step(decoded[index])
-        seen, rewards, terminated, truncated, infos = [], [], [], [], []
-        for index, action in enumerate(actions.tolist()):
-            observation, raw, has_ended, is_cut, info = self._envs[index].step(decoded[index])
-            reward = raw if type(raw) is float else as_reward(raw)
-            if not math.isfinite(reward):
-                raise Diverged("non-finite reward")
-            self.episodes[index].add(action, reward, info)
-            seen.append(observation)
-            rewards.append(reward)
-            terminated.append(bool(has_ended))
-            truncated.append(bool(is_cut))
-            infos.append(info)
+        if self._remote:  # so that they all work at once
+            begin_steps(self._remote, decoded)
+        stepped = [step(decoded[index]) for index, step in enumerate(self._steps)]
+        seen, paid, has_ended, is_cut, infos = zip(*stepped, strict=True)
+        rewards = [raw if type(raw) is float else as_reward(raw) for raw in paid]
+        if not all(map(math.isfinite, rewards)):
+            raise Diverged("non-finite reward")
+        for episode, action, reward, info in zip(self.episodes, actions.tolist(), rewards, infos):  # noqa: B905
+            episode.add(action, reward, info)
+        terminated, truncated = [*map(bool, has_ended)], [*map(bool, is_cut)]
+        ended: list[int] = []
+        if True in terminated or True in truncated:
+            ended += compress(range(len(rewards)), map(or_, terminated, truncated))
         before, after = self.observations, self._encoder.encode_for_replay(seen)
         if self._masks:
-            masks = list(map(MaskReader.read_next, self._masks, seen, infos, terminated, truncated))
+            masks = read_next_masks(self._masks, seen, infos, terminated, truncated)
             after = np.concatenate([after, masks], axis=1)
         self.observations = after
-        return Transitions(before, actions, decoded, rewards, after, terminated, truncated, infos)
+        outcomes = rewards, after, terminated, truncated, infos, ended
+        return Transitions(before, actions, decoded, *outcomes)
 
     def state_dict(self) -> State:
-        each = [
-            {
-                "episodes_begun": episode.number + 1,
-                "actions": np.array(episode.actions, self._actions.dtype),
-                "observation": observation,
-                "episode_return": episode.total_reward,
-            }
-            for episode, observation in zip(self.episodes, self.observations, strict=True)
-        ]
-        return {"each": each, "exact": self.exact}
+        """It has the same few arrays for any number of environments, since each takes time."""
+        actions = chain.from_iterable(episode.actions for episode in self.episodes)
+        return {
+            "episodes_begun": [episode.number + 1 for episode in self.episodes],
+            "lengths": [episode.steps for episode in self.episodes],
+            "returns": [episode.total_reward for episode in self.episodes],
+            "actions": np.array(list(actions), self._actions.dtype),
+            "observations": self.observations,
+            "exact": self.exact,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.exact = state["exact"]
         self.observations = self.observations.copy()
-        for index, stored in enumerate(state["each"]):
+        each = np.split(state["actions"], np.cumsum(state["lengths"])[:-1])
+        for index, actions in enumerate(each):
             own = [self._envs[index]], [self._seeds[index]]
             alone = Collector(*own, self._reductions, bool(self._masks))
-            if not alone._replay(stored):
+            is_alike = (
+                alone._replay(state["episodes_begun"][index] - 1, actions)
+                and np.array_equal(alone.observations[0], state["observations"][index])
+                and alone.episodes[0].total_reward == state["returns"][index]
+            )
+            if not is_alike:
                 log.warning(NOT_REPEATED)
                 self.exact = False
                 alone.begin_episodes([0])
             self.episodes[index], self.observations[index] = alone.episodes[0], alone.observations
 
-    def _replay(self, stored: State) -> bool:
-        """Plays a lone environment's stored episode again, and says whether it went alike."""
-        self.episodes[0].number = stored["episodes_begun"] - 2
+    def _replay(self, number: int, actions: Array) -> bool:
+        """Plays a lone environment's episode again. False if it cannot take all those actions."""
+        self.episodes[0].number = number - 1
         self.begin_episodes([0])
-        for action in stored["actions"]:
+        for action in actions:
             mask = self.observations[0, self._encoder.size :]
             if self._masks and not self._masks[0].allows(mask, action):  # it did the first time
                 return False
             try:
-                transitions = self.step(action[None])
+                if self.step(action[None]).ended:
+                    return False
             except Diverged:  # it did not the first time
                 return False
-            if transitions.terminated[0] or transitions.truncated[0]:
-                return False
-        same_observation = np.array_equal(self.observations[0], stored["observation"])
-        return same_observation and bool(self.episodes[0].total_reward == stored["episode_return"])
+        return True

@@ -71,26 +71,33 @@ class SeededGlobals(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(seed=seed, options=options)
 
 
+class GlobalsCopy:
+    """A private copy of the global generators."""
+
+    def __init__(self) -> None:
+        self.states = global_states()
+
+    @contextmanager
+    def swapped_in(self) -> Iterator[None]:
+        with globals_put_back():
+            restore_global_states(self.states)
+            yield
+            self.states = global_states()
+
+
 class OwnGlobals(gym.Wrapper[Any, Any, Any, Any]):
     """Gives an environment that is known to use the global generators a copy of its own."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        self._states = global_states()
+        self._generators = GlobalsCopy()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        with self._swapped_in():
+        with self._generators.swapped_in():
             if seed is not None:
                 seed_globals(seed)
             return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        with self._swapped_in():
+        with self._generators.swapped_in():
             return self.env.step(action)
-
-    @contextmanager
-    def _swapped_in(self) -> Iterator[None]:
-        with globals_put_back():
-            restore_global_states(self._states)
-            yield
-            self._states = global_states()

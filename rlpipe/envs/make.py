@@ -14,6 +14,7 @@ from gymnasium.wrappers import ClipAction, OrderEnforcing, TimeLimit
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.envs import arcades, factories
 from rlpipe.envs.beneath import layers
+from rlpipe.envs.vector.make import with_a_single_form
 
 Env: TypeAlias = gym.Env[Any, Any]
 FALLBACK_STEP_LIMIT = 500  # for an environment that has no limit, and does not end itself
@@ -109,6 +110,8 @@ def _make_bare(env_id: str, kwargs: dict[str, Any], step_limit: int) -> Env:
     spec = find_spec(env_id)
     own: dict[str, Any] = {"disable_env_checker": True}  # the probe says the same more plainly
     name = env_id if spec.id in gym.registry else spec
+    if spec.entry_point is None and spec.vector_entry_point:
+        name = with_a_single_form(spec, step_limit)
     try:
         env = gym.make(name, max_episode_steps=step_limit or -1, **own | kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:

@@ -1,7 +1,7 @@
 """Finds an environment's action mask, wherever people put it and wrappers leave it."""
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -130,6 +130,28 @@ class MaskReader:
             if not isinstance(part, spaces.Box)
         ]
         return self.allows(mask, np.concatenate(indices))
+
+
+def read_next_masks(
+    readers: Sequence[MaskReader],
+    observations: Sequence[Any],
+    infos: Sequence[Info],
+    terminated: Sequence[bool],
+    truncated: Sequence[bool],
+) -> Array:
+    """`read_next` for each environment. Flat masks in `info` are checked all at once."""
+    first = readers[0]
+    if len(readers) > 1 and len(first._starts) == 1 and first._place is _in_info:
+        with suppress(KeyError, TypeError, ValueError):
+            given = np.array([info[_KEY] for info in infos])
+            masks = given.astype(bool)
+            is_binary = given.shape == (len(infos), first.size) and (masks == given).all()
+            if is_binary and masks.any(axis=1).all():
+                masks[np.array(terminated)] = True
+                return masks
+    return np.array(
+        [*map(MaskReader.read_next, readers, observations, infos, terminated, truncated)]
+    )
 
 
 def checked_mask(given: Any, actions: Space | None, size: int | None = None) -> Array:

@@ -115,10 +115,10 @@ class RewardScale:
         self._returns = np.zeros(envs)  # of each environment's episode so far
         self._moments = Moments(1)
 
-    def update(self, rewards: Sequence[float]) -> None:
-        """Takes in one reward from each environment."""
+    def update(self, rewards: Sequence[float], idle: Sequence[int] = ()) -> None:
+        """Takes in one reward from each environment. Those that were `idle` do not count."""
         self._returns = self._discount * self._returns + rewards
-        self._moments.update(self._returns[:, None])
+        self._moments.update((np.delete(self._returns, idle) if idle else self._returns)[:, None])
 
     def end_episode(self, env: int) -> None:
         self._returns[env] = 0.0

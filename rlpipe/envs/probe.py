@@ -41,7 +41,7 @@ class Traits(NamedTuple):
     uses_global_generators: bool = False
     has_moving_rewards: bool = False  # a wrapper's scale depends on earlier episodes
     has_moving_observations: bool = False
-    shares_state: bool = False  # with other instances, as through one global simulator
+    shares_state: bool | None = None  # with other instances, as through a global. None: not tried
     horizon: int | None = None  # the step at which it ends itself, if it has no step limit
     has_mask: bool = False
 

@@ -1,7 +1,10 @@
-"""An environment in a process of its own."""
+"""Environments in other processes, several to each."""
 
-from collections.abc import Callable
+import mmap
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import gymnasium as gym
@@ -25,66 +28,107 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-class RemoteEnv(gym.Env[Any, Any]):
-    """Passes `reset` and `step` on to a `Served` environment in a worker process."""
+class Host:
+    """A worker process that makes and holds the environments with these indices."""
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._is_stepping = False
+    def __init__(self, make: Callable[[], Env], indices: range, timeout: float) -> None:
+        self.indices = indices
+        self._busy = memoryview(mmap.mmap(-1, 8)).cast("q")  # the index of the one at work
+        self._busy[0] = indices[0]
+        self._outcomes = deque[Any]()
+        self._worker = Worker(self._name, partial(_Served, make, indices, self._busy), timeout)
+        self.call, self.close = self._worker.call, self._worker.close
+
+    def _name(self) -> str:
+        return f"Environment {self._busy[0] + 1}"
+
+    def environments(self) -> list["RemoteEnv"]:
+        """Waits until the process has made them."""
+        self._worker.receive()
+        return [RemoteEnv(self, index) for index in self.indices]
+
+    def begin_steps(self, actions: dict[int, Any]) -> None:
+        self._worker.send("step", actions)
+
+    def next_outcome(self) -> Any:
+        """That of the next environment that was given an action, in their order."""
+        if not self._outcomes:
+            self._outcomes += self._worker.receive()
+        return self._outcomes.popleft()
+
+
+class RemoteEnv(gym.Env[Any, Any]):
+    """Passes `reset` and `step` on to one of a `Host`'s environments."""
+
+    def __init__(self, host: Host, index: int) -> None:
+        self.host, self.index = host, index
+        self.is_stepping = False  # whether its action is on the way
         self._methods: dict[str, bool] = {}  # whether it has each, so that it is asked only once
-        worker.receive()
-        self.observation_space, self.action_space = worker.call("spaces")
+        self.observation_space, self.action_space = host.call("spaces", index)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self._worker.call("reset", seed)
+        observation, info = self.host.call("reset", self.index, seed)
         return observation, info
 
     def has_wrapper_attr(self, name: str) -> bool:
         if name not in self._methods:
-            self._methods[name] = self._worker.call("has", name)
+            self._methods[name] = self.host.call("has", self.index, name)
         return self._methods[name]
 
     def get_wrapper_attr(self, name: str) -> Any:
         """A method of the environment, such as `action_masks` or `compute_reward`."""
         if not self.has_wrapper_attr(name):
             raise AttributeError(f"The environment has no method {name}.")
-        return partial(self._worker.call, "call", name)
-
-    def begin_step(self, action: Any) -> None:
-        """Sends the action without waiting. The next call of `step` collects the outcome."""
-        self._worker.send("step", action)
-        self._is_stepping = True
+        return partial(self.host.call, "call", self.index, name)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not self._is_stepping:
-            self.begin_step(action)
-        self._is_stepping = False
-        observation, reward, terminated, truncated, info = self._worker.receive()
+        if not self.is_stepping:
+            begin_steps([self], [action])
+        self.is_stepping = False
+        observation, reward, terminated, truncated, info = self.host.next_outcome()
         return observation, reward, terminated, truncated, info
 
 
-class Served:
-    """The real environment, inside the worker process."""
+def begin_steps(envs: Sequence[RemoteEnv], actions: Any) -> None:
+    """Sends each process its actions, without waiting. Call each `step` next, in this order."""
+    for host, pairs in groupby(zip(envs, actions, strict=True), lambda pair: pair[0].host):
+        host.begin_steps({env.index: action for env, action in pairs})
+    for env in envs:
+        env.is_stepping = True
 
-    def __init__(self, make: Callable[[], Env]) -> None:
-        self._env = make()
 
-    def spaces(self) -> tuple[Any, Any]:
-        return self._env.observation_space, self._env.action_space
+class _Served:
+    """The real environments, inside the worker process."""
 
-    def has(self, name: str) -> bool:
-        return self._env.has_wrapper_attr(name) and callable(self._env.get_wrapper_attr(name))
+    def __init__(self, make: Callable[[], Env], indices: range, busy: memoryview) -> None:
+        self._busy, self._envs = busy, dict[int, Env]()
+        for index in indices:
+            busy[0] = index
+            self._envs[index] = make()
 
-    def call(self, name: str, *arguments: Any) -> Any:
-        return self._env.get_wrapper_attr(name)(*arguments)
+    def _env(self, index: int) -> Env:
+        self._busy[0] = index
+        return self._envs[index]
 
-    def reset(self, seed: int) -> Any:
-        observation, info = self._env.reset(seed=seed)
+    def spaces(self, index: int) -> tuple[Any, Any]:
+        env = self._env(index)
+        return env.observation_space, env.action_space
+
+    def has(self, index: int, name: str) -> bool:
+        env = self._env(index)
+        return env.has_wrapper_attr(name) and callable(env.get_wrapper_attr(name))
+
+    def call(self, index: int, name: str, *arguments: Any) -> Any:
+        return self._env(index).get_wrapper_attr(name)(*arguments)
+
+    def reset(self, index: int, seed: int) -> Any:
+        observation, info = self._env(index).reset(seed=seed)
         return observation, sendable(info)
 
-    def step(self, action: Any) -> tuple[Any, ...]:
-        *outcome, info = self._env.step(action)
-        return *outcome, sendable(info)
+    def step(self, actions: dict[int, Any]) -> list[tuple[Any, ...]]:
+        outcomes = (self._env(index).step(action) for index, action in actions.items())
+        return [(*outcome, sendable(info)) for *outcome, info in outcomes]
 
     def close(self) -> None:
-        self._env.close()
+        for index in self._envs:
+            self._env(index).close()

@@ -46,7 +46,7 @@ class Observations:
         """A new array of shape [observation, feature]. An environment may reuse its own."""
         try:
             rows = observations if self._is_box else self._flattened(observations)
-            features = np.array(rows, np.float32)
+            features = np.array(rows, np.float32, order="C")
             if features.shape != (len(rows), self.size):
                 features = features.reshape(len(rows), self.size)
         except (ValueError, TypeError, LookupError):

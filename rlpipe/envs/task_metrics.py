@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from rlpipe.core.metric_names import MOST_NAMES
-from rlpipe.core.protocols import Info, Metrics
+from rlpipe.core.protocols import Info, Metrics, State
 
 # One step's values by name. There are several if a wrapper made the step out of several.
 StepValues: TypeAlias = dict[str, list[float]]
@@ -91,3 +91,9 @@ class Tally:
             name: value / self._counts[name] if self.reductions[name] == "mean" else value
             for name, value in self._values.items()
         }
+
+    def state_dict(self) -> State:
+        return {"values": dict(self._values), "counts": dict(self._counts)}
+
+    def load_state_dict(self, state: State) -> None:
+        self._values, self._counts = dict(state["values"]), dict(state["counts"])

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -109,7 +110,8 @@ class ExtendedAgent(OffPolicyAgent):
         self._returns = [0.0] * self.envs
         self._factors: dict[str, dict[str, float]] = {}
         self._extra_updates: list[Metrics] = []
-        self._latest: list[tuple[Transition, float]] = []  # of this tick, with episodes' returns
+        # This tick's steps that `learn` has yet to hear: environment, transition, return so far.
+        self._unheard = deque[tuple[int, Transition, float]]()
 
     def attach(self, name: str, extension: Extension) -> None:
         self.extensions[name] = extension
@@ -131,14 +133,17 @@ class ExtendedAgent(OffPolicyAgent):
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         super()._store(transitions, rewards, steps)
-        seen, actions, _, unclipped, following, terminated, truncated, _ = transitions
+        seen, actions, _, unclipped, following, terminated, truncated, *_ = transitions
         self._returns = np.add(self._returns, unclipped).tolist()
-        each = map(Transition, seen, actions, rewards, following, terminated, truncated)
-        self._latest = list(zip(each, self._returns, strict=True))
+        each = list(map(Transition, seen, actions, rewards, following, terminated, truncated))
+        self._unheard = deque((env, each[env], self._returns[env]) for env in transitions.moved)
+
+    def steps_to_learn_at(self, steps: range) -> Iterable[int]:
+        return steps  # extensions hear of every one
 
     def learn(self, step: int) -> Sequence[Metrics]:
-        extensions, env = self.extensions.values(), (step - 1) % self.envs
-        transition, episode_return = self._latest[env]
+        extensions = self.extensions.values()
+        env, transition, episode_return = self._unheard.popleft()
         self.gradient_steps = self._planned_updates
         for extension in extensions:
             self.gradient_steps = extension.updates(self.gradient_steps)

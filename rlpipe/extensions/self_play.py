@@ -12,7 +12,7 @@ import numpy as np
 
 from rlpipe.core.policy import check_finite
 from rlpipe.core.protocols import Batch, Metrics, State, Stateful
-from rlpipe.core.trainer import Step
+from rlpipe.core.trainer import QuietSteps, Step
 from rlpipe.extensions.base import ExtendedAgent, Extension, Saved, Transition
 from rlpipe.extensions.side_buffer import SideBuffer, all_rows
 from rlpipe.trainers.builtin.lockstep import Lockstep
@@ -95,11 +95,11 @@ class Population(Saved):
             parts |= {f"{name}@{number}": part for name, part in driver.parts().items()}
         return parts
 
-    def begin(self, restored: bool) -> None:
+    def begin(self, restored: bool, record_interval: int) -> None:
         for driver in self._drivers:
-            driver.begin(restored)
+            driver.begin(restored)  # with no interval, since its count of steps is not the run's
 
-    def tick(self, steps: int, episodes: int, until: object) -> Iterator[Step]:
+    def tick(self, steps: int, episodes: int, until: object) -> Iterator[Step | QuietSteps]:
         for agent, driver in zip(self._agents, self._drivers, strict=True):
             yield from driver.tick(self._steps, agent.episodes)
         before, self._steps = self._steps, self._steps + agent.envs

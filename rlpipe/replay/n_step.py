@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rlpipe.core.protocols import State, Transitions
 from rlpipe.replay.uniform import UniformReplay
 
@@ -19,13 +21,17 @@ class NStep:
 
     def add(self, transitions: Transitions, rewards: Sequence[float]) -> None:
         """Takes one step of each environment, with the rewards to learn from."""
-        observations, actions, _, _, next_observations, terminated, truncated, _ = transitions
+        observations, actions, _, _, next_observations, terminated, truncated = transitions[:7]
         if self._steps == 1:  # nothing has to wait
             discounts = [0.0 if is_last else self._discount for is_last in terminated]
-            self._replay.add_batch((observations, actions, rewards, next_observations, discounts))
+            columns: Any = observations, actions, rewards, next_observations, discounts
+            if transitions.idle:
+                columns = [np.delete(column, transitions.idle, axis=0) for column in columns]
+            self._replay.add_batch(columns)
             return
         ready = []
-        for env, waiting in enumerate(self._waiting):
+        for env in transitions.moved:
+            waiting = self._waiting[env]
             waiting.append((observations[env], actions[env], rewards[env]))
             while len(waiting) == self._steps or (waiting and (terminated[env] or truncated[env])):
                 total, discount = 0.0, 1.0

@@ -26,7 +26,7 @@ FIXED = (
     *("eval.metric", "eval.goal", "weights.init", "weights.persist", "extensions"),
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
-_FREE = ("env.subprocess", "env.single_instance", "env.worker_timeout")
+_FREE = ("env.subprocess", "env.processes", "env.single_instance", "env.worker_timeout")
 _RESOLVED = ("seed", "backend", "device")  # the manifest has what `null` or `auto` became
 # These are about one command, so leaving them out never brings back an earlier value.
 _NEVER_KEPT = ("run", "tracking", "publish", "callbacks", "gate.baseline", "train.max_seconds")

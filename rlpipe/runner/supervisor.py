@@ -12,7 +12,7 @@ from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy, check_finite
 from rlpipe.core.progress import Budget, Cadence, Progress
 from rlpipe.core.protocols import Metrics, State
-from rlpipe.core.trainer import Point, Step, Trainer
+from rlpipe.core.trainer import Point, QuietSteps, Step, Trainer
 from rlpipe.envs.optional_hooks import TrainingMonitor
 from rlpipe.envs.task_metrics import numbers_in
 from rlpipe.evaluation.early_stop import EarlyStop
@@ -61,6 +61,10 @@ class Supervisor:
     def episodes(self) -> int:
         return len(self.progress.returns)
 
+    @property
+    def record_interval(self) -> int:
+        return 1 if self._wants_steps or self.env_monitor else self.journal.step_interval
+
     def train(self) -> str:
         """Lets the trainer run, and returns the stop reason. Raises `Interrupted` or `Diverged`."""
         try:
@@ -98,6 +102,10 @@ class Supervisor:
             self._end_episode(step, step.episode_return)
         if self.journal.logged:
             self.journal.write_logged(progress.steps)
+
+    def record_quiet(self, steps: QuietSteps) -> None:
+        self.progress.steps += len(steps.rewards)
+        self.journal.record_quiet(steps)
 
     def _end_episode(self, step: Step, episode_return: float) -> None:
         self.progress.remember(step.start, own_return=episode_return - step.added_by_wrappers)

@@ -8,10 +8,10 @@ from pathlib import Path
 from rlpipe.core.errors import DamagedFile
 from rlpipe.core.files import read_archive, write_archive
 from rlpipe.core.protocols import Ring, State, Stateful
-from rlpipe.store.migrations import checkpoint_from_version_1
+from rlpipe.store.migrations import checkpoint_from_version_1, checkpoint_from_version_2
 from rlpipe.store.run_folder import RunFolder
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 SEGMENT_VERSION = 1
 _SEGMENT_BYTES = 32_000_000  # rows are copied to be written or read, which memory must allow
 Segment = tuple[int, int]  # a range of transitions, by their order of arrival
@@ -75,9 +75,13 @@ class Checkpoints:
 
     def _read(self, path: Path) -> State:
         state = read_archive(path, CHECKPOINT_VERSION)
-        if state["formatVersion"] == 1:
-            with suppress(KeyError):  # it is not whole, which is said below
-                state["parts"] = checkpoint_from_version_1(state.pop("parts"))
+        with suppress(KeyError):  # it is not whole, which is said below
+            parts = state.pop("parts")
+            if state["formatVersion"] < 2:
+                parts = checkpoint_from_version_1(parts)
+            if state["formatVersion"] < 3:
+                checkpoint_from_version_2(parts)
+            state["parts"] = parts
         if "segments" not in state or self.parts.keys() - state.get("parts", {}).keys():
             raise DamagedFile(f"{path} is not a whole checkpoint")
         return state

@@ -9,6 +9,8 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +23,7 @@ from rlpipe.core.events import (
 from rlpipe.core.files import check_version
 from rlpipe.core.metric_names import MOST_NAMES, NameLimit
 from rlpipe.core.protocols import Metrics, State
-from rlpipe.core.trainer import Step
+from rlpipe.core.trainer import QuietSteps, Step
 from rlpipe.core.user_log import Logged
 
 JOURNAL_VERSION = 1
@@ -50,7 +52,7 @@ class Journal(Callback):
         self._not_finite: set[str] = set()
         self._has_score = has_score
         self._path = path
-        self._step_interval = step_interval
+        self.step_interval = step_interval
         self._gauges = gauges
         self._file: BinaryIO | None = None
         self._flushed_at = 0.0
@@ -88,8 +90,16 @@ class Journal(Callback):
                 total = window[name]
                 total[0] += value
                 total[1] += 1
-        if number % self._step_interval == 0:
+        if number % self.step_interval == 0:
             self.end_window(number)
+
+    def record_quiet(self, steps: QuietSteps) -> None:
+        """Adds steps within one window. They are summed in order, so the bits are `record`'s."""
+        for name, values in (("reward", steps.rewards), ("exploration", steps.exploration_rates)):
+            if values:
+                total = self._window[name]
+                total[0] = reduce(add, values, total[0])
+                total[1] += len(values)
 
     def end_window(self, step: int) -> None:
         if means := {name: total / count for name, (total, count) in self._window.items()}:

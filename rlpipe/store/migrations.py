@@ -62,6 +62,22 @@ def checkpoint_from_version_1(old: State) -> State:
     return {**parts, "trainer": old}
 
 
+def checkpoint_from_version_2(parts: State) -> None:
+    """Version 2 had arrays for each environment's episode in progress. They are joined in place."""
+    trainer = parts["trainer"]
+    for driver in trainer["workers"]["each"] if "workers" in trainer else [trainer]:
+        for name in [name for name in driver if name.partition("@")[0] == "collector"]:
+            each = driver[name].pop("each")
+            actions = [own["actions"] for own in each if len(own["actions"])]
+            driver[name] |= {
+                "episodes_begun": [own["episodes_begun"] for own in each],
+                "lengths": [len(own["actions"]) for own in each],
+                "returns": [own["episode_return"] for own in each],
+                "actions": np.concatenate(actions) if actions else np.zeros(0),
+                "observations": np.array([own["observation"] for own in each]),
+            }
+
+
 def _join_environments(driver: State) -> None:
     """In a population, the names of a member's parts end in `@NUMBER`."""
     for member in [name.removeprefix("agent") for name in driver if name.startswith("agent")]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.files import read_archive, write_archive
+from rlpipe.core.files import check_version, read_archive_of_any_version, write_archive
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import State
 from rlpipe.store.migrations import policy_from_version_1
@@ -18,8 +18,10 @@ def write_policy(path: Path, policy: Policy, **beside: Any) -> None:
 
 def read_policy_file(path: Path) -> State:
     """All that `write_policy` wrote, in today's format. Reading it imports nothing."""
-    stored = read_archive(path, POLICY_VERSION)
+    stored = read_archive_of_any_version(path)
     try:
+        if "segments" not in stored:  # a checkpoint's version is of another format
+            check_version(path, stored, POLICY_VERSION)
         if stored["formatVersion"] == 1:
             stored["policy"] = policy_from_version_1(stored["policy"])
         if isinstance(stored["policy"]["kind"], str):

@@ -79,6 +79,7 @@ OF_SOME = {
     ("dqn", *env("Sides")): {"agent.network": "mlp", "agent.convolutions": "[[4,2,2]]"},
     ("dqn", *chosen("Camera")): {"agent.scale_bytes": "false"},
     ("dqn", *choosy("Cameras")): {"agent.cnn_for_parts": "false"},
+    ("dqn", "env.id=CartPole-v1"): {"env.vector": "true"},
     ("dqn", "env.id=Taxi-v4"): {"env.action_mask": "true"},
     ("ppo", "agent.memory=4"): {"agent.memory": "0", "agent.sequence_length": "2"},
     ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
@@ -93,6 +94,7 @@ NOT_LEARNING = (
     *("device", "backend", "threads", "train.max_seconds", "train.log_frequency"),
     *(
         "env.subprocess",
+        "env.processes",
         "env.single_instance",
         "env.worker_timeout",
         "publish",

@@ -1,5 +1,6 @@
 """Tiny environments, used as `env.id=support.envs:Name-v0`."""
 
+import collections
 import itertools
 import os
 import time
@@ -112,6 +113,24 @@ class Faulty(Walk):
         return observation, reward, *rest
 
 
+class FourthIsFaulty(Faulty):
+    """Only the fourth instance to take a step in its process has the fault."""
+
+    def __init__(self, fault):
+        super().__init__(fault, at=0)
+        self._has_stepped = False
+
+    def step(self, action):
+        if not self._has_stepped:
+            self._has_stepped = True
+            _STEPPED[os.getpid()] += 1
+            self._steps_left = 6 if _STEPPED[os.getpid()] == 4 else 0
+        return super().step(action)
+
+
+_STEPPED = collections.Counter()
+
+
 class Traced(Faulty):
     """Leaves a file for each process that closes it, with a draw from the global generator."""
 
@@ -208,6 +227,7 @@ _LIMITS = {
     Steady: 5,
     Counter: 3,
     Faulty: 12,
+    FourthIsFaulty: 12,
     Scripted: 5,
     Spaces: 5,
     Sides: 5,

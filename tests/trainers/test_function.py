@@ -13,8 +13,8 @@ from torch import nn
 
 import rlpipe
 from rlpipe.core.errors import WorkerFailed
+from rlpipe.core.packing import pack, unpack
 from rlpipe.trainers.function import trainer as function_trainer
-from rlpipe.trainers.packing import pack, unpack
 from support import loops
 from support.commands import call, refusal, result_in
 from support.tracking import new_store

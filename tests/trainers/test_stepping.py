@@ -17,6 +17,8 @@ pytestmark = pytest.mark.parametrize("name", TRAINERS)
 class BareRun:
     """A `Run` with no duties, which stops the trainer at `stop` steps."""
 
+    record_interval = 1
+
     def __init__(self, stop, heard=()):
         self.interrupt, self.heard, self._stop = Interrupt(), list(heard), stop
 

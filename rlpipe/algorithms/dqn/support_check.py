@@ -19,9 +19,9 @@ class SupportCheck:
     _has_warned: bool = False
 
     def watch(self, transitions: Transitions, rewards: Sequence[float]) -> None:
-        for env, reward in enumerate(rewards):
+        for env in transitions.moved:
             total, weight = self._episodes.pop(env, (0.0, 1.0))
-            total += weight * reward
+            total += weight * rewards[env]
             if not (transitions.terminated[env] or transitions.truncated[env]):
                 self._episodes[env] = total, weight * self.discount
             elif not (self._has_warned or self.v_min <= total <= self.v_max):

@@ -1,6 +1,6 @@
 """PPO's agent: it fills a rollout, and goes over it for some epochs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -51,10 +51,11 @@ class OnPolicyAgent(Agent):
     options: "PPO"
     _gauges: Metrics = field(default_factory=dict)  # of the latest rollout
     _holds_raw_rows: bool = False  # only while it finishes a rollout that rlpipe 0.1.0 began
+    _full_at: int = 0  # the step that last filled the rollout
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         if steps >= self.warmup_steps:  # the warm-up's actions are not the policy's
-            observations, actions, _, _, next_observations, terminated, _, _ = transitions
+            observations, actions, _, _, next_observations, terminated = transitions[:6]
             if not self._holds_raw_rows:  # later statistics would change the policy that acted
                 observations = self.normalized(observations)
                 next_observations = self.normalized(next_observations)
@@ -62,11 +63,16 @@ class OnPolicyAgent(Agent):
                 actions = actions.reshape(self.envs, -1)
             discounts = np.where(terminated, 0.0, self.options.discount)
             self.replay.add_batch((observations, actions, rewards, next_observations, discounts))
+            for env in transitions.idle:
+                self.replay.mark_idle(env)
+            if self.replay.added % self.replay.capacity == 0:
+                self._full_at = steps + self.envs - len(transitions.idle)
 
     def learn(self, step: int) -> Sequence[Metrics]:
-        collected = step - self.warmup_steps
-        is_full = collected > 0 and collected % self.replay.capacity == 0
-        return self._learn_from_rollout() if is_full else ()
+        return self._learn_from_rollout() if step == self._full_at else ()
+
+    def steps_to_learn_at(self, steps: range) -> Iterable[int]:
+        return [self._full_at] if self._full_at in steps else []
 
     def _learn_from_rollout(self) -> list[Metrics]:
         rollout, batch = self.replay, self._take_rollout()
@@ -77,13 +83,14 @@ class OnPolicyAgent(Agent):
             decay = self.options.gae_lambda * batch.discount * rollout.continues
             advantage = advantages(errors, decay, rollout.envs)
             target = value + advantage
-            standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            real, real_target = advantage[rollout.is_step], target[rollout.is_step]
+            standard = (advantage - real.mean()) / (real.std() + 1e-8)
 
         updates, kl = self._improve(
             Minibatch(batch.observation, action, log_prob, standard, target)
         )
         with np.errstate(all="ignore"):
-            gauges = {"kl": kl, "explained_variance": 1 - advantage.var() / target.var()}
+            gauges = {"kl": kl, "explained_variance": 1 - real.var() / real_target.var()}
         self._gauges = {name: float(value) for name, value in gauges.items() if np.isfinite(value)}
         return updates
 
@@ -117,7 +124,9 @@ class OnPolicyAgent(Agent):
         return updates, kl
 
     def _epoch(self, whole: Minibatch) -> Iterator[Metrics]:
-        order, size = self.rng.permutation(len(whole.action)), self.batch_size
+        steps, size = np.flatnonzero(self.replay.is_step), self.batch_size
+        # A few come twice, in place of idle rows, so that every batch is full.
+        order = np.resize(self.rng.permutation(steps), len(whole.action))
         for start in range(0, len(order) - size + 1, size):
             yield self.learner.update(whole.select(order[start : start + size]))
 

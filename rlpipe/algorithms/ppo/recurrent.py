@@ -78,7 +78,7 @@ class RecurrentAgent(OnPolicyAgent):
 
     def _epoch(self, whole: Minibatch) -> Iterator[Metrics]:
         """Deals whole sequences into batches, which so have only about `batch_size` steps."""
-        order = self.rng.permutation(len(self._firsts))
+        order = self.rng.permutation(np.flatnonzero(self.replay.is_step[self._firsts]))
         steps, lengths = len(whole.action), self._lengths[order]
         batch_of = (np.cumsum(lengths) - lengths) * (steps // self.batch_size) // steps
         for chosen in np.split(order, np.flatnonzero(np.diff(batch_of)) + 1):

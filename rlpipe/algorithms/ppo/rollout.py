@@ -38,14 +38,19 @@ class Rollout(UniformReplay):
         super().__init__(*uniform)
         self.envs = envs
         self.continues = np.ones(self.capacity, bool)  # whether a row's episode went on
+        self.is_step = np.ones(self.capacity, bool)  # false where an environment was idle
 
     def add_batch(self, columns: Sequence[Any]) -> None:
         if self.added % self.capacity == 0:
-            self.continues[:] = True
+            self.continues[:] = self.is_step[:] = True
         super().add_batch(columns)
 
     def end_episode(self, env: int) -> None:
         self.continues[(self.added - self.envs + env) % self.capacity] = False
+
+    def mark_idle(self, env: int) -> None:
+        """Its latest row is no transition. The row stays, so that the others keep their places."""
+        self.is_step[(self.added - self.envs + env) % self.capacity] = False
 
     def everything(self) -> Batch:
         """Every row. Unless observations have to be unpacked, it is the table, and no copy."""
@@ -61,8 +66,10 @@ class Rollout(UniformReplay):
         return np.flatnonzero(is_last & (self._columns.discount > 0))
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "continues": self.continues.copy()}
+        own = {"continues": self.continues.copy(), "is_step": self.is_step.copy()}
+        return super().state_dict() | own
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.continues = state["continues"]
+        self.is_step = state.get("is_step", np.ones(self.capacity, bool))  # older runs had no idle

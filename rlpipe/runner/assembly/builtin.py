@@ -29,6 +29,7 @@ from rlpipe.runner.assembly.backend import choose_backend, thread_limit
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import stages
 from rlpipe.runner.assembly.trainers import Setup
+from rlpipe.runner.assembly.vector import vector_collector
 from rlpipe.runner.initial_weights import persisted_path
 from rlpipe.store.policy_file import read_policy
 from rlpipe.trainers.builtin.hogwild import Hogwild
@@ -148,6 +149,8 @@ class _Builder:
             make_env = partial(self._env, bounded=True)
             extensions.attach(config, seed, run_seed, agent, make_env, self.freeze)
         count = config.env.num_envs
+        if config.env.vector:
+            return Lockstep(agent, vector_collector(self._environments, seed, self._cleanup))
         if curriculum:
             envs: list[Env] = [Staged(self._stages(), curriculum, n) for n in range(count)]
         elif config.env.subprocess:

@@ -5,6 +5,7 @@ import os
 import warnings
 from contextlib import ExitStack
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.limits import MAX_PROCESSES, usable_cores
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Note
-from rlpipe.core.workers import Worker
 from rlpipe.envs.beneath import Beneath, layers
 from rlpipe.envs.generators import OwnGlobals, SeededGlobals, globals_put_back, seed_globals
 from rlpipe.envs.make import (
@@ -28,7 +29,7 @@ from rlpipe.envs.make import (
     own_step_limit,
 )
 from rlpipe.envs.probe import Traits
-from rlpipe.envs.remote import RemoteEnv, Served
+from rlpipe.envs.remote import Host, RemoteEnv
 from rlpipe.envs.single_instance import Simulator, TakingTurns
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
@@ -50,6 +51,7 @@ _STATE_LEFT_BEHIND = Note(
     "A wrapper's observations depend on earlier episodes, and what it remembers is not stored "
     "with the policy. To normalise, use env.normalize_observations.",
 )
+_FEWEST_PROCESSES = 4  # by default, even on fewer cores: an environment may wait, and not compute
 _WAYS_TO_MASK = {
     "builtin": "env.action_mask=true",
     "sb3": "env.action_mask=true and trainer.algorithm=MaskablePPO",
@@ -86,12 +88,14 @@ class Environments:
         """Whether all who need an environment use one instance."""
         env = self.config.env
         is_alone = env.num_envs == self.config.agent.workers == 1 and not env.subprocess
-        return env.single_instance or (self.training_traits.shares_state and is_alone)
+        return env.single_instance or (bool(self.training_traits.shares_state) and is_alone)
 
     def warn(self) -> None:
         """Gives the warnings about what the probe found."""
         env = self.config.env
-        if self.is_open_ended:
+        if self.is_open_ended and env.vector:
+            log.warning("%s has no step limit, so it must end its episodes itself.", env.id)
+        elif self.is_open_ended:
             log.warning(
                 "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
                 *(env.id, FALLBACK_STEP_LIMIT),
@@ -120,7 +124,8 @@ class Environments:
         shared = f"The instances of {env.id} share their state, so"
         if self.takes_turns and not env.single_instance:
             return f"{shared} training and evaluation take turns, as with env.single_instance=true."
-        if self.training_traits.shares_state and env.num_envs > 1 and not env.subprocess:
+        is_apart = env.subprocess or env.vector
+        if self.training_traits.shares_state and env.num_envs > 1 and not is_apart:
             return f"{shared} each moves the others' episodes. Set env.subprocess=true."
         return None
 
@@ -135,12 +140,27 @@ class Environments:
 
     def in_subprocesses(self) -> list[RemoteEnv]:
         """`env.num_envs` training environments, whose processes end with the run."""
-        options, workers = self.config.env, []
-        for number in range(1, options.num_envs + 1):
-            served = partial(Served, self.training)
-            workers.append(Worker(f"Environment {number}", served, options.worker_timeout))
-            self._cleanup.callback(workers[-1].close)
-        return list(map(RemoteEnv, workers))
+        options, processes, hosts = self.config.env, self._processes(), []
+        bounds = [options.num_envs * number // processes for number in range(processes + 1)]
+        for start, stop in pairwise(bounds):
+            hosts.append(Host(self.training, range(start, stop), options.worker_timeout))
+            self._cleanup.callback(hosts[-1].close)
+        return [env for host in hosts for env in host.environments()]
+
+    def _processes(self) -> int:
+        env, shares_state = self.config.env, self.training_traits.shares_state
+        if not shares_state:
+            usual = max(usable_cores(), _FEWEST_PROCESSES)
+            if shares_state is None:  # as in a run that rlpipe 0.1.0 began, with a process for each
+                usual = env.num_envs
+            return min(env.processes or usual, env.num_envs, MAX_PROCESSES)
+        if (env.processes or MAX_PROCESSES) < env.num_envs:
+            key = "env.processes" if env.processes else "env.num_envs"
+            raise ConfigError(
+                f"{key}: the instances of {env.id} share their state, so each needs a process. "
+                f"There can be at most {env.processes or MAX_PROCESSES}."
+            )
+        return env.num_envs
 
     def for_evaluation(self, policy: Policy) -> Arena:
         search = SEARCH_STEPS if self.judging_traits.has_long_horizon else FALLBACK_STEP_LIMIT

@@ -52,7 +52,7 @@ class Hogwild:
     def parts(self) -> dict[str, Stateful]:
         return {"workers": self}
 
-    def begin(self, restored: bool) -> None:
+    def begin(self, restored: bool, record_interval: int) -> None:
         self._ask_all("begin", restored)
 
     def tick(self, steps: int, episodes: int, until: Callable[[], Budget]) -> Iterator[Step]:
@@ -105,6 +105,7 @@ class _WorkerSide:
                 (step,) = self._driver.tick(steps, episodes)
             except Diverged as divergence:
                 return [*done, (steps, divergence)]
+            assert isinstance(step, Step)
             sent = step._replace(info=sendable(step.info)) if step.info else step
             done.append((steps, tuple(sent)))  # a plain tuple pickles faster
             if step.episode_return is not None:

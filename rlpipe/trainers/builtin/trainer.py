@@ -9,7 +9,7 @@ from rlpipe.core import user_log
 from rlpipe.core.policy import Policy
 from rlpipe.core.progress import Budget
 from rlpipe.core.protocols import Metrics, Reporter, Ring, State, Stateful, Weights
-from rlpipe.core.trainer import Run, Step, TrainerInfo
+from rlpipe.core.trainer import QuietSteps, Run, Step, TrainerInfo
 from rlpipe.envs.normalize import ByteScale
 
 
@@ -27,10 +27,12 @@ class Driver(Protocol):
     def parts(self) -> dict[str, Stateful]:
         """What checkpoints save, in the order in which it is restored."""
 
-    def begin(self, restored: bool) -> None:
-        """Gets the environments ready for the first tick."""
+    def begin(self, restored: bool, record_interval: int) -> None:
+        """Gets the environments ready for the first tick. The interval is the `Run`'s."""
 
-    def tick(self, steps: int, episodes: int, until: Callable[[], Budget]) -> Iterator[Step]:
+    def tick(
+        self, steps: int, episodes: int, until: Callable[[], Budget]
+    ) -> Iterator[Step | QuietSteps]:
         """Goes on from those counts. A tick of no fixed length ends when `until()` is spent."""
 
 
@@ -48,14 +50,17 @@ class BuiltinTrainer:
 
     def train(self, run: Run) -> None:
         self._run, driver = run, self.driver
-        driver.begin(self._is_restored)
+        driver.begin(self._is_restored, run.record_interval)
         if self.info.backend == "fused":
             # Compiling takes long, and in the middle of a step a signal could not cut it short.
             with user_log.muted():
                 driver.agent.compile_kernels(run.interrupt)
         while run.keep_going():
             for step in driver.tick(run.steps, run.episodes, run.next_duty):
-                run.record(step)
+                if isinstance(step, Step):
+                    run.record(step)
+                else:
+                    run.record_quiet(step)
 
     def policy(self, step: int) -> Policy:
         return self.freeze(self.driver.agent, step)

@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.packing import NotData, pack
 from rlpipe.core.policy import NO_POLICY, Policy
 from rlpipe.core.protocols import State, Weights
 from rlpipe.core.result import Note
@@ -17,7 +18,6 @@ from rlpipe.envs.recorded import Recorded
 from rlpipe.policies.function import FunctionPolicy
 from rlpipe.policies.onnx_model import OnnxPolicy
 from rlpipe.trainers.function import module
-from rlpipe.trainers.packing import NotData, pack
 
 _OBSERVATIONS_KEPT = 16  # to check a module's ONNX model on
 

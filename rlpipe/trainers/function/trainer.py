@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rlpipe.core.errors import WorkerFailed
+from rlpipe.core.packing import pack, unpack
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Metrics, State, Weights
 from rlpipe.core.result import Note
@@ -18,7 +19,6 @@ from rlpipe.trainers.function.env import Listener
 from rlpipe.trainers.function.environments import LoopEnvironments
 from rlpipe.trainers.function.generators import Generators
 from rlpipe.trainers.function.reported import Reported
-from rlpipe.trainers.packing import pack, unpack
 
 _GRACE_STEPS = 100_000  # the least that a loop may take past its budget, on its way to a report
 _MOST_REPORTS_WITHOUT_A_STEP = 1_000

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from rlpipe.core.packing import NotData, pack, unpack
 from rlpipe.core.protocols import State
-from rlpipe.trainers.packing import NotData, pack, unpack
 
 _DEEPEST = 4  # such as the model's noise, its list of noises, and one of those
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from rlpipe.core.packing import pack, unpack
 from rlpipe.core.protocols import Array, State
 from rlpipe.envs.remote import sendable
-from rlpipe.trainers.packing import pack, unpack
 from rlpipe.trainers.sb3 import attributes
 
 _COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

@@ -11,13 +11,13 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 
 from rlpipe.core.errors import Diverged
+from rlpipe.core.packing import NotData, pack, unpack
 from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Metrics, Ring, State, Weights
 from rlpipe.core.trainer import Run, TrainerInfo
 from rlpipe.envs.generators import global_states, restore_global_states
 from rlpipe.envs.task_metrics import numbers_in
 from rlpipe.policies.sb3.policy import weights_of
-from rlpipe.trainers.packing import NotData, pack, unpack
 from rlpipe.trainers.sb3 import attributes
 from rlpipe.trainers.sb3.replay import Replay
 from rlpipe.trainers.sb3.vec_env import RunEnvs

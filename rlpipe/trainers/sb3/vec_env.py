@@ -13,7 +13,7 @@ from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.core.trainer import Step
 from rlpipe.envs.make import Env
 from rlpipe.envs.recorded import Recorded
-from rlpipe.envs.remote import RemoteEnv
+from rlpipe.envs.remote import RemoteEnv, begin_steps
 
 
 class _Monitored(gym.Wrapper[Any, Any, Any, Any]):
@@ -66,8 +66,8 @@ class RunEnvs(DummyVecEnv):
     def step_async(self, actions: Array) -> None:
         self.before_step()
         super().step_async(actions)
-        for remote, action in zip(self._remote, actions, strict=False):  # so they all work at once
-            remote.begin_step(action)
+        if self._remote:  # so that they all work at once
+            begin_steps(self._remote, actions)
 
     def close(self) -> None:
         """The run closes its environments itself."""

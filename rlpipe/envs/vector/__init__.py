@@ -1,0 +1,1 @@
+"""`env.vector=true`: one object that steps all the environments at once."""
