@@ -43,6 +43,7 @@ results: $(INSTALLED)
 bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/many_environments.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/priorities.py
@@ -55,6 +56,7 @@ chaos: $(INSTALLED)
 
 chaos-short: $(INSTALLED)
 	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 5 --cases LunarLander-v3/torch Hopper-v5/fused
+	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 2 --cases vector/ppo subprocesses
 
 bench-sweep: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep_costs.py

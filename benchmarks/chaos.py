@@ -44,6 +44,7 @@ _OWN_AGENTS = {
     "Hopper-v5": ("agent=sac", *_SCALED),
 }
 _PPO = ("agent=ppo", "agent.rollout_steps=96", "agent.epochs=2", "train.batch_size=32", *_SCALED)
+_TWO_PROCESSES = ("env.subprocess=true", "env.processes=2")
 _ON_POLICY = "n_steps:10,batch_size:10"
 _OFF_POLICY = "learning_starts:100,batch_size:16,buffer_size:250,train_freq:5"
 _BITS = ("env.id=stable_baselines3.common.envs:BitFlippingEnv", "+env.kwargs.n_bits=4")
@@ -89,6 +90,9 @@ CASES = {
     "masks": (*_SMALL, "agent=dqn", "env.id=Taxi-v4", "env.action_mask=true"),
     "memory": (*_PPO, "env.id=rlpipe/CartPoleNoVelocity-v0", "agent.memory=8", "env.num_envs=2"),
     "mixed": (*_PPO, "env.id=rlpipe/TwinMotorPendulum-v0"),
+    "vector/ppo": (*_PPO, "env.num_envs=4", "env.vector=true"),
+    "vector/dqn": (*_SMALL, "agent=dqn", "agent.n_step=3", "env.num_envs=4", "env.vector=true"),
+    "subprocesses": (*_PPO, "env.id=LunarLander-v3", "env.num_envs=6", *_TWO_PROCESSES),
     "function/module": ("trainer=function", "trainer.target=chaos:network_loop"),
     "function/closure": ("trainer=function", "trainer.target=chaos:table_loop", "env.id=Taxi-v4"),
 }

@@ -2,10 +2,13 @@
 
 import importlib
 import sys
+from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import torch
 import workloads as shared
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
 
 
@@ -21,7 +24,7 @@ def main(library: str, name: str, steps: int) -> None:
         "device": "cpu",
     }
     if workload.agent == "ppo":
-        options |= {"n_steps": shared.ROLLOUT_STEPS, "n_epochs": shared.EPOCHS}
+        options |= {"n_steps": workload.rollout_steps // workload.envs, "n_epochs": workload.epochs}
         options["max_grad_norm"] = shared.GRADIENT_LIMIT
         options["policy_kwargs"]["activation_fn"] = torch.nn.ReLU
     else:
@@ -42,9 +45,14 @@ def main(library: str, name: str, steps: int) -> None:
         }
         if library == "sb3":  # SBX's DQN does not clip
             options["max_grad_norm"] = shared.GRADIENT_LIMIT
+    policy, env = "MlpPolicy", workload.env_id
+    if workload.has_pixels:
+        policy, options["policy_kwargs"] = "CnnPolicy", {}  # a shared Nature CNN, as it comes
+    if workload.envs > 1:
+        env = make_vec_env(partial(gym.make, workload.env_id), workload.envs)
     package = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     algorithm = getattr(package, workload.agent.upper())
-    algorithm("MlpPolicy", workload.env_id, **options).learn(steps)
+    algorithm(policy, env, **options).learn(steps)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,15 @@ LONG = {
     "ppo-64": {"fused": 204_800, "sb3": 12_800},
     "dqn-256": {"fused": 50_176, "sb3": 6_656, "sbx": 8_704},
     "sac-256": {"fused": 2_560, "sb3": 1_024, "sbx": 1_280},
+    "ppo-many": dict.fromkeys(("fused", "torch", "vector", "sb3"), 524_288),
+    "ppo-pixels": dict.fromkeys(("torch", "sb3"), 4_096),
 }
+OURS = {
+    "fused": ["backend=fused"],
+    "torch": ["backend=torch"],
+    "vector": ["backend=fused", "env.vector=true"],
+}
+HERE = Path(__file__).resolve().parent
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -34,12 +42,13 @@ ONE_THREAD = {
 
 def cpu_seconds(system: str, name: str, steps: int, folder: str) -> float:
     """Of the command and all its children."""
-    if system in ("fused", "torch"):
-        command = ["-m", "rlpipe", "train", f"backend={system}", *overrides(WORKLOADS[name], steps)]
+    if system in OURS:
+        command = ["-m", "rlpipe", "train", *OURS[system], *overrides(WORKLOADS[name], steps)]
     else:
-        command = [str(Path(__file__).resolve().with_name("peer.py")), system, name, str(steps)]
+        command = [str(HERE / "peer.py"), system, name, str(steps)]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     environment = {**os.environ, **ONE_THREAD, "MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(HERE), str(HERE.parent)])  # for `catch`
     subprocess.run(
         [sys.executable, *command], cwd=folder, env=environment, check=True, capture_output=True
     )
@@ -49,19 +58,21 @@ def cpu_seconds(system: str, name: str, steps: int, folder: str) -> float:
 
 def measure(name: str, folder: str) -> dict[str, list[float]]:
     """Microseconds per step. Systems take turns, so that a slow minute slows them all."""
-    costs: dict[str, list[float]] = {system: [] for system in LONG[name]}
-    cpu_seconds("fused", name, SHORT, folder)  # creates the store and the kernels' cache
+    systems = {own: steps for own, steps in LONG[name].items() if own != "sbx" or find_spec("sbx")}
+    costs: dict[str, list[float]] = {system: [] for system in systems}
+    fewest = max(SHORT, WORKLOADS[name].rollout_steps)
+    cpu_seconds(next(iter(costs)), name, fewest, folder)  # creates the store and the kernels' cache
     for repeat in range(REPEATS):
-        for system, steps in LONG[name].items():
+        for system, steps in systems.items():
             if repeat and system == "sbx":  # it compiles anew in every run, and is far behind
                 continue
-            short, long = (cpu_seconds(system, name, n, folder) for n in (SHORT, steps))
-            costs[system].append((long - short) / (steps - SHORT) * 1e6)
+            short, long = (cpu_seconds(system, name, n, folder) for n in (fewest, steps))
+            costs[system].append((long - short) / (steps - fewest) * 1e6)
     return costs
 
 
 def main(names: list[str]) -> None:
-    if not (find_spec("stable_baselines3") and find_spec("sbx")):
+    if not find_spec("stable_baselines3"):
         sys.exit('The peers are an extra. In a clone of rlpipe, run: pip install ".[bench]"')
     print(
         "| Workload | System | µs per step | Range | Times as fast as SB3 |\n|---|---|---|---|---|"
@@ -71,8 +82,8 @@ def main(names: list[str]) -> None:
             costs = measure(name, folder)
             for system, runs in costs.items():
                 print(
-                    f"| {name} | {system} | {median(runs):,.0f} | {min(runs):,.0f} to "
-                    f"{max(runs):,.0f} | {median(costs['sb3']) / median(runs):.1f} |",
+                    f"| {name} | {system} | {median(runs):,.1f} | {min(runs):,.1f} to "
+                    f"{max(runs):,.1f} | {median(costs['sb3']) / median(runs):.1f} |",
                     flush=True,
                 )
 

@@ -10,9 +10,15 @@ class Workload:
     batch_size: int
     frequency: int = 1
     gradient_steps: int = 1
+    envs: int = 1
+    rollout_steps: int = 512
+    epochs: int = 10
+    has_pixels: bool = False  # then `width` is the one dense layer's, after the Nature CNN
 
     @property
     def env_id(self) -> str:
+        if self.has_pixels:
+            return "catch:Catch-v0"
         return "CartPole-v1" if self.agent in ("dqn", "ppo") else "Pendulum-v1"
 
     @property
@@ -32,12 +38,16 @@ class Workload:
             forward = 2 * (inputs * width + width * width + width * outputs)
             return forward, 2 * forward - 2 * inputs * width
 
+        if self.has_pixels:
+            first = 2 * 20 * 20 * 32 * 4 * 8 * 8  # it needs no gradient for its input
+            others = 2 * (9 * 9 * 64 * 32 * 4 * 4 + 7 * 7 * 64 * 64 * 3 * 3 + 7 * 7 * 64 * width)
+            return first + others + self.epochs * (2 * first + 3 * others)
         if self.agent == "dqn":
             acting, backward = passes(4, 2)
             update = 2 * acting + backward
         elif self.agent == "ppo":
             (acting, backward), (value, value_backward) = passes(4, 2), passes(4, 1)
-            return 2 * acting + value + EPOCHS * (acting + backward + value + value_backward)
+            return acting + value + self.epochs * (acting + backward + value + value_backward)
         elif self.agent == "td3":
             (acting, backward), (critic, critic_backward) = passes(3, 1), passes(4, 1)
             update = acting + 2 * (2 * critic + critic_backward) + (acting + backward) / 2 + critic
@@ -53,7 +63,6 @@ CAPACITY = 100_000
 WARMUP_STEPS = 256
 GRADIENT_LIMIT = 10.0  # DQN and PPO only: the peers' SAC and TD3 do not clip
 EPSILON_END, EPSILON_DECAY = 0.05, 1000
-ROLLOUT_STEPS, EPOCHS = 512, 10
 ACTION_NOISE = 0.1
 
 WORKLOADS = {
@@ -63,6 +72,8 @@ WORKLOADS = {
     "ppo-64": Workload("ppo", 64, 64),
     "dqn-256": Workload("dqn", 256, 64, frequency=256, gradient_steps=128),
     "sac-256": Workload("sac", 256, 256),
+    "ppo-many": Workload("ppo", 64, 1024, envs=64, rollout_steps=8192, epochs=4),
+    "ppo-pixels": Workload("ppo", 512, 256, envs=8, rollout_steps=1024, epochs=4, has_pixels=True),
 }
 
 
@@ -81,7 +92,8 @@ def overrides(workload: Workload, steps: int) -> list[str]:
         "gate.episodes": 0,
     }
     if workload.agent == "ppo":
-        values |= {"agent.rollout_steps": ROLLOUT_STEPS, "agent.epochs": EPOCHS}
+        values |= {"agent.rollout_steps": workload.rollout_steps, "agent.epochs": workload.epochs}
+        values["env.num_envs"] = workload.envs
         values["agent.target_kl"] = "null"  # so that it makes as many updates as the peers
     else:
         values |= {
@@ -92,6 +104,8 @@ def overrides(workload: Workload, steps: int) -> list[str]:
             "train.frequency": workload.frequency,
             "train.gradient_steps": workload.gradient_steps,
         }
+    if workload.has_pixels:
+        values |= {"agent.hidden": f"[{workload.width}]", "agent.shared_encoder": True}
     if workload.agent == "dqn":
         values |= {"exploration.end": EPSILON_END, "exploration.decay": EPSILON_DECAY}
     if workload.agent == "td3":
