@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -20,42 +21,73 @@ class Trained:
         named = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.last_layer = _last_layer(network, list(named))
         last = {name: named.pop(name) for name in self.last_layer}
-        self._named, self._groups = named | last, (list(named.values()), list(last.values()))
-        self.parameters = list(self._named.values())
+        self._named, self._earlier = named | last, len(named)
+        self.parameters: list[Tensor] = list(self._named.values())
         self._pairs = list(zip(self.target.parameters(), network.parameters(), strict=False))
         self.updates = 0
         self.gradient_norm = 0.0  # of the latest step, before clipping
         self._optimizer = optimizer
-        self._adam = torch.optim.Adam(
-            self.parameters, optimizer.step_size, ADAM_BETAS, ADAM_EPSILON, fused=True
-        )
+        self._moments = {
+            key: [torch.zeros_like(parameter) for parameter in self.parameters]
+            for key in ("first_moment", "second_moment")
+        }
+        self._count = torch.zeros((), device=self.parameters[0].device)  # `updates`, for the kernel
+        self.scale_step_sizes(1, 1)
 
     def minimize(self, loss: Tensor) -> None:
         """Takes one clipped Adam step down the gradient of `loss`."""
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        limit = self._optimizer.gradient_limit
-        norm = self.gradient_norm = torch.cat([g.reshape(-1) for g in gradients]).norm().item()
+        minimize_together(loss, self)
+
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        """Takes one clipped Adam step, given a gradient for each of its `parameters`."""
+        limit, gradients = self._optimizer.gradient_limit, [g.contiguous() for g in gradients]
+        norm = self.gradient_norm = torch.stack(torch._foreach_norm(gradients)).norm().item()
         if self._optimizer.gradient_clip == "value":
-            gradients = tuple(gradient.clamp(-limit, limit) for gradient in gradients)
+            gradients = [gradient.clamp(-limit, limit) for gradient in gradients]
         elif norm > limit:
-            gradients = tuple(gradient * (limit / norm) for gradient in gradients)
+            gradients = torch._foreach_mul(gradients, limit / norm)
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient.contiguous()
-        self._adam.step()
+            parameter.grad = gradient
         self.updates += 1
+        self._count.fill_(self.updates)
+        for group, step_size in self._step_sizes:
+            self._adam(group, gradients, step_size)
+
+    @torch.no_grad()
+    def _adam(self, group: slice, gradients: Sequence[Tensor], step_size: float) -> None:
+        """The kernel of `torch.optim.Adam`, which itself is slow to call and slower to import."""
+        parameters = self.parameters[group]
+        first, second = (moments[group] for moments in self._moments.values())
+        torch._fused_adam_(
+            parameters,
+            list(gradients[group]),
+            first,
+            second,
+            [],
+            [self._count] * len(parameters),
+            lr=step_size,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            eps=ADAM_EPSILON,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
 
     @property
     def step_size(self) -> float:
         """The step size that the last layer has now."""
-        return float(self._adam.param_groups[-1]["lr"])
+        return self._step_sizes[-1][1]
 
     def scale_step_sizes(self, earlier_layers: float, last_layer: float) -> None:
         """Sets each part's step size to this multiple of the optimiser's own."""
-        group = self._adam.param_groups[0]  # only one until now, since each costs a dispatch
-        self._adam.param_groups = [
-            {**group, "params": parameters, "lr": self._optimizer.step_size * factor}
-            for parameters, factor in zip(self._groups, (earlier_layers, last_layer), strict=True)
-            if parameters
+        groups = [(slice(self._earlier), earlier_layers), (slice(self._earlier, None), last_layer)]
+        if earlier_layers == last_layer:  # each group costs a call
+            groups = [(slice(None), last_layer)]
+        self._step_sizes = [
+            (group, float(self._optimizer.step_size * factor))
+            for group, factor in groups
+            if self.parameters[group]
         ]
 
     @torch.no_grad()
@@ -74,35 +106,35 @@ class Trained:
         return weights_of(self.online)
 
     def state_dict(self) -> State:
-        def moment(key: str) -> Weights:
-            tensors = {
-                name: self._adam.state[p][key] if self.updates else torch.zeros_like(p)
-                for name, p in self._named.items()
+        moments = {
+            key: {
+                name: tensor.numpy(force=True).copy()
+                for name, tensor in zip(self._named, tensors, strict=True)
             }
-            return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
-
+            for key, tensors in self._moments.items()
+        }
         return {
             "weights": self.weights(),
             "target": weights_of(self.target),
             "updates": self.updates,
-            "first_moment": moment("exp_avg"),
-            "second_moment": moment("exp_avg_sq"),
+            **moments,
         }
 
     def load_state_dict(self, state: State) -> None:
         load_weights(self.online, state["weights"])
         load_weights(self.target, state["target"])
         self.updates = state["updates"]
-        adam = self._adam.state_dict()
-        adam["state"] = {
-            index: {
-                "step": torch.tensor(float(state["updates"])),
-                "exp_avg": torch.tensor(state["first_moment"][name]),
-                "exp_avg_sq": torch.tensor(state["second_moment"][name]),
-            }
-            for index, name in enumerate(self._named)
-        }
-        self._adam.load_state_dict(adam)
+        for key, tensors in self._moments.items():
+            for name, tensor in zip(self._named, tensors, strict=True):
+                tensor.copy_(torch.tensor(state[key][name]))
+
+
+def minimize_together(loss: Tensor, *networks: Trained) -> None:
+    """Goes back through `loss` once. Each network then takes its own clipped Adam step."""
+    parameters = [parameter for network in networks for parameter in network.parameters]
+    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    for network in networks:
+        network.step([next(gradients) for _ in network.parameters])
 
 
 def joint_gradient_norm(*networks: Trained) -> float:

@@ -12,10 +12,11 @@ def categorical(logits: Tensor, action: Tensor, choices: Sequence[int]) -> tuple
 
     `logits` is [sample, sum of `choices`], and `action` is [sample, one index for each choice].
     """
-    groups = [group.log_softmax(dim=1) for group in torch.split(logits, list(choices), dim=1)]
-    picked = [group.gather(1, action[:, n : n + 1]) for n, group in enumerate(groups)]
-    everything = torch.cat(groups, dim=1)
-    return torch.cat(picked, dim=1).sum(dim=1), -(everything.exp() * everything).sum(dim=1)
+    by_option = logits.T.contiguous()  # torch is slow along a last axis of a few values
+    groups = [group.log_softmax(dim=0) for group in torch.split(by_option, list(choices))]
+    picked = [group.gather(0, action.T[n : n + 1]) for n, group in enumerate(groups)]
+    everything = torch.cat(groups)
+    return torch.cat(picked).sum(dim=0), -(everything.exp() * everything).sum(dim=0)
 
 
 def gaussian(output: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
