@@ -20,6 +20,7 @@ from rlpipe.core.fields import (
     PositiveCount,
     with_target,
 )
+from rlpipe.core.protocols import State
 from rlpipe.networks.spec import ACTIVATIONS
 from rlpipe.replay.uniform import UniformReplay
 
@@ -40,6 +41,7 @@ class AgentSetup(NamedTuple):
     make_replay: Callable[[], UniformReplay]  # the buffer that `replay=` chooses
     off_policy_agent: type[OffPolicyAgent]  # a subclass of it, if extensions are on
     worker: int  # which of the algorithm's `workers` this agent is, from 0
+    has_encoder: bool  # a CNN or the user's own, before the dense layers
 
 
 def _network(value: Any) -> Any:
@@ -99,6 +101,9 @@ class AgentOptions(Pluggable):
 
     def check(self, config: ConfigValues) -> None:
         """Raises `ConfigError` if its keys do not go with the rest of the config."""
+
+    def check_encoder(self, encoder: State | None) -> None:
+        """Raises `ConfigError` if its keys do not go with the run's encoder, or with none."""
 
     def warnings(self, config: ConfigValues) -> Iterator[str]:
         """A sentence for each setting that is allowed, but can hardly be meant."""

@@ -35,7 +35,8 @@ class FusedReplay(UniformReplay):
         super().__init__(*uniform)
         self._sampled, self._source = self.at(_DRAW), source_of(self.rng)
         self._gather = _gather_vectors if self._sampled.action.ndim > 1 else _gather_indices
-        self._is_plain = self._columns.observation.dtype == np.float32 and not self._packing
+        is_in_table = not (self._packing or self._frames)
+        self._is_plain = self._columns.observation.dtype == np.float32 and is_in_table
         self._floats = self._table.view(np.float32).reshape(self.capacity, -1)
 
     def sample(self, size: int, slots: Array = _DRAW) -> Batch:

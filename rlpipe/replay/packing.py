@@ -18,10 +18,14 @@ class Packing:
 
     def __init__(self, space: Space) -> None:
         self._is_one_hot, self._ones = np.zeros(spaces.flatdim(space), bool), 0
+        others = []
         for part, columns in parts_of(space):
             if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
                 self._is_one_hot[columns] = True
                 self._ones += math.prod(part.shape or ())
+            else:
+                others.append(part)
+        self.space = spaces.Tuple([spaces.Box(0, np.inf, (self._ones,)), *others])  # once packed
         self._others = np.flatnonzero(~self._is_one_hot)
         self.features, self.width = len(self._is_one_hot), self._ones + len(self._others)
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.core.errors import ConfigError
-from rlpipe.core.limits import format_bytes, memory_left
 from rlpipe.core.protocols import Array, Batch, State
+from rlpipe.replay.frames import Frames
 from rlpipe.replay.packing import Packing
+from rlpipe.replay.room import GrowthCheck, allocate
 
 
 class UniformReplay:
     """A replay buffer. Each transition is one row of a table, so sampling touches little memory.
 
     `state_dict` leaves the transitions out: checkpoints store only the new `rows`.
+    Given `frames`, it keeps the observations there, and their columns of the table are empty.
     """
 
     KEY = "replay.capacity"  # the config key to blame if it does not fit in memory
@@ -28,18 +29,21 @@ class UniformReplay:
         rng: np.random.Generator,
         observation_dtype: type = np.float32,
         packing: Packing | None = None,
+        frames: Frames | None = None,
     ) -> None:
         self.capacity = capacity
         self.added = 0
         self.importance: Array | None = None  # of the last batch's samples, if they differ
         self.rng = rng
         self._action_dtype = action_dtype
-        self._packing = packing
-        seen = (observation_dtype, (packing.width if packing else features,))
+        self._packing, self._frames = packing, frames
+        seen = (observation_dtype, (0 if frames else packing.width if packing else features,))
         fields: list[Any] = [("reward", "f4"), ("discount", "f4"), ("observation", seen)]
         fields += [("next_observation", seen), ("action", ("f4", action_shape))]
-        self._table = _allocate(self.KEY, capacity, np.dtype(fields, align=True))
-        self.row_bytes: int = self._table.itemsize
+        least, most = (frames.least_row_bytes, frames.most_row_bytes) if frames else (0, 0)
+        self._table = allocate(self.KEY, capacity, np.dtype(fields, align=True), least)
+        self.row_bytes: int = self._table.itemsize + most
+        self._growth = GrowthCheck(self.KEY, capacity, self._table.itemsize)
         self._columns = Batch(*(self._table[name] for name in Batch._fields))
 
     def at(self, slots: Array) -> Batch:
@@ -47,6 +51,9 @@ class UniformReplay:
         rows = self._table.take(slots)
         dtypes = {"action": self._action_dtype}
         batch = Batch(*[rows[name].astype(dtypes.get(name, np.float32)) for name in Batch._fields])
+        if self._frames:
+            observation, next_observation = self._frames.get(np.asarray(slots).tolist())
+            batch = batch._replace(observation=observation, next_observation=next_observation)
         if not self._packing:
             return batch
         return batch._replace(
@@ -60,6 +67,11 @@ class UniformReplay:
         if self._packing:
             observation, next_observation = map(self._packing.pack, (observation, next_observation))
         start, count = self.added % self.capacity, len(reward)
+        if self._frames:
+            self._growth.check(self.added, self._frames.size)
+            places = [(start + row) % self.capacity for row in range(count)]
+            self._frames.put(places, observation, next_observation)
+            observation = next_observation = np.empty((count, 0))
         slots: Any = slice(start, start + count)
         if count == 1:  # NumPy sets one element several times as fast as a slice
             slots, action, reward, discount = start, action[0], reward[0], discount[0]
@@ -86,13 +98,19 @@ class UniformReplay:
         """The columns of these transitions, which are numbered in their order of arrival."""
         slots = np.arange(start, stop) % self.capacity
         rows = {name: column[slots] for name, column in self._columns._asdict().items()}
+        if self._frames:
+            del rows["observation"], rows["next_observation"]
+            rows |= self._frames.export(slots.tolist())
         return rows | {"action": rows["action"].astype(self._action_dtype)}
 
     def restore_rows(self, start: int, rows: dict[str, Array]) -> None:
-        packing = self._packing
-        if packing and rows["observation"].shape[1] == packing.features:  # as 0.1.0 stored them
+        packing, seen = self._packing, rows.get("observation")
+        if packing and seen is not None and seen.shape[1] == packing.features:  # as in 0.1.0
             rows = rows | {k: packing.pack(rows[k]) for k in ("observation", "next_observation")}
         slots = np.arange(start, start + len(rows["reward"])) % self.capacity
+        if self._frames:
+            self._frames.restore(slots.tolist(), rows)
+            rows = rows | dict.fromkeys(("observation", "next_observation"), np.empty(0))
         for name, column in self._columns._asdict().items():
             column[slots] = rows[name]
 
@@ -102,21 +120,3 @@ class UniformReplay:
     def load_state_dict(self, state: State) -> None:
         self.added = state["added"]
         self.rng.bit_generator.state = state["rng"]
-
-
-def _allocate(key: str, capacity: int, dtype: np.dtype) -> Array:
-    """An empty table, unless it is too large for the memory that is left.
-
-    Pages are only claimed as they fill, so without a check the run would be killed hours later.
-    """
-    row, left = dtype.itemsize, memory_left()
-    limit = f"{format_bytes(left)} is left, which holds {left // row:,}"
-    if capacity * row <= left:
-        try:
-            return np.zeros(capacity, dtype)
-        except MemoryError:
-            limit = "the system refuses that much (see ulimit -v)"
-    raise ConfigError(
-        f"{key}={capacity} does not fit in memory: it needs {format_bytes(capacity * row)}, "
-        f"at {row:,} bytes a transition, and {limit}. Lower it."
-    )

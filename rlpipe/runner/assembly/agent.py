@@ -23,6 +23,7 @@ from rlpipe.envs.spaces import Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.networks.spec import infer_spec
 from rlpipe.policies.network import NetworkPolicy
+from rlpipe.replay.frames import Frames, blocks_of
 from rlpipe.replay.packing import Packing
 from rlpipe.replay.uniform import UniformReplay
 from rlpipe.runner.assembly import targets
@@ -63,9 +64,13 @@ def build_agent(
     rng = generator(seed, "replay")
     layout = (features, actions.shape, actions.dtype, rng, observations.stored_as)
     mask = [spaces.MultiBinary(actions.mask_size)] if actions.mask_size else []
-    packing = Packing(spaces.Tuple([observations.space, *mask]))
+    with_mask = spaces.Tuple([observations.space, *mask])
+    packing = Packing(with_mask)
     # A plug-in's buffer takes the released arguments only.
     packed = (packing,) if packing.is_worthwhile and not config.replay.plug_in else ()
+    storage: tuple[Any, ...] = packed
+    if not config.replay.plug_in and (blocks := blocks_of(packing.space if packed else with_mask)):
+        storage = (packing if packed else None, Frames(blocks, observations.stored_as))
     is_extended = set(config.extensions.on) - {"curriculum"}  # which wraps the environment instead
     setup = AgentSetup(
         common=common,
@@ -73,9 +78,10 @@ def build_agent(
         frequency=train.frequency,
         gradient_steps=train.gradient_steps,
         replay_layout=(*layout, *packed),
-        make_replay=partial(_replay, config, config.replay.capacity, *layout, *packed),
+        make_replay=partial(_replay, config, config.replay.capacity, *layout, *storage),
         off_policy_agent=ExtendedAgent if is_extended else OffPolicyAgent,
         worker=worker,
+        has_encoder=bool(encoder(config, observations.space)),
     )
     return options.make_agent(setup)
 
