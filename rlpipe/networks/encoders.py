@@ -16,6 +16,7 @@ from rlpipe.core.protocols import State, Weights
 from rlpipe.envs.images import image_axes
 
 PREFIX = "encoder."
+_VALUES_AT_ONCE = 2**20  # of input, for each thread. Beyond it, the layers' outputs leave the cache
 
 
 class Convolutions(nn.Sequential):
@@ -31,8 +32,18 @@ class Convolutions(nn.Sequential):
         super().__init__(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.reshape(-1, self.before, self.height, self.width, self.after).permute(0, 1, 4, 2, 3)
-        x = x.flatten(1, 2) * self.scale
+        """Takes floats or bytes. On a CPU, a large batch goes through in parts."""
+        x = x.reshape(-1, self.before, self.height, self.width, self.after)
+        if not x.is_cpu or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            return self._convolve(x)
+        parts = math.ceil(x.numel() / (_VALUES_AT_ONCE * torch.get_num_threads()))
+        if parts <= 1:
+            return self._convolve(x)
+        return torch.cat([self._convolve(part) for part in x.chunk(parts)])
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        # Convolving is fastest with channels last in memory, and `stack` puts them there fastest.
+        x = torch.stack(x.unbind(1), dim=3).flatten(3).float().mul_(self.scale).permute(0, 3, 1, 2)
         for layer in self:
             x = layer(x).relu_()
         return x
@@ -78,9 +89,14 @@ class Encoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows, size = x.reshape(-1, x.shape[-1]), math.prod(self.shape)
-        encoded: Tensor = self.body(rows[:, :size].reshape(-1, *self.shape)).flatten(1)
-        if rows.shape[1] > size:
-            encoded = torch.cat([encoded, rows[:, size:]], dim=1)
+        seen = rows[:, :size].reshape(-1, *self.shape)
+        if not isinstance(self.body, Convolutions):
+            seen = seen.float()
+        encoded: Tensor
+        if rows.shape[1] > size:  # an action's gradient must not be sought through the encoder
+            encoded = torch.cat([self.body(seen.detach()).flatten(1), rows[:, size:]], dim=1)
+        else:
+            encoded = self.body(seen).flatten(1)
         return encoded if x.dim() > 1 else encoded[0]
 
 

@@ -15,6 +15,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh_,
     "elu": nn.functional.elu_,
 }
+_HIDDEN = slice(-1)
 
 
 class Dense(nn.Module):
@@ -72,13 +73,24 @@ class MLP(nn.Module):
             x = x[..., : self.spec.inputs]
         return self.encoder(x) if self.encoder else x
 
-    def _hidden(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
-        for layer in self.layers[:-1]:
+    def _hidden(
+        self, x: Tensor, rng: np.random.Generator | None, layers: slice = _HIDDEN
+    ) -> Tensor:
+        for layer in self.layers[layers]:
             x = self._activation(layer.forward(x, rng))
         return x
 
     def forward(self, x: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         return self.layers[-1].forward(self.features(x, rng), rng)
+
+    def trunk(self, x: Tensor) -> Tensor:
+        """The part of `forward` that another network may share: the encoder and `trunk_layers`."""
+        return self._hidden(self._encoded(x), None, slice(self.spec.trunk_layers))
+
+    def after_trunk(self, x: Tensor) -> Tensor:
+        """The rest of `forward`, from what `trunk` gave."""
+        hidden = self._hidden(x, None, slice(self.spec.trunk_layers, -1))
+        return self.layers[-1].forward(hidden, None)
 
     def forbid(self, scores: Tensor, x: Tensor) -> Tensor:
         """The scores, with `FORBIDDEN` for each action that the mask at the end of `x` rules out.

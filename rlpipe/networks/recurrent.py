@@ -22,15 +22,14 @@ class Recurrent(MLP):
         load_weights(self.memory, own)
 
     def unroll(
-        self, x: Tensor, state: Tensor, widths: Tensor | None = None
+        self, encoded: Tensor, state: Tensor, widths: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The output for each row of `x`, and the state after it. `state` is [sequence, unit].
+        """The output for each row, and the state after it. `state` is [sequence, unit].
 
-        `x` has the first step of every sequence, then the second of those that have one, and so
-        on, with the longest sequence first. `widths` counts the rows of each step. Without it,
-        every sequence has one step.
+        `encoded` is what `trunk` gave. It has the first step of every sequence, then the second of
+        those that have one, and so on, with the longest sequence first. `widths` counts the rows
+        of each step. Without it, every sequence has one step.
         """
-        encoded = self._encoded(x)
         if widths is None:
             states = self.memory(encoded[None], state[None])[1][0]
         else:

@@ -49,6 +49,11 @@ class NetworkSpec:
         return len(self.hidden) + 1
 
     @property
+    def trunk_layers(self) -> int:
+        """How many dense layers count with the encoder: the one that reduces its output, if any."""
+        return 1 if self.hidden and not self.memory else 0
+
+    @property
     def last_layer(self) -> list[str]:
         """The names of the last layer's weights."""
         return self.weight_names(self.layers - 1)

@@ -69,12 +69,17 @@ class WarmStart:
             stored = read_policy_file(copy)
             self._trainer.begin_from(stored["networks"], stored["policy"])
             if self._untrained[1].keys() - stored["networks"].keys():
-                log.warning("%s: only the policy was stored, so critics begin anew.", self._key)
+                why = stored.get("why_no_critics", "only the policy was stored")
+                log.warning("%s: %s, so critics begin anew.", self._key, why)
 
     def _checked(self, stored: State | None) -> State | None:
         if stored is None:
             return None
         policy, networks = self._untrained
+        if _shares_its_encoder_otherwise(stored["networks"], networks, policy):
+            why = "its value network was trained with another agent.shared_encoder"
+            stored = stored | {"networks": {"actor": stored["networks"]["actor"]}}
+            stored["why_no_critics"] = why
         shared = {name: networks[name] for name in networks if name in stored["networks"]}
         theirs, ours = _layout(stored["policy"], stored["networks"]), _layout(policy, shared)
         if _SCALED not in theirs:  # they go on as they were trained, with bytes as they are
@@ -119,6 +124,16 @@ class Persisted:
                 f"Cannot write {self._path}: {error.strerror}. Put that right, and resume the run."
             ) from error
         self._folder.write_manifest({"weightsStored": digest})
+
+
+def _shares_its_encoder_otherwise(
+    theirs: dict[str, Weights], ours: dict[str, Weights], policy: State
+) -> bool:
+    """If PPO's policies agree, nothing else can make its value networks differ in shape."""
+    if not (policy["network"]["encoder"] and "value" in theirs and "value" in ours):
+        return False
+    first, second = ({k: v.shape for k, v in own["value"].items()} for own in (theirs, ours))
+    return first != second
 
 
 def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:

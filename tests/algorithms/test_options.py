@@ -82,6 +82,7 @@ OF_SOME = {
     ("dqn", "env.id=CartPole-v1"): {"env.vector": "true"},
     ("dqn", "env.id=Taxi-v4"): {"env.action_mask": "true"},
     ("ppo", "agent.memory=4"): {"agent.memory": "0", "agent.sequence_length": "2"},
+    ("ppo", *env("Sides")): {"agent.shared_encoder": "true"},
     ("ddpg",): {"exploration.theta": "0.9", "exploration.start": "0.9"},
     ("dqn", "replay=prioritized", "replay.beta_steps=50"): {
         **{"replay.alpha": "0.2", "replay.beta_start": "0", "replay.beta_end": "0.5"},

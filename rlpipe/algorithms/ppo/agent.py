@@ -97,12 +97,15 @@ class OnPolicyAgent(Agent):
     def _assess(self, batch: Batch, action: Array) -> tuple[Array, Array, Array]:
         """For each row of the rollout: the log-probability, the value, and the next value."""
         assess, ends = self.learner.log_probs_and_values, self.replay.open_ends()
-        log_prob, value = self._in_batches(assess, batch.observation, action)
+        log_prob, value = self._log_probs_and_values(batch.observation, action)
         next_value = np.roll(value, -self.envs)  # a terminated row's is wrong, but has no weight
         if len(ends):
             beyond = batch.next_observation[ends]
             next_value[ends] = self._in_batches(assess, beyond, action[ends])[1]
         return log_prob, value, next_value
+
+    def _log_probs_and_values(self, observation: Array, action: Array) -> Array:
+        return self._in_batches(self.learner.log_probs_and_values, observation, action)
 
     def _improve(self, whole: Minibatch) -> tuple[list[Metrics], float]:
         """Goes over the rollout. Returns each update's metrics, and how far the policy moved."""
@@ -111,7 +114,9 @@ class OnPolicyAgent(Agent):
             for _ in range(self.options.epochs):
                 updates += self._epoch(whole)
             return updates, self._rough_kl(whole)
-        acted_with = self.learner.weights()["actor"]
+        # A value that reads the policy's trunk has to go back with it.
+        held = ("actor", "value") if self.options.shared_encoder else ("actor",)
+        acted_with = {name: own for name, own in self.learner.weights().items() if name in held}
         for _ in range(self.options.epochs):
             updates += self._epoch(whole)
             if (kl := self._kl(whole)) > 2 * limit:
@@ -145,10 +150,11 @@ class OnPolicyAgent(Agent):
         count = min(max(self.batch_size, _GAUGE_ROWS), rows)
         return self._kl(whole.select(np.linspace(0, rows - 1, count, dtype=np.intp)))
 
-    def _go_halfway_back(self, earlier: Weights) -> None:
+    def _go_halfway_back(self, networks: dict[str, Weights]) -> None:
         state = self.learner.state_dict()
-        now = state["actor"]["weights"]
-        state["actor"]["weights"] = {name: (now[name] + earlier[name]) / 2 for name in now}
+        for network, earlier in networks.items():
+            now = state[network]["weights"]
+            state[network]["weights"] = {name: (now[name] + earlier[name]) / 2 for name in now}
         self.learner.load_state_dict(state)
 
     def _take_rollout(self) -> Batch:
@@ -165,9 +171,7 @@ class OnPolicyAgent(Agent):
         results = []
         for start in range(0, len(observation), self.batch_size):
             rows = slice(start, start + self.batch_size)
-            results.append(
-                assess(np.ascontiguousarray(observation[rows], np.float32), action[rows])
-            )
+            results.append(assess(np.ascontiguousarray(observation[rows]), action[rows]))
         return np.concatenate(results, axis=-1)
 
     def _update_on_any_data(self) -> None:

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, ConfigValues
 from rlpipe.algorithms.ppo.agent import OnPolicyAgent
+from rlpipe.algorithms.ppo.one_pass import OnePassAgent
 from rlpipe.algorithms.ppo.recurrent import RecurrentAgent
 from rlpipe.algorithms.ppo.rollout import Rollout
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount
+from rlpipe.core.protocols import State
 
 _LARGEST_MEMORY = 4096
 _SEQUENCE_LENGTH = 32  # by default. A smaller batch shortens it
@@ -31,10 +34,18 @@ class PPO(AgentOptions):
     entropy_weight: NonNegative = 0.0
     memory: Annotated[Count, Field(le=_LARGEST_MEMORY), Added(before=0)] = 0
     sequence_length: Annotated[PositiveCount, Added(before=_SEQUENCE_LENGTH)] = _SEQUENCE_LENGTH
+    shared_encoder: Annotated[bool, Added(before=False)] = False
 
     @property
     def samples_actions(self) -> bool:
         return True
+
+    def check_encoder(self, encoder: State | None) -> None:
+        if self.shared_encoder and not encoder:
+            raise ConfigError(
+                "agent.shared_encoder: this run has no CNN or other encoder to share. Leave the "
+                "key out, or choose one with agent.network. backend=fused has none."
+            )
 
     def needs_torch(self) -> list[str]:
         return ["agent.memory"] if self.memory else []
@@ -67,9 +78,13 @@ class PPO(AgentOptions):
         # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.
         envs, warmup = setup.common["envs"], setup.common["warmup_steps"]
         length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))
-        # Normalised observations are plain floats, whatever their space.
-        layout = setup.replay_layout[: 4 if setup.common["observation_moments"] else None]
-        return (RecurrentAgent if self.memory else OnPolicyAgent)(
+        layout = list(setup.replay_layout)
+        if setup.common["observation_moments"]:  # they give plain floats, whatever the space
+            del layout[4:]
+        elif not setup.has_encoder:  # only an encoder takes bytes
+            layout[4] = np.float32
+        without_memory = OnePassAgent if self.shared_encoder else OnPolicyAgent
+        return (RecurrentAgent if self.memory else without_memory)(
             **setup.common | {"warmup_steps": warmup},
             replay=Rollout(length, *layout, envs=envs),
             batch_size=setup.batch_size,

@@ -64,8 +64,7 @@ class RecurrentAgent(OnPolicyAgent):
     ) -> tuple[Array, Array]:
         """The learner's `replay` of a whole rollout, in the rollout's own order."""
         rows, back = sequences.rows, np.argsort(sequences.rows)
-        seen = observation[rows].astype(np.float32, copy=False)
-        both, states = self.learner.replay(seen, action[rows], sequences)
+        both, states = self.learner.replay(observation[rows], action[rows], sequences)
         return both[:, back], states[:, back]
 
     def _log_probs(self, whole: Minibatch) -> Array:

@@ -17,7 +17,7 @@ from rlpipe.core.protocols import Array, Metrics, Weights
 from rlpipe.networks.mlp import MLP
 from rlpipe.networks.recurrent import Recurrent
 from rlpipe.networks.spec import NetworkSpec
-from rlpipe.networks.trained import joint_gradient_norm
+from rlpipe.networks.trained import joint_gradient_norm, minimize_together
 
 
 def _network(spec: NetworkSpec, weights: Weights, device: str) -> MLP:
@@ -25,13 +25,23 @@ def _network(spec: NetworkSpec, weights: Weights, device: str) -> MLP:
 
 
 def _run(
-    network: MLP, observations: Tensor, state: Tensor | None, widths: Tensor | None = None
+    network: MLP, trunk: Tensor, state: Tensor | None, widths: Tensor | None = None
 ) -> tuple[Tensor, Tensor | None]:
-    """A network's output for each row, and its state after each if it has memory."""
+    """From what its trunk gave: a network's output for each row, and its state if it has memory."""
     if state is None:
-        return network.forward(observations), None
+        return network.after_trunk(trunk), None
     assert isinstance(network, Recurrent)
-    return network.unroll(observations, state, widths)
+    return network.unroll(trunk, state, widths)
+
+
+def _value_spec(blueprint: Blueprint, policy: MLP, is_shared: bool) -> NetworkSpec:
+    """A whole network, or only the layers that follow the policy's trunk."""
+    spec = replace(blueprint.network(blueprint.features, 1), memory=policy.spec.memory)
+    if not is_shared:
+        return spec
+    inputs = policy.trunk(torch.zeros(2, blueprint.features, device=blueprint.device)).shape[1]
+    hidden = spec.hidden[spec.trunk_layers :]
+    return replace(spec, inputs=inputs, hidden=hidden, encoder=None, mask_size=0)
 
 
 class Actor(TorchActor):
@@ -49,7 +59,7 @@ class Actor(TorchActor):
         self, observations: Array, states: Array, rng: np.random.Generator | None
     ) -> tuple[Array, Array]:
         seen, before = (torch.from_numpy(own).to(self.device) for own in (observations, states))
-        output, after = _run(self.network, seen, before)
+        output, after = _run(self.network, self.network.trunk(seen), before)
         assert after is not None
         output = self.network.forbid(output, seen)
         return sample(output.numpy(force=True), self.head["choices"], rng), after.numpy(force=True)
@@ -62,7 +72,7 @@ class Actor(TorchActor):
         return torch.cat([*(i.float() for i in indices), means] if continuous else indices, dim=1)
 
     def decide(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        output, state = _run(self.network, observations, state)
+        output, state = _run(self.network, self.network.trunk(observations), state)
         return self.best(self.network.forbid(output, observations)), state
 
 
@@ -73,28 +83,43 @@ class Learner(TorchLearner):
         super().__init__(blueprint, rng)
         self._options, head = options, {"choices": list(blueprint.choices)}
         self.actor = Actor(*policy_network(blueprint, rng, options.memory), head, blueprint.device)
-        spec = replace(blueprint.network(blueprint.features, 1), memory=options.memory)
+        spec = _value_spec(blueprint, self.actor.network, options.shared_encoder)
         self._critic = _network(spec, spec.initial_weights(rng), blueprint.device)
         self._policy = self.add_network("actor", self.actor.network)
         self._value = self.add_network("value", self._critic)
+
+    def _outputs(
+        self, observation: Tensor, sequences: Sequences | None
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """For each row: the policy's output under the mask, the value, and both states after it."""
+        starts = self.tensors(sequences.states) if sequences else [None, None]
+        widths = torch.from_numpy(sequences.widths) if sequences else None
+        trunk = self.actor.network.trunk(observation)
+        output, of_policy = _run(self.actor.network, trunk, starts[0], widths)
+        trunk = self._critic.trunk(trunk if self._options.shared_encoder else observation)
+        value, of_value = _run(self._critic, trunk, starts[1], widths)
+        states = [state for state in (of_policy, of_value) if state is not None]
+        return self.actor.network.forbid(output, observation), value.squeeze(1), states
 
     def _evaluate(
         self, observation: Tensor, action: Tensor, sequences: Sequences | None
     ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
         """Each row's log-probability, entropy and value, and both networks' states after it."""
-        starts = self.tensors(sequences.states) if sequences else [None, None]
-        widths = torch.from_numpy(sequences.widths) if sequences else None
-        output, of_policy = _run(self.actor.network, observation, starts[0], widths)
-        value, of_value = _run(self._critic, observation, starts[1], widths)
-        output = self.actor.network.forbid(output, observation)
-        log_prob, entropy = losses.mixed(output, action, self.blueprint.choices)
-        states = [state for state in (of_policy, of_value) if state is not None]
-        return log_prob, entropy, value.squeeze(1), states
+        output, value, states = self._outputs(observation, sequences)
+        return *losses.mixed(output, action, self.blueprint.choices), value, states
 
     @torch.inference_mode()
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
         log_prob, _, value, _ = self._evaluate(self.tensor(observation), self.tensor(action), None)
         return torch.stack([log_prob, value]).numpy(force=True)
+
+    @torch.inference_mode()
+    def act_and_assess(self, observation: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        output, value, _ = self._outputs(self.tensor(observation), None)
+        actions = sample(output.numpy(force=True), self.blueprint.choices, rng)
+        taken = self.tensor(actions.reshape(len(actions), -1))
+        log_prob, _ = losses.mixed(output, taken, self.blueprint.choices)
+        return actions, torch.stack([log_prob, value]).numpy(force=True)
 
     @torch.inference_mode()
     def log_probs(self, observation: Array, action: Array) -> Array:
@@ -117,11 +142,11 @@ class Learner(TorchLearner):
         options = self._options
         log_prob, entropy, value, _ = self._evaluate(observation, action, sequences)
         ratio = (log_prob - old_log_prob).exp()
-        surrogate = losses.clipped(ratio, advantage, options.clip_range)
-        policy_loss = (surrogate - options.entropy_weight * entropy).mean()
-        value_loss = (0.5 * (value - target) ** 2).mean()
-        self._policy.minimize(policy_loss)
-        self._value.minimize(value_loss)
+        policy_loss = losses.clipped(ratio, advantage, options.clip_range).mean()
+        if options.entropy_weight:
+            policy_loss = policy_loss - options.entropy_weight * entropy.mean()
+        value_loss = 0.5 * torch.nn.functional.mse_loss(value, target)
+        minimize_together(policy_loss + value_loss, self._policy, self._value)
         of_policy, of_value = policy_loss.item(), value_loss.item()
         return {
             "loss": of_policy + of_value,

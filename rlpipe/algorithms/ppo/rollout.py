@@ -10,9 +10,9 @@ from rlpipe.replay.uniform import UniformReplay
 
 
 class Minibatch(NamedTuple):
-    """The samples of one update. Everything is float32, and an action is always a row.
+    """The samples of one update. An action is always a row.
 
-    One that holds a whole rollout has its observations as they are stored, perhaps as bytes.
+    Everything is float32, except that observations for an encoder may be bytes.
     """
 
     observation: Array
@@ -22,7 +22,7 @@ class Minibatch(NamedTuple):
     target: Array  # for the value network
 
     def select(self, rows: Array) -> "Minibatch":
-        observation = self.observation[rows].astype(np.float32, copy=False)
+        observation = self.observation[rows]  # `take` would first copy a whole column of the table
         return Minibatch(observation, *[column.take(rows, 0) for column in self[1:]])
 
 

@@ -72,6 +72,7 @@ def _shape(space: Space) -> tuple[int, ...]:
 def blueprint(config: Config, observations: Observations, actions: Actions) -> Blueprint:
     options, _ = options_and_plug_in(config)
     values: dict[str, Any] = {"batch_size": config.train.batch_size, "rho": 1.0}
+    options.check_encoder(own_encoder := encoder(config, observations.space))
     return Blueprint(
         features=observations.size,
         actions=actions.size,
@@ -79,7 +80,7 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
         mask_size=actions.mask_size,
         hidden=tuple(options.hidden),
         activation=options.activation,
-        encoder=encoder(config, observations.space),
+        encoder=own_encoder,
         step_size=options.step_size,
         gradient_limit=options.gradient_limit or math.inf,
         gradient_clip=options.gradient_clip,
