@@ -44,6 +44,7 @@ _OWN_AGENTS = {
     "Hopper-v5": ("agent=sac", *_SCALED),
 }
 _PPO = ("agent=ppo", "agent.rollout_steps=96", "agent.epochs=2", "train.batch_size=32", *_SCALED)
+_PIXELS = ("env.id=catch:Catch-v0", "agent.convolutions=[[4,12,12]]", "env.num_envs=2")
 _TWO_PROCESSES = ("env.subprocess=true", "env.processes=2")
 _ON_POLICY = "n_steps:10,batch_size:10"
 _OFF_POLICY = "learning_starts:100,batch_size:16,buffer_size:250,train_freq:5"
@@ -89,6 +90,8 @@ CASES = {
     },
     "masks": (*_SMALL, "agent=dqn", "env.id=Taxi-v4", "env.action_mask=true"),
     "memory": (*_PPO, "env.id=rlpipe/CartPoleNoVelocity-v0", "agent.memory=8", "env.num_envs=2"),
+    "frames": (*_SMALL, "agent=dqn", "agent.n_step=3", *_PIXELS),
+    "shared_encoder": (*_PPO, "agent.shared_encoder=true", *_PIXELS),
     "mixed": (*_PPO, "env.id=rlpipe/TwinMotorPendulum-v0"),
     "vector/ppo": (*_PPO, "env.num_envs=4", "env.vector=true"),
     "vector/dqn": (*_SMALL, "agent=dqn", "agent.n_step=3", "env.num_envs=4", "env.vector=true"),

@@ -22,11 +22,16 @@ PICTURES = {
     "noisy": "Camera-v0 +env.kwargs.low=0 +env.kwargs.high=256",
     "lamp": "Camera-v0 +env.kwargs.lamp=20",
 }
+BREAKOUT = (
+    "agent=ppo env.id=MinAtar/Breakout-v1 env.num_envs=16 agent.hidden=[128] agent.step_size=1e-3 "
+    "agent.rollout_steps=1024 agent.epochs=4 train.batch_size=256 agent.entropy_weight=0.01"
+)
 # Each has its overrides, what they are compared with, and the number of seeds.
 CASES = {
     "lock": (f"agent=ppo {TASK}Lock-v0 train.steps=1e5", NO_LIMIT, 10),
     "cartpole": ("agent=ppo env.id=CartPole-v1 train.steps=1e5", NO_LIMIT, 10),
     "hopper": ("agent=ppo env.id=Hopper-v5 train.steps=2e5", NO_LIMIT, 2),
+    "breakout": (f"{BREAKOUT} train.steps=1e5", "agent.shared_encoder=true", 5),
     **{
         f"{name}-{agent}": (f"agent={agent} {TASK}{task} train.steps={steps} {MLP}", RAW, 2)
         for name, task in PICTURES.items()
