@@ -78,6 +78,16 @@ class Worker:
             user_log.add(*logged)
         return value
 
+    def has_answered(self, seconds: float) -> bool:
+        """Waits that long at most for `receive` to have an answer, or a death to report."""
+        return bool(self._replies.poll(seconds * 1000))
+
+    def kill(self) -> None:
+        """Closes it at once, for a child that has nothing to save."""
+        if self._status is None:
+            self._reap()
+        self.close()
+
     def call(self, method: str, *arguments: Any) -> Any:
         self.send(method, *arguments)
         return self.receive()

@@ -1,11 +1,13 @@
 """Plays policies on seeded episodes, in an environment that training does not use."""
 
+import logging
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from rlpipe.core import user_log
-from rlpipe.core.errors import Diverged
+from rlpipe.core.errors import Diverged, Interrupted
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.metric_names import NameLimit
 from rlpipe.core.policy import Policy
@@ -16,8 +18,11 @@ from rlpipe.envs.generators import globals_put_back, seed_globals_for_policy
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env
 from rlpipe.envs.optional_hooks import episode_split
 from rlpipe.envs.task_metrics import MetricPlan
+from rlpipe.evaluation.batches import Instances, in_batches
 from rlpipe.evaluation.episode import Episode
 from rlpipe.evaluation.metric_watch import Doubt
+
+log = logging.getLogger(__name__)
 
 
 class Arena(NamedTuple):
@@ -30,6 +35,7 @@ class Arena(NamedTuple):
     has_reward_wrapper: bool = False  # which may change only rare rewards
     metrics: MetricPlan = MetricPlan()
     is_masked: bool = False  # `env.action_mask`
+    instances: Instances | None = None  # like `env`, if an episode goes the same in any of them
 
 
 class Played(NamedTuple):
@@ -89,10 +95,13 @@ class Player:
             self._latest = {"policy": identity, "episodes": []}
         played, steps = self._latest["episodes"], self.arena.search_steps
         with globals_put_back(), user_log.muted():
+            failure = self._play_in_batches(policy, played, episodes)
             while len(played) < episodes:
                 if steps and played and Played(*played[-1]).is_endless:
                     steps = FALLBACK_STEP_LIMIT  # one long search is enough
                 played.append(tuple(self._episode(policy, len(played), len(played), steps)))
+        if failure:
+            log.warning("A batch of episodes failed, so they were played in turn: %s", failure)
         return [Played(*episode) for episode in played[:episodes]]
 
     def play_with_first_draws(self, policy: Policy, number: int) -> Played:
@@ -100,16 +109,49 @@ class Player:
         with globals_put_back(), user_log.muted():
             return self._episode(policy, number, 0, self.arena.search_steps)
 
+    def _play_in_batches(self, policy: Policy, played: list[Any], episodes: int) -> str | None:
+        """Adds to `played`, if that gives the same bits as playing in turn.
+
+        It stops at a batch that fails, and says why. Playing in turn then raises the error of the
+        earliest episode, which need not be the one that failed first here.
+        """
+        instances, is_exact = self.arena.instances, getattr(policy, "is_exact_in_batches", False)
+        if not (instances and is_exact) or self.arena.search_steps:
+            return None
+        numbers = range(len(played), episodes)
+        batches = in_batches(partial(self._batch, policy), instances, numbers, self._interrupt)
+        try:
+            for batch in batches:
+                played += batch
+        except Interrupted:
+            raise
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def _batch(self, policy: Policy, envs: Sequence[Env], numbers: range) -> list[tuple[Any, ...]]:
+        places = zip(envs, numbers, strict=False)
+        batch = under_way = [self._begin(env, policy, number, number) for env, number in places]
+        while under_way := [episode for episode in under_way if not episode.is_over]:
+            self._interrupt.check()
+            Episode.step_together(under_way)
+        return [tuple(self._if_finite(_outcome(episode))) for episode in batch]
+
     def _episode(self, policy: Policy, number: int, draws: int, search_steps: int) -> Played:
-        options = {"held_out": number} if self.held_out_episodes else None
-        action_seed = None if self.deterministic else self._seeds[draws]
-        env, rules = self.arena.env, (self.arena.metrics, self.arena.is_masked)
-        seed_globals_for_policy(self._seeds[draws])  # a user's function may draw from them
-        episode = Episode(env, policy, self._seeds[number], action_seed, options, *rules)
+        episode = self._begin(self.arena.env, policy, number, draws)
         self._play_up_to(episode, FALLBACK_STEP_LIMIT if search_steps else math.inf)
         prefix = _outcome(episode)
         self._play_up_to(episode, search_steps)
-        outcome = _outcome(episode) if episode.is_over else prefix
+        return self._if_finite(_outcome(episode) if episode.is_over else prefix)
+
+    def _begin(self, env: Env, policy: Policy, number: int, draws: int) -> Episode:
+        options = {"held_out": number} if self.held_out_episodes else None
+        action_seed = None if self.deterministic else self._seeds[draws]
+        rules = self.arena.metrics, self.arena.is_masked
+        seed_globals_for_policy(self._seeds[draws])  # a user's function may draw from them
+        return Episode(env, policy, self._seeds[number], action_seed, options, *rules)
+
+    def _if_finite(self, outcome: Played) -> Played:
         if not math.isfinite(outcome.total_reward):
             stage = "the gate" if self._seeds.stream == "gate" else "evaluation"
             raise Diverged(f"non-finite reward in {stage}")

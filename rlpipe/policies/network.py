@@ -46,6 +46,11 @@ class NetworkPolicy:
     def needs_masks(self) -> bool:
         return bool(self.spec.mask_size)
 
+    @property
+    def is_exact_in_batches(self) -> bool:
+        """Whether an action has the same bits in any batch or fork. Torch's products may not."""
+        return self.backend == "fused" and not self.foreign_code
+
     @cached_property
     def spec(self) -> NetworkSpec:
         return NetworkSpec(**self.network)

@@ -24,6 +24,7 @@ from rlpipe.envs.make import (
     SEARCH_STEPS,
     Env,
     changed_inner_limit,
+    find_spec,
     is_wrapped,
     make_env,
     own_step_limit,
@@ -31,6 +32,8 @@ from rlpipe.envs.make import (
 from rlpipe.envs.probe import Traits
 from rlpipe.envs.remote import Host, RemoteEnv
 from rlpipe.envs.single_instance import Simulator, TakingTurns
+from rlpipe.evaluation.batches import Instances
+from rlpipe.evaluation.independence import has_independent_episodes
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.recipes import (
@@ -68,7 +71,7 @@ class Environments:
         self.training_traits = self.judging_traits = Traits()  # until a probe knows better
         self.home = Path.cwd()
         self._cleanup, self._simulator = cleanup, Simulator()
-        self._judged: list[tuple[Recipe, Env]] = []
+        self._judged: list[tuple[Recipe, Instances]] = []
         cleanup.callback(self._simulator.close)
 
     @cached_property
@@ -195,12 +198,9 @@ class Environments:
             raise ConfigError(f"{key}: {name} takes no render_mode={render_mode}.") from error
 
     def _arena(self, recipe: Recipe, policy: Policy, key: str, search_steps: int) -> Arena:
-        env = next((env for made_by, env in self._judged if made_by == recipe), None)
         try:
-            if env is None:
-                env = self._cleanup.enter_context(self.open(recipe))
-                self._judged.append((recipe, env))
-            policy.check(env)
+            instances = self._judged_instances(recipe)
+            policy.check(env := instances.first)
         except ConfigError as error:
             if str(error).startswith(key):
                 raise
@@ -210,7 +210,25 @@ class Environments:
         notes, is_reshaped = self._notes(recipe, env), _has(env, RewardWrapper)
         is_reshaped &= not has_moving_rewards(env, self.judging_traits)
         rules = metric_plan(self.config), self.config.env.action_mask
-        return Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, *rules)
+        arena = Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, *rules)
+        return arena._replace(instances=instances) if self._may_have_many(recipe, env) else arena
+
+    def _judged_instances(self, recipe: Recipe) -> Instances:
+        """All who judge with one recipe share them."""
+        found = next((own for made_by, own in self._judged if made_by == recipe), None)
+        if found is None:
+            found = Instances(lambda: self._cleanup.enter_context(self.open(recipe)))
+            self._judged.append((recipe, found))
+        return found
+
+    def _may_have_many(self, recipe: Recipe, env: Env) -> bool:
+        """What a probe has found outweighs what an environment declares."""
+        traits = self.judging_traits
+        remembers = traits.has_moving_rewards or traits.has_moving_observations
+        is_shared = self.takes_turns or self.training_traits.shares_state
+        makers = [find_spec(self.config.env.id).entry_point]
+        makers += [wrapper["_target_"] for wrapper in recipe.wrappers]
+        return not (remembers or is_shared) and has_independent_episodes(env, makers)
 
     def notes_on_masks(self, policy: Policy) -> list[Note]:
         """A note if the environment has a mask that this trained policy does not obey."""
@@ -222,7 +240,7 @@ class Environments:
 
     def notes_on_judging(self) -> list[Note]:
         """Those notes on a verdict that are known before any policy has played."""
-        return self._notes(*self._judged[0]) if self._judged else []
+        return [note for recipe, own in self._judged[:1] for note in self._notes(recipe, own.first)]
 
     def _notes(self, recipe: Recipe, env: Env) -> list[Note]:
         notes = [_OWN_REWARDS] if has_moving_rewards(env, self.judging_traits) else []
