@@ -103,7 +103,7 @@ class Journal(Callback):
 
     def end_window(self, step: int) -> None:
         if means := {name: total / count for name, (total, count) in self._window.items()}:
-            self._write(step, "step", self._finite(means | self._gauges()))
+            self._write_named(step, self._finite(means | self._gauges(), "step/"))
         self._window.clear()
 
     def on_episode(self, event: EpisodeEvent) -> None:
@@ -152,11 +152,14 @@ class Journal(Callback):
 
     def _finite(self, metrics: Mapping[str, float], prefix: str = "") -> Metrics:
         """Those that JSON can hold and a chart can show."""
-        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        for name in sorted(metrics.keys() - finite.keys() - self._not_finite):
-            self._not_finite.add(name)
-            log.warning("The metric %a is NaN or infinite. Such values are not logged.", name)
-        return {prefix + name: value for name, value in finite.items()}
+        finite = {}
+        for name, value in metrics.items():
+            if math.isfinite(value):
+                finite[prefix + name] = value
+            elif name not in self._not_finite:
+                self._not_finite.add(name)
+                log.warning("The metric %a is NaN or infinite. Such values are not logged.", name)
+        return finite
 
     def _write(self, step: int, group: str, metrics: Metrics) -> None:
         self._write_named(step, {f"{group}/{name}": value for name, value in metrics.items()})
@@ -205,25 +208,33 @@ class Journal(Callback):
         self._trainers_names.load_state_dict(state.get("trainers_names", {}))
 
 
-def read_records(path: Path, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
-    """The whole lines after `offset`, and the offset after them."""
+def read_records(
+    path: Path, offset: int = 0, about_bytes: int = -1
+) -> tuple[list[dict[str, Any]], int]:
+    """The whole lines after `offset`, or `about_bytes` of them, and the offset after them."""
     if not path.exists():
         return [], offset
     with path.open("rb") as file:
         file.seek(offset)
-        data = file.read()
+        data = file.read(about_bytes) + file.readline()
+        is_at_end = not file.readline().endswith(b"\n")
     whole = data[: data.rfind(b"\n") + 1]
-    records, lines = [], whole.splitlines(keepends=True)
-    for number, line in enumerate(lines, 1):
-        try:
-            records.append(json.loads(line))
-        except ValueError:
-            if number < len(lines):
-                raise DamagedFile(f"{path} has a damaged line. {_REPAIR}") from None
-            whole = whole.removesuffix(line)  # torn
+    if (records := _parse(whole)) is None and is_at_end:  # the last line may be torn
+        records = _parse(whole := whole[: whole.rfind(b"\n", 0, -1) + 1])
+    if records is None:
+        raise DamagedFile(f"{path} has a damaged line. {_REPAIR}")
     if records and not offset:
         check_version(path, records.pop(0), JOURNAL_VERSION)
     return records, offset + len(whole)
+
+
+def _parse(lines: bytes) -> list[dict[str, Any]] | None:
+    """A record for each line, or None. As one array, they take half as long as one by one."""
+    try:
+        records: list[dict[str, Any]] = json.loads(b"[%b]" % lines[:-1].replace(b"\n", b","))
+    except ValueError:
+        return None
+    return records if len(records) == lines.count(b"\n") else None
 
 
 def read_series(path: Path, key: str) -> list[tuple[int, float]]:

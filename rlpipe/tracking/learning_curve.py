@@ -23,7 +23,8 @@ def draw(
     metric: str = "return",
 ) -> None:
     """The points are of `metric`, which is the return or a task metric."""
-    figure = Figure((9, 4.6), layout="constrained")
+    figure = Figure((9, 4.6))
+    figure.subplots_adjust(0.11, 0.23, 0.97, 0.93)  # a layout engine would draw it all twice
     axes, end = figure.subplots(), result.total_transitions
     if episodes:
         steps, returns = np.array(episodes).T
@@ -32,7 +33,8 @@ def draw(
         sums = np.cumsum(returns)
         sums[window:] -= sums[:-window].copy()
         means = sums / np.minimum(np.arange(1, len(steps) + 1), window)
-        axes.plot(steps, means, "gray", linewidth=1, label=f"mean of the last {window}")
+        label = f"mean of the last {window}"
+        axes.plot(steps[::-every], means[::-every], "gray", linewidth=1, label=label)
     if evaluations:
         axes.plot(*np.array(evaluations).T, "C0.-", label="evaluations")
     if (score := dict(evaluations).get(result.policy_step or -1)) is not None:
@@ -45,7 +47,7 @@ def draw(
     axes.set_ylabel(escape_mathtext(metric))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(loc="lower center", ncols=4, frameon=False)
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=110)
 

@@ -1,11 +1,12 @@
 """Copies a run folder to an MLflow run."""
 
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,19 +20,30 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from rlpipe.console.summary import headline, outcome_rows, tests_of
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
-from rlpipe.store.journal import read_records, read_series
+from rlpipe.store.journal import read_records
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking import records, views
 from rlpipe.tracking.addresses import sqlite_file
-from rlpipe.tracking.bulk import insert_points
+from rlpipe.tracking.bulk import Point, insert_points
 
-_BATCH = 1000
+_BATCH = 1000  # the most points that MLflow's client takes at once
+_READ_BYTES = 1 << 20  # of the journal at a time
 _STATUSES = {
     "finished": "FINISHED",
     "interrupted": "KILLED",
     "diverged": "FAILED",
     "failed": "FAILED",
 }
+
+
+@dataclass(slots=True)
+class _Cursor:
+    """How far one metric has come."""
+
+    key: str
+    sent_step: float  # its last in MLflow, when the mirror was made
+    step: float = -math.inf  # its highest in the journal so far
+    time: int = 0  # likewise
 
 
 class Mirror:
@@ -53,10 +65,16 @@ class Mirror:
         self._artifacts = get_artifact_repository(self._run.info.artifact_uri, client.tracking_uri)
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
-        self._highest: dict[str, tuple[int, int]] = {}  # each key's step and time, in the journal
+        self._cursors: dict[str, _Cursor] = {}  # by the journal's name
         self._seen = Counter[tuple[str, int]]()  # the journal's points, where MLflow may have them
         self._points_by_step = cache(self._count_points)
         self._uploaded: dict[Path, int] = {}
+        self._metric = manifest.get("metric", "return")
+        name = self._metric if self._metric == "return" else f"info/{self._metric}"
+        self._curves: dict[str, list[tuple[int, float]]] = {
+            f"episode/{name}": [],
+            f"eval/{name}": [],
+        }
         self._send_params_and_tags(manifest)
 
     def _send_params_and_tags(self, manifest: dict[str, Any]) -> None:
@@ -66,7 +84,6 @@ class Mirror:
         provenance = flatten(manifest["provenance"], "rlpipe.")
         algorithm = manifest.get("algorithm") or config["agent"]["name"]
         self._title = f"{algorithm} on {config['env']['id']}, seed {manifest['seed']}"
-        self._metric = manifest.get("metric", "return")
         self._command = provenance["rlpipe.command"]
         tags = {
             **config["run"]["tags"],
@@ -107,29 +124,49 @@ class Mirror:
         records.describe(self._client, self.run_id, rows, table)
 
     def send_metrics(self) -> None:
-        lines, offset = read_records(self._folder.journal, self._offset)
-        points = list(self._unsent(lines))
+        while True:
+            lines, offset = read_records(self._folder.journal, self._offset, _READ_BYTES)
+            self._send_points(list(self._unsent(lines)))
+            for name, series in self._curves.items():
+                series += [(x["step"], x["metrics"][name]) for x in lines if name in x["metrics"]]
+            has_caught_up, self._offset = offset < self._offset + _READ_BYTES, offset
+            if has_caught_up:
+                return
+
+    def _send_points(self, points: list[Point]) -> None:
         file = sqlite_file(self._client.tracking_uri)
+        if points and file and insert_points(file, points):
+            self._on_progress()
+            return
         for start in range(0, len(points), _BATCH):
             batch = points[start : start + _BATCH]
-            if not (file and insert_points(file, self.run_id, batch)):
-                self._client.log_batch(self.run_id, batch)
+            self._client.log_batch(self.run_id, [Metric(*point[:4]) for point in batch])
             self._on_progress()
-        self._offset = offset
 
-    def _unsent(self, lines: list[dict[str, Any]]) -> Iterator[Metric]:
+    def _unsent(self, lines: list[dict[str, Any]]) -> Iterator[Point]:
+        cursors, run_id = self._cursors, self.run_id
         for line in lines:
+            step, written_at = line["step"], line["time"]
             for name, value in line["metrics"].items():
-                key, step, at = records.key(name), line["step"], line["time"]
-                highest, last_at = self._highest.get(key, (step - 1, at))
-                if is_sent := key in self._latest and step <= self._latest[key].step:
-                    self._seen[key, step] += 1
-                if step <= highest:
-                    at = max(at, last_at + 1)  # MLflow merges points that are alike in all else
-                    is_sent = is_sent and self._seen[key, step] <= self._points_by_step(key)[step]
-                self._highest[key] = max(step, highest), max(at, last_at)
+                own, at = cursors.get(name) or self._new_cursor(name), written_at
+                if is_sent := step <= own.sent_step:
+                    self._seen[own.key, step] += 1
+                if step > own.step:
+                    own.step = step
+                else:
+                    at = max(at, own.time + 1)  # MLflow merges points that are alike in all else
+                    is_sent = is_sent and (
+                        self._seen[own.key, step] <= self._points_by_step(own.key)[step]
+                    )
+                if at > own.time:  # quicker than `max`
+                    own.time = at
                 if not is_sent:
-                    yield Metric(key, value, at, step)
+                    yield own.key, value, at, step, run_id
+
+    def _new_cursor(self, name: str) -> _Cursor:
+        latest = self._latest.get(key := records.key(name))
+        self._cursors[name] = _Cursor(key, latest.step if latest else -math.inf)
+        return self._cursors[name]
 
     def _count_points(self, key: str) -> Counter[int]:
         return Counter(point.step for point in self._client.get_metric_history(self.run_id, key))
@@ -196,9 +233,7 @@ class Mirror:
     def _send_learning_curve(self, result: TrainResult) -> None:
         from rlpipe.tracking import learning_curve  # imports Matplotlib, which is slow
 
-        folder = self._folder
-        name = self._metric if self._metric == "return" else f"info/{self._metric}"
-        episodes, scores = (read_series(folder.journal, f"{k}/{name}") for k in ("episode", "eval"))
+        folder, (episodes, scores) = self._folder, self._curves.values()
         learning_curve.draw(folder.curve, self._title, result, episodes, scores, self._metric)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()
