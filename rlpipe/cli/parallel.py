@@ -17,6 +17,7 @@ from rlpipe.core.errors import Exit
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.process_pool import STDERR, STDOUT, ProcessPool
 from rlpipe.core.text import printable
+from rlpipe.tracking.uploader_process import reusing_uploaders
 
 _POLL_SECONDS = 0.1
 _LONGEST_LABEL = 24  # longer names would push the lines off the screen, so those jobs get numbers
@@ -44,7 +45,8 @@ def launch_in_parallel(
     """Runs `job` with each name's overrides, and returns each name's exit code."""
     waiting, running = deque(_tasks(jobs)), dict[object, _Task]()
     codes = dict.fromkeys(jobs, int(Exit.INTERRUPTED))  # which stands for a job that never starts
-    pool = ProcessPool[_Task, int | _Death](partial(_run, config_dir, master, job), _Death, _show)
+    work = partial(_run, config_dir, master, job)
+    pool = ProcessPool[_Task, int | _Death](work, _Death, _show, around=reusing_uploaders)
     with catching_signals() as interrupt, closing(pool):
         is_stopping = False
         while running or waiting:

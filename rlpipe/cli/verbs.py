@@ -1,5 +1,7 @@
 """One function per verb, each returning an exit code."""
 
+import atexit
+import gc
 import json
 import os
 import shutil
@@ -13,15 +15,20 @@ from typing import TYPE_CHECKING
 from rlpipe.cli.guard import guarded
 from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit
+from rlpipe.core.imports import import_for_good
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.text import printable
+from rlpipe.tracking.uploader_process import reusing_uploaders, start_uploader_early
 
 if TYPE_CHECKING:
+    from rlpipe.config.settings import Settings
     from rlpipe.runner.judging import Request
 
 
 def run_train(options: Namespace) -> int:
+    import_for_good("rlpipe.config.compose")
     from rlpipe.config.compose import Composer
+    from rlpipe.config.foreign_code import foreign_code
 
     if options.jobs is not None and not options.multirun:
         raise ConfigError("--jobs goes with -m, as in: train -m seed=1,2,3,4 --jobs 2")
@@ -35,11 +42,22 @@ def run_train(options: Namespace) -> int:
         from rlpipe.cli.multirun import multirun
 
         job = partial(_job, composer.config_dir, options.command, options.trust_code)
-        return multirun(composer, options.overrides, job, options.command, options.jobs)
-    from rlpipe.runner.invocation import train
-
+        with reusing_uploaders():
+            return multirun(composer, options.overrides, job, options.command, options.jobs)
     settings = composer.settings(options.overrides)
-    return train(settings, options.command, trust_code=options.trust_code).exit_code
+    if not (foreign_code(settings.config) or options.trust_code):  # theirs may need finalising
+        atexit.register(gc.freeze)  # collecting the libraries' objects would take 0.3 s more
+    return _train(settings, options.command, options.trust_code)
+
+
+def _train(settings: "Settings", command: Sequence[str], trust_code: bool) -> int:
+    with reusing_uploaders():
+        if settings.config.tracking.enabled:
+            start_uploader_early()
+        import_for_good("rlpipe.runner.invocation")
+        from rlpipe.runner.invocation import train
+
+        return train(settings, command, trust_code=trust_code).exit_code
 
 
 def _job(
@@ -49,13 +67,11 @@ def _job(
 
     def train_unless_signalled() -> int:
         from rlpipe.config.compose import Composer
-        from rlpipe.runner.invocation import train
 
         with catching_signals() as interrupt:
             if interrupt.signalled:
                 return Exit.INTERRUPTED
-            settings = Composer(config_dir).job_settings(overrides)
-            return train(settings, command, trust_code=trust_code).exit_code
+            return _train(Composer(config_dir).job_settings(overrides), command, trust_code)
 
     return guarded(train_unless_signalled)
 
@@ -191,7 +207,8 @@ def run_sync(options: Namespace) -> int:
         print(f"Synced {run}")
         return Exit.OK
 
-    codes = {guarded(sync_one, word) for word in words if word not in overrides}
+    with reusing_uploaders():
+        codes = {guarded(sync_one, word) for word in words if word not in overrides}
     if not codes:
         raise ConfigError("Name the runs to sync.")
     return Exit.worst(codes)

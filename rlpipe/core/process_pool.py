@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from types import ModuleType
@@ -21,6 +21,7 @@ _SAVE_SECONDS = 10.0
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+Around = Callable[[], AbstractContextManager[Any]]
 
 
 @contextmanager
@@ -36,12 +37,14 @@ def _without_main() -> Iterator[None]:
 class _Worker:
     """One process, with a pipe for its jobs and results, and one for each captured stream."""
 
-    def __init__(self, work: Callable[[Any], Any], streams: tuple[int, ...]) -> None:
+    def __init__(
+        self, work: Callable[[Any], Any], around: Around, streams: tuple[int, ...]
+    ) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self.outputs = {stream: LinePipe() for stream in streams}
         writers = {stream: output.writer for stream, output in self.outputs.items()}
-        self.process = context.Process(target=_serve, args=(work, theirs, writers))
+        self.process = context.Process(target=_serve, args=(work, around, theirs, writers))
         resource_tracker.ensure_running()  # now, since starting it unblocks signals
         with blocking_signals(), _without_main():  # the worker unblocks them once it has handlers
             self.process.start()
@@ -67,7 +70,8 @@ class ProcessPool(Generic[Job, Result]):
     """Calls `work` in long-lived processes. Each has its own pipe, so a death loses only one job.
 
     `on_death` makes that job's result from the process's exit code. `on_line`, if given, gets each
-    line that a job prints, with the job and `STDOUT` or `STDERR`.
+    line that a job prints, with the job and `STDOUT` or `STDERR`. Each process runs all its jobs
+    inside one `around()`.
     """
 
     def __init__(
@@ -75,15 +79,17 @@ class ProcessPool(Generic[Job, Result]):
         work: Callable[[Job], Result],
         on_death: Callable[[int], Result],
         on_line: Callable[[Job, int, str], None] | None = None,
+        around: Around = nullcontext,
     ) -> None:
         self._work, self._on_death, self._on_line = work, on_death, on_line
+        self._around = around
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, Job] = {}
 
     def submit(self, job: Job) -> object:
         """Starts a job, in a new process if none is idle, and returns a ticket for it."""
         streams = (STDOUT, STDERR) if self._on_line else ()
-        worker = self._idle.pop() if self._idle else _Worker(self._work, streams)
+        worker = self._idle.pop() if self._idle else _Worker(self._work, self._around, streams)
         self._busy[worker] = job
         with suppress(OSError):  # `collect` reports a dead worker
             worker.pipe.send(job)
@@ -128,11 +134,13 @@ class ProcessPool(Generic[Job, Result]):
         self._idle, self._busy = [], {}
 
 
-def _serve(work: Callable[[Any], Any], pipe: Connection, writers: dict[int, Connection]) -> None:
+def _serve(
+    work: Callable[[Any], Any], around: Around, pipe: Connection, writers: dict[int, Connection]
+) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if writers:
         sys.stdout, sys.stderr = (_redirect(stream, writers[stream]) for stream in (STDOUT, STDERR))
-    with catching_signals() as interrupt, suppress(EOFError, OSError):
+    with catching_signals() as interrupt, around(), suppress(EOFError, OSError):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         while True:
             result = work(pipe.recv())

@@ -2,20 +2,17 @@
 
 import logging
 import math
-import os
 import select
 import shlex
-import subprocess
-import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
 
-from rlpipe.core.interrupts import Interrupt, blocking_signals
+from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
+from rlpipe.tracking.uploader_process import UploaderProcess, release, uploader_for
 
 _PATIENCE_SECONDS = 20.0  # how long to wait for an uploader that makes no progress
 _HURRIED_SECONDS = 7.0  # the total wait once interrupted: `docker stop` allows 10
@@ -29,22 +26,13 @@ class Tracker:
         self.uri = resolve_uri(uri, (folder.read_manifest() or {}).get("trackingUri"))
         self.public_uri = scrub(self.uri)
         self._interrupt = interrupt
-        self._child: subprocess.Popen[bytes] | None = None
+        self._uploader: UploaderProcess | None = None
         self._link_before = read_link(folder)
 
-    def start(self) -> subprocess.Popen[bytes]:
-        if self._child is None:
-            with blocking_signals():  # the uploader must survive a signal to the whole job
-                self._child = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "rlpipe.tracking.uploader", self._folder.path],
-                    # Arguments are visible to every user, and the URI may hold a password.
-                    env={**os.environ, "MLFLOW_TRACKING_URI": self.uri},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                )
-        return self._child
+    def start(self) -> UploaderProcess:
+        if self._uploader is None:
+            self._uploader = uploader_for(self._folder.path, self.uri)
+        return self._uploader
 
     def is_synced(self, result: TrainResult) -> bool:
         """Whether `result` is known to be synced to the configured store and experiment."""
@@ -71,10 +59,13 @@ class Tracker:
 
     def finish(self, hurry: bool = False) -> bool:
         """Sends whatever is left, and says whether MLflow now has all of the run."""
-        if self._child and self._child.poll() is not None:
+        if self._uploader and not self._uploader.is_alive:
             self.close()  # it was killed. A new uploader sends what MLflow still lacks
         try:
-            problem = self._wait_for_upload(self.start(), hurry)
+            uploader = self.start()
+            if not (problem := self._wait_for_upload(uploader, hurry)):
+                self._uploader = None
+                release(uploader)
         finally:
             self.close()
         self._warn_if_run_replaced()
@@ -97,23 +88,24 @@ class Tracker:
             )
         self._link_before = now
 
-    def _wait_for_upload(self, child: subprocess.Popen[bytes], hurry: bool) -> str | None:
+    def _wait_for_upload(self, uploader: UploaderProcess, hurry: bool) -> str | None:
         """Tells the uploader to finish, and waits. Returns what went wrong, or None."""
-        assert child.stdin
-        assert child.stdout
-        with suppress(BrokenPipeError):
-            child.stdin.write(b"\n")
+        replies = uploader.child.stdout
+        assert replies
+        uploader.ask_to_finish()
         problem, progressed_at, deadline = None, time.monotonic(), math.inf
         while (now := time.monotonic()) < progressed_at + _PATIENCE_SECONDS:
             if hurry or self._interrupt.signalled:
                 deadline = min(deadline, now + _HURRIED_SECONDS)
             if now > deadline:
                 return problem or "there was no time to wait for it"
-            if not select.select([child.stdout], [], [], 0.2)[0]:
+            if not select.select([replies], [], [], 0.2)[0]:
                 continue
-            line = child.stdout.readline().decode()
+            line = replies.readline().decode()
             if not line:
-                return (problem or "the uploader died") if child.wait() else None
+                return problem or "the uploader died"
+            if line == "synced\n":
+                return None
             if line.startswith("error "):
                 problem = line.removeprefix("error ").strip()
             elif line == "progress\n":
@@ -121,7 +113,6 @@ class Tracker:
         return problem or f"no answer for {_PATIENCE_SECONDS:.0f} s"
 
     def close(self) -> None:
-        if self._child:
-            with self._child as child:
-                child.kill()
-            self._child = None
+        if self._uploader:
+            self._uploader.kill()
+            self._uploader = None

@@ -1,59 +1,63 @@
 """The child process that talks to MLflow, so that training never waits for it.
 
-It mirrors the run folder until a line arrives on stdin, then sends the rest and exits. From then
-on it reports on stdout. When stdin closes, the parent has died, and it exits at once.
+A line of JSON on stdin names a run's folder, which it mirrors until an empty line arrives. Then it
+sends the rest, and reports on stdout. After `synced` it waits for another folder, and after a
+failure it exits. When stdin closes, the parent has died, and it exits at once.
 """
 
-import gc
-import importlib
+import json
 import os
 import select
 import sys
 import threading
 import time
+from queue import SimpleQueue
+from typing import NoReturn
 
 from rlpipe.core.errors import ConfigError
+from rlpipe.core.imports import import_for_good
 from rlpipe.core.secrets import scrub
-from rlpipe.store.run_folder import RunFolder
 from rlpipe.store.study_folder import StudyFolder, run_or_study
 
 _METRICS_SECONDS = 5.0
 _FILES_SECONDS = 30.0
 _GIVE_UP_SECONDS = 8.0
+_PIPE_BYTES = 1 << 16
 
 
-class Uploader:
-    def __init__(self, folder: RunFolder, uri: str) -> None:
-        self._folder = folder
-        self._uri = uri
+class Upload:
+    """The work on one folder."""
+
+    def __init__(self, folder: str, environment: dict[str, str], cwd: str) -> None:
+        self._folder, self._environment, self._cwd = folder, environment, cwd
         self._finishing = threading.Event()
         self._progressed_at = time.monotonic()
-        self._starting = True
         self._resending_files = False
+        self.is_starting = True
 
     def run(self) -> bool:
         """Uploads until told to finish, and returns whether MLflow has everything."""
-        threading.Thread(target=self._listen, daemon=True).start()
-        gc.disable()  # the collector would rescan MLflow's objects many times during the import
-        from rlpipe.tracking.mirror import Mirror  # takes seconds, so only once we are listening
+        os.environ.clear()
+        os.environ.update(self._environment)
+        os.chdir(self._cwd)
+        from rlpipe.tracking.mirror import Mirror
         from rlpipe.tracking.store import open_store
         from rlpipe.tracking.study_mirror import StudyMirror
 
-        gc.freeze()
-        gc.enable()
-        self._progress()
+        self.progress()
+        folder, uri = run_or_study(self._folder), self._environment["MLFLOW_TRACKING_URI"]
         mirror: Mirror | StudyMirror | None = None
         files_sent_at = -_FILES_SECONDS
         while True:
             last_round, only_files_left = self._finishing.is_set(), False
             try:
                 if mirror is None:
-                    client = open_store(self._uri, on_wait=self._progress)
-                    self._starting = False
+                    client = open_store(uri, on_wait=self.progress)
+                    self.is_starting = False
                     mirror = (
-                        StudyMirror(self._folder, client, self._progress)
-                        if isinstance(self._folder, StudyFolder)
-                        else Mirror(self._folder, client, self._progress)
+                        StudyMirror(folder, client, self.progress)
+                        if isinstance(folder, StudyFolder)
+                        else Mirror(folder, client, self.progress)
                     )
                 mirror.send_metrics()
                 only_files_left = last_round
@@ -64,9 +68,9 @@ class Uploader:
                     mirror.send_outcome()
                     return True
                 if not self._finishing.is_set():  # do this slow import now, not at the end
-                    importlib.import_module("rlpipe.tracking.learning_curve")
+                    import_for_good("rlpipe.tracking.learning_curve")
             except Exception as error:  # a new mirror will send what MLflow still lacks
-                mirror, self._starting = None, False
+                mirror, self.is_starting = None, False
                 # Sending the same files again is no progress, or the wait would never end.
                 self._resending_files |= only_files_left
                 if last_round:
@@ -77,28 +81,50 @@ class Uploader:
                     time.sleep(1)
             self._finishing.wait(_METRICS_SECONDS)
 
-    def _progress(self) -> None:
+    def finish(self) -> None:
+        self._progressed_at = time.monotonic()
+        self._finishing.set()
+
+    def progress(self) -> None:
         if self._resending_files:
             return
         self._progressed_at = time.monotonic()
         if self._finishing.is_set():  # before that, nobody reads the pipe
             os.write(sys.stdout.fileno(), b"progress\n")
 
-    def _listen(self) -> None:
-        parent = os.getppid()  # polled too, since a fork of the parent would hold stdin open
+
+def _serve() -> NoReturn:
+    uploads = SimpleQueue[Upload]()
+    threading.Thread(target=_listen, args=(uploads,), daemon=True).start()
+    try:
+        import_for_good("rlpipe.tracking.mirror")  # takes seconds, so only once we are listening
+        while uploads.get().run():
+            os.write(sys.stdout.fileno(), b"synced\n")
+    finally:
+        os._exit(1)  # tearing MLflow's modules down would take another half second
+
+
+def _listen(uploads: SimpleQueue[Upload]) -> NoReturn:
+    parent = os.getppid()  # polled too, since a fork of the parent would hold stdin open
+    upload, unfinished = None, b""
+    try:
         while os.getppid() == parent:
             worked = time.process_time()
             if select.select([sys.stdin], [], [], 0.5)[0]:
-                if not os.read(sys.stdin.fileno(), 1):
+                if not (data := os.read(sys.stdin.fileno(), _PIPE_BYTES)):
                     break
-                self._progressed_at = time.monotonic()
-                self._finishing.set()
-            elif self._starting and time.process_time() > worked + 0.005:
+                *lines, unfinished = (unfinished + data).split(b"\n")
+                for line in lines:
+                    if line:
+                        uploads.put(upload := Upload(**json.loads(line)))
+                    elif upload:
+                        upload.finish()
+            elif upload and upload.is_starting and time.process_time() > worked + 0.005:
                 # Using CPU counts as progress: imports and migrations are slow on a busy machine.
-                self._progress()
+                upload.progress()
+    finally:
         os._exit(1)
 
 
 if __name__ == "__main__":
-    synced = Uploader(run_or_study(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]).run()
-    os._exit(0 if synced else 1)  # tearing MLflow's modules down would take another half second
+    _serve()

@@ -3,6 +3,7 @@ import pty
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,18 @@ def test_a_run_outlives_the_reader_of_its_output():
     os.close(ours)
     assert finish(process) == (0, None, "")
     assert result_in("run")["status"] == "finished"
+
+
+@pytest.mark.slow
+def test_a_file_that_a_users_class_leaves_open_is_flushed_at_exit():
+    Path("mine.py").write_text(
+        "import rlpipe\n"
+        "class Log(rlpipe.Callback):\n"
+        "    file = open('log.txt', 'w')\n"
+        "    file.write('kept')\n"
+    )
+    assert spawn("train", *tiny("+callbacks.log._target_=mine.Log")).code == 0
+    assert Path("log.txt").read_text() == "kept"
 
 
 def test_an_accent_does_not_crash_a_terminal_that_lacks_it(monkeypatch):
