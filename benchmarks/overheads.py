@@ -9,31 +9,46 @@ from statistics import median
 
 from workloads import WORKLOADS, overrides
 
-# Runs in a process of its own, and reports on its last line.
+SHORT = 512
+CASES = [
+    ("dqn-64", 100_000, []),
+    ("dqn-64", 1_000_000, []),
+    ("ppo-many", 1_000_000, ["env.vector=true"]),
+]
+
+# Runs commands in turn in a process of its own, and reports on its last line. They share one
+# uploader, since the time of its start-up varies by more than tracking a whole run takes.
 PROBE = """
-import json, os, resource, sys, time
-import rlpipe
+import json, resource, sys, time
+import psutil, rlpipe
 from rlpipe.cli.main import main
+from rlpipe.tracking.uploader_process import reusing_uploaders
 
 class Probe(rlpipe.Callback):
     def on_step(self, event):
-        if event.total_steps == 1:
-            seen["first_step"] = time.time()
+        seen.setdefault("first_step", time.time())
 
-seen = {}
-main(["train", "+callbacks.probe._target_=__main__.Probe", *sys.argv[1:]])
-own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-seen |= {"own": sum(own[:2]), "uploader": sum(children[:2]), "megabytes": own.ru_maxrss / 1024}
+seen = {"own": [], "uploader": []}
+with reusing_uploaders():
+    for command in json.loads(sys.argv[1]):
+        assert main(["train", "tracking.uri=sqlite:///mlflow.db", *command]) == 0
+        (uploader,) = psutil.Process().children()
+        seen["own"].append(time.process_time())
+        seen["uploader"].append(sum(uploader.cpu_times()[:2]))
+seen["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 print(json.dumps(seen))
 """
 
 
-def run(folder: str, steps: int) -> dict[str, float]:
-    started = time.time()
-    command = [sys.executable, "-c", PROBE, *overrides(WORKLOADS["dqn-64"], steps)]
-    command.append("tracking.uri=sqlite:///mlflow.db")
-    seen = json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
-    return seen | {"first_step": seen["first_step"] - started}
+def probe(folder: str, *commands: list[str]) -> dict:
+    command = [sys.executable, "-c", PROBE, json.dumps(commands)]
+    return json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
+
+
+def first_step(folder: str) -> float:
+    started, command = time.time(), overrides(WORKLOADS["dqn-64"], SHORT)
+    seen = probe(folder, [*command, "+callbacks.probe._target_=__main__.Probe"])
+    return seen["first_step"] - started
 
 
 def import_torch() -> float:
@@ -43,20 +58,27 @@ def import_torch() -> float:
     return time.time() - started
 
 
+def print_marginal_costs(folder: str, name: str, steps: int, more: list[str]) -> None:
+    short, long = ([*overrides(WORKLOADS[name], n), *more] for n in (SHORT, SHORT + steps))
+    seen = probe(folder, short, short, long)  # the first pays for the imports
+    own, uploader = (
+        ((after_long - after_short) - (after_short - before)) / steps * 1e6
+        for before, after_short, after_long in (seen["own"], seen["uploader"])
+    )
+    print(
+        f"{' '.join([name, *more])}, {steps:,} steps: {own:.1f} µs per step, and {uploader:.2f} "
+        f"in the uploader ({uploader / own:.1%}); peak memory {seen['megabytes']:.0f} MB"
+    )
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        run(folder, 512)  # creates the store and the kernels' cache
-        short = [run(folder, 512) for _ in range(3)]
-        base = {key: median(seen[key] for seen in short) for key in short[0]}
+        first_step(folder)  # creates the store and the kernels' cache
+        ours = median(first_step(folder) for _ in range(3))
         torch = median(import_torch() for _ in range(3))
-        print(f"First step after {base['first_step']:.2f} s; `import torch` takes {torch:.2f} s")
-        for steps in (100_000, 1_000_000):
-            seen = run(folder, steps)
-            own, uploader = ((seen[key] - base[key]) / steps * 1e6 for key in ("own", "uploader"))
-            print(
-                f"{steps:>9,} steps: {own:.1f} µs per step, and {uploader:.1f} in the uploader "
-                f"({uploader / own:.1%}); peak memory {seen['megabytes']:.0f} MB"
-            )
+        print(f"First step after {ours:.2f} s; `import torch` takes {torch:.2f} s")
+        for case in CASES:
+            print_marginal_costs(folder, *case)
 
 
 if __name__ == "__main__":
