@@ -1,5 +1,5 @@
 # @package _global_
-# Rainbow balances CartPole-v1, on the torch backend.
+# Rainbow balances CartPole-v1.
 defaults:
   - override /agent: rainbow
 

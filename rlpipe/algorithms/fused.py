@@ -3,6 +3,7 @@
 Its learners start from the same weights as the torch ones, and store their state in the same form.
 """
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -13,15 +14,15 @@ from rlpipe.agents.protocols import Actor
 from rlpipe.algorithms.blueprint import Blueprint
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Array, Metrics, State, Weights
-from rlpipe.kernels import buffers
+from rlpipe.kernels import buffers, team
 from rlpipe.kernels.adam import move_toward
 from rlpipe.kernels.buffers import Adam, Trained
+from rlpipe.kernels.lanes import LANES
 from rlpipe.networks.spec import NetworkSpec
 
-NEEDS_TORCH = (
-    "backend=fused has only plain dense layers, and this policy has more. Use backend=torch."
-)
 _FLOAT32 = np.dtype(np.float32)
+
+log = logging.getLogger(__name__)
 
 
 class Samples(NamedTuple):
@@ -37,8 +38,10 @@ class FusedActor(Actor):
 
     def __init__(self, spec: NetworkSpec, weights: Weights, head: State) -> None:
         """`head` is whatever else the algorithm needs to know to read the network's outputs."""
-        if spec.encoder or spec.memory or spec.first_noisy_layer is not None:
-            raise ConfigError(NEEDS_TORCH)
+        if spec.encoder or spec.memory:
+            raise ConfigError(
+                "backend=fused has only dense layers, and this policy has more. Use backend=torch."
+            )
         if not 0 <= spec.mask_size <= spec.outputs:  # kernels check no index
             raise ValueError("This mask does not fit its network's outputs.")
         self.spec, self.head = spec, head
@@ -88,13 +91,15 @@ class FusedLearner:
         weights = buffers.views(actor.network.layers, actor.network.weights)
         net = self.add_network("actor", actor.spec, weights, has_target)
         self.actor, actor.network = actor, actor.network._replace(weights=net.online.weights)
+        if team.would_idle(net.online.samples * len(net.online.weights)):
+            log.warning("threads: little or no effect, since the networks and batches are small.")
         return net
 
     def add_scalar(self, name: str, key: str) -> tuple[Array, Adam]:
         """Adds one learned number, which is stored as a network with the one weight `key`."""
-        value, adam = np.zeros(1, np.float32), buffers.adam(1, self.blueprint.optimizer)
+        value, adam = np.zeros(LANES, np.float32), buffers.adam(LANES, self.blueprint.optimizer)
         self._last_layers[name] = [key]
-        self._add(name, lambda flat: {key: flat}, value, adam)
+        self._add(name, lambda flat: {key: flat[:1]}, value, adam)
         return value, adam
 
     def _add(self, name: str, view: Callable[[Array], Weights], weights: Array, adam: Adam) -> None:

@@ -1,14 +1,14 @@
 """The activation functions, and their slopes. A kernel names one by its index in `ACTIVATIONS`.
 
-Each maps 0 to 0, so a buffer's padding stays zero, and each keeps a NaN.
+Each maps 0 to 0, so a buffer's padding stays zero, and each keeps a NaN. ReLU is not here, since
+the matrix product applies it while the sums are still in registers.
 """
 
 import numpy as np
 
 from rlpipe.core.protocols import Array
-from rlpipe.kernels import lanes
 from rlpipe.kernels.compiler import inlined
-from rlpipe.kernels.lanes import LANES
+from rlpipe.kernels.product import Span
 from rlpipe.networks.spec import ACTIVATIONS
 
 RELU, TANH = ACTIVATIONS.index("relu"), ACTIVATIONS.index("tanh")
@@ -30,36 +30,22 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @inlined
-def activate(values: Array, rows: int, columns: int, activation: int) -> None:
-    """Applies the activation to that corner of `values`, in place."""
-    if activation == RELU:
-        for i in range(rows):
-            for j in range(0, columns, LANES):
-                x = lanes.load(values, i, j)
-                lanes.store(values, i, j, lanes.where_positive(x, x))
-    elif activation == TANH:
-        for i in range(rows):
+def activate(values: Array, rows: Span, columns: int, activation: int) -> None:
+    """Applies the activation to those rows of `values`, in place."""
+    for i in range(rows[0], rows[1]):
+        if activation == TANH:
             for j in range(columns):
                 values[i, j] = _tanh(values[i, j])
-    else:
-        for i in range(rows):
+        else:
             for j in range(columns):
                 t = _tanh(_HALF * min(values[i, j], _ZERO))
                 values[i, j] = max(values[i, j], _ZERO) + _TWO * t / (_ONE - t)  # exp(x) - 1
 
 
 @inlined
-def scale_by_slope(deltas: Array, values: Array, rows: int, columns: int, activation: int) -> None:
-    """Takes `deltas` back through the activation that gave `values`, in place."""
-    if activation == RELU:
-        for i in range(rows):
-            for j in range(0, columns, LANES):
-                kept = lanes.where_positive(lanes.load(values, i, j), lanes.load(deltas, i, j))
-                lanes.store(deltas, i, j, kept)
-        return
-    for i in range(rows):
+def scale_by_slope(deltas: Array, values: Array, rows: Span, columns: int, activation: int) -> None:
+    """Takes those rows of `deltas` back through the activation that gave `values`, in place."""
+    for i in range(rows[0], rows[1]):
         for j in range(columns):
             y = values[i, j]
             deltas[i, j] *= _ONE - y * y if activation == TANH else _ONE + min(y, _ZERO)
-        for j in range(columns, columns + -columns % LANES):
-            deltas[i, j] = 0  # the product left other numbers there, and padding must not learn

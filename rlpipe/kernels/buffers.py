@@ -10,13 +10,18 @@ from rlpipe.core.protocols import Array, Weights
 from rlpipe.kernels.lanes import BLOCK, LANES
 from rlpipe.networks.spec import ACTIVATIONS, NetworkSpec, OptimizerSpec
 
+FEW = 8  # with no more columns than this, a product is quicker as dot products of rows
+SLICE = 1024  # a gradient's squares are summed in slices of this size, however many threads do it
+
 
 class Network(NamedTuple):
-    layers: Array  # for each: inputs, outputs, and its matrix's start, rows and columns
-    weights: Array  # all matrices, flat
+    # For each: inputs, outputs, its matrix's start, rows and columns, and whether it is noisy.
+    layers: Array
+    weights: Array  # all matrices, flat. That of a noisy layer is followed by one of its sigmas
     values: Array  # [layer, sample, unit]: the input, then each layer's output
     samples: int
-    scratch: Array  # for the matrix product
+    last_transposed: Array  # room for the last layer's matrix, if it has few outputs
+    frozen: Array  # the indices of the weights in the spec's `zero_blocks`
     activation: int  # its index in ACTIVATIONS
     mask_size: int  # this many columns of an action mask follow each sample's inputs
 
@@ -30,6 +35,7 @@ class Adam(NamedTuple):
     gradient: Array
     first_moment: Array
     second_moment: Array
+    squares: Array  # room for the sum of each slice
 
 
 class Trained(NamedTuple):
@@ -39,8 +45,7 @@ class Trained(NamedTuple):
     target: Network
     adam: Adam
     deltas: Array  # the loss's gradient for each of `values`
-    transposed: Array  # room for one layer's matrix
-    frozen: Array  # the indices of the weights in the spec's `zero_blocks`
+    transposed: Array  # room for each layer's matrix
 
 
 def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
@@ -49,25 +54,37 @@ def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
     size = 0
     for inputs, outputs in pairwise((spec.inputs, *spec.hidden, spec.outputs)):
         # Kernels check no index, and a policy file can come from anywhere.
-        if weights[f"{len(layers)}.weight"].shape != (outputs, inputs):
+        names = spec.weight_names(len(layers))
+        if any(weights[name].shape != (outputs, inputs) for name in names[::2]):
             raise ValueError("These weights do not fit their network's layers.")
-        rows = _round_up(inputs, BLOCK) + 1
+        rows, is_noisy = _round_up(inputs, LANES) + 1, len(names) > 2
         columns = _round_up(outputs, LANES) if outputs < 128 else _padded_width(outputs)
-        layers.append((inputs, outputs, size, rows, columns))
-        size += rows * columns
-    table, flat = np.array(layers, np.int64), _zeros(size)
+        layers.append((inputs, outputs, size, rows, columns, is_noisy))
+        size += rows * columns * (1 + is_noisy)
+    table, flat = np.array(layers, np.int64), zeros(size)
     for name, view in views(table, flat).items():
         view[...] = weights[name]
-    activation = ACTIVATIONS.index(spec.activation)
-    return resized(Network(table, flat, flat[:0], 0, flat[:0], activation, spec.mask_size), samples)
+    last = views(table, np.arange(size))[spec.last_layer[0]]
+    frozen = np.sort(last[spec.last_layer_mask(last.shape) == 0])
+    room, activation = zeros(FEW, _padded_width(inputs)), ACTIVATIONS.index(spec.activation)
+    empty = Network(table, flat, flat[:0], 0, room, frozen, activation, spec.mask_size)
+    return resized(empty, samples)
 
 
 def resized(network: Network, samples: int) -> Network:
     """The same weights, not a copy, with room for a batch of `samples`."""
     width = _padded_width(int(network.layers[:, :2].max()))
-    values = _zeros(len(network.layers) + 1, _round_up(samples, BLOCK), width)
-    scratch = np.zeros(max(values.shape[1:]), np.int64)
-    return network._replace(values=values, samples=samples, scratch=scratch)
+    values = zeros(len(network.layers) + 1, _round_up(samples, BLOCK), width)
+    return network._replace(values=values, samples=samples)
+
+
+def without_first_units(layers: Array, count: int) -> Array:
+    """The layers that read the same weights, but skip that many units of the last hidden layer."""
+    fewer = layers.copy()
+    skipped = count if count % LANES == 0 else 0  # or the padding would not be zeros
+    fewer[-2, 1:3] += -skipped, skipped
+    fewer[-1, :4] += -skipped, 0, skipped * layers[-1, 4], -skipped
+    return fewer
 
 
 def trained(
@@ -76,32 +93,35 @@ def trained(
     """A network ready to train. If `shared`, forked processes see and change the same weights."""
     online = network(spec, weights, samples)
     online, target = (online._replace(weights=_copy(online.weights, shared)) for _ in range(2))
-    most_outputs = _round_up(int(online.layers[:, 1].max()), BLOCK)
-    transposed = _zeros(most_outputs, online.values.shape[2])
+    most_outputs = _round_up(int(online.layers[:, 1].max()), LANES)
+    transposed = zeros(len(online.layers), most_outputs, online.values.shape[2])
     adam_state = adam(len(online.weights), optimizer, int(online.layers[-1, 2]))
-    last = views(online.layers, np.arange(len(online.weights)))[spec.last_layer[0]]
-    frozen = last[spec.last_layer_mask(last.shape) == 0]
-    return Trained(online, target, adam_state, _zeros(*online.values.shape), transposed, frozen)
+    return Trained(online, target, adam_state, zeros(*online.values.shape), transposed)
 
 
 def adam(size: int, optimizer: OptimizerSpec, last_layer: int = 0) -> Adam:
+    """The optimiser for `size` weights, which is a multiple of `LANES`."""
     return Adam(
         np.full(2, optimizer.step_size, np.float64),
         last_layer,
         float(optimizer.gradient_limit),
         optimizer.gradient_clip == "value",
         np.zeros(1, np.int64),
-        *(_zeros(size) for _ in range(3)),
+        gradient=zeros(size),
+        first_moment=zeros(size),
+        second_moment=zeros(size),
+        squares=zeros(-(-size // SLICE)),
     )
 
 
 def views(layers: Array, flat: Array) -> Weights:
     """The parts of a flat buffer, named and shaped as torch has them."""
     named = {}
-    for index, (inputs, outputs, start, rows, columns) in enumerate(layers.tolist()):
-        matrix = flat[start : start + rows * columns].reshape(rows, columns)
-        named[f"{index}.weight"] = matrix[:inputs, :outputs].T
-        named[f"{index}.bias"] = matrix[-1, :outputs]
+    for index, (inputs, outputs, start, rows, columns, is_noisy) in enumerate(layers.tolist()):
+        matrices = flat[start : start + rows * columns * (1 + is_noisy)].reshape(-1, rows, columns)
+        for matrix, suffix in zip(matrices, ("", "_sigma"), strict=False):
+            named[f"{index}.weight{suffix}"] = matrix[:inputs, :outputs].T
+            named[f"{index}.bias{suffix}"] = matrix[-1, :outputs]
     return named
 
 
@@ -115,16 +135,23 @@ def _padded_width(width: int) -> int:
 
 
 def _copy(weights: Array, shared: bool) -> Array:
-    copy = _zeros(len(weights))
+    copy = zeros(len(weights))
     if shared:
         copy = np.frombuffer(mmap.mmap(-1, weights.nbytes), np.float32)
     copy[:] = weights
     return copy
 
 
-def _zeros(*shape: int) -> Array:
+def zeros(*shape: int) -> Array:
     """Float32 zeros aligned to a cache line, so that vectorised sums agree in every process."""
     size = int(np.prod(shape))
     memory = np.zeros(size + LANES, np.float32)
     skip = -(memory.ctypes.data // memory.itemsize) % LANES
     return memory[skip : skip + size].reshape(shape)
+
+
+_TINY = NetworkSpec(1, (), 1)
+# It shows the compiler the types of the fields.
+EXAMPLE = trained(
+    _TINY, _TINY.initial_weights(np.random.default_rng(0)), 1, OptimizerSpec(0, 0, "norm"), False
+)

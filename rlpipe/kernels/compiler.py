@@ -13,7 +13,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import event
+from llvmlite import binding
+from numba import types
+from numba.core import cgutils, codegen, event
+from numba.extending import intrinsic
+
+from rlpipe.core.protocols import Array
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -28,12 +33,20 @@ _jit: Any = partial(
     _nrt=False,  # kernels allocate nothing, so views need no reference counts
 )
 
+# NUMBA_CPU_FEATURES can name another CPU's, to compile as for that one.
+_features = (
+    codegen.get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
+)
+HAS_AVX512 = "+avx512f" in _features.split(",")
+
 log = logging.getLogger(__name__)
 
 
 def subroutine(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Marks a function that only kernels call. It may return a view, which `_nrt` allows."""
-    return cast(Callable[Arguments, Result], _jit(function, no_cpython_wrapper=True, _nrt=True))
+    """Marks a function that only kernels call."""
+    returns_view = function.__annotations__["return"] is Array  # which only `_nrt` allows
+    compiled = _jit(function, no_cpython_wrapper=True, _nrt=returns_view)
+    return cast(Callable[Arguments, Result], compiled)
 
 
 def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -42,26 +55,85 @@ def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return cast(Callable[Arguments, Result], compiled)
 
 
-class Kernel(Generic[Arguments, Result]):
-    """Marks a function that Python calls, always with arguments of the same types."""
+def instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Marks a function that emits LLVM instructions, given a builder and a call's arguments.
 
-    def __init__(self, function: Callable[Arguments, Result]) -> None:
-        self._function = function
+    `result` is the Numba type that the call gives, or a function from the arguments' types to it.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value)
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(
+                    signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True
+                )
+            ]
+            return emit(builder, *values) or context.get_dummy_value()
+
+        def typed(context: Any, *kinds: Any) -> Any:
+            gives = result if isinstance(result, types.Type) else result(*kinds)
+            return gives(types.StarArgTuple.from_types(kinds)), generate
+
+        return intrinsic(typed)
+
+    return decorate
+
+
+class Kernel(Generic[Arguments, Result]):
+    """Marks a function that Python calls, always with arguments of the same types.
+
+    It calls the machine code directly, since Numba's type dispatch costs more than acting does.
+    """
+
+    def __init__(self, function: Callable[Arguments, Result], nogil: bool = False) -> None:
+        self._function, self._nogil = function, nogil
         self._compiled: Callable[..., Result] | None = None
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         if self._compiled is None:
-            self._compiled = _compile(self._function, tuple(map(numba.typeof, arguments)))
+            for routine in _routines:
+                routine.load()
+            kinds = tuple(map(numba.typeof, arguments))
+            self._compiled = _compile(self._function, kinds, nogil=self._nogil).entry_point
         return self._compiled(*arguments)
 
 
-def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
-    """Compiles for these types, and returns the machine code's own entry point.
+class Routine:
+    """A large function that is compiled and cached once, for all the kernels that call it.
 
-    That skips Numba's type dispatch, which costs more than acting does.
+    Numba would compile a subroutine again into each of its callers, and into each of theirs.
     """
+
+    def __init__(self, function: Callable[..., None], kinds: tuple[Any, ...]) -> None:
+        self._function, self._kinds = function, kinds
+        self._symbol = f"{function.__module__}.{function.__name__}"
+        self._compiled: Any = None
+        _routines.append(self)
+
+    def load(self) -> None:
+        """Makes its symbol known. That must come before a caller is compiled or loaded."""
+        if self._compiled is None:
+            compiled = _compile(self._function, self._kinds, no_cpython_wrapper=True)
+            address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+            binding.add_symbol(self._symbol, address)
+            self._compiled = compiled
+
+    def emit_call(self, context: Any, builder: Any, arguments: list[Any]) -> None:
+        kind = context.call_conv.get_function_type(types.none, self._kinds)
+        callee = cgutils.get_or_insert_function(builder.module, kind, self._symbol)
+        context.call_conv.call_function(builder, callee, types.none, self._kinds, arguments)
+
+
+_routines: list[Routine] = []
+
+
+def _compile(function: Callable[..., Any], kinds: tuple[Any, ...], **options: bool) -> Any:
+    """Compiles for these types, or loads what was compiled before."""
     folder = _cache_folder(function.__module__)
-    dispatcher = _jit(function)
+    dispatcher = _jit(function, **options)
     lock: AbstractContextManager[Any] = nullcontext()
     if folder:
         users_own, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
@@ -71,7 +143,8 @@ def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
             _config.CACHE_DIR = users_own
         lock = FileLock(folder / "lock")  # of several first runs, one compiles for all
     with lock, event.install_listener("numba:compile", _Announcer()):
-        return dispatcher.compile(types)
+        dispatcher.compile(kinds)
+    return dispatcher.overloads[kinds]
 
 
 @cache
@@ -81,9 +154,8 @@ def _cache_folder(module: str) -> Path | None:
     Numba misses a change in a callee's file, so the name is a hash of all that they can call.
     """
     package = Path(__file__).parent
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in _sources(module))).hexdigest()[
-        :16
-    ]
+    text = b"".join(path.read_bytes() for path in _sources(module))
+    digest = hashlib.sha256(text).hexdigest()[:16]
     user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     for parent in filter(None, (_config.CACHE_DIR, package / "__pycache__", user_cache)):
         with suppress(OSError, RuntimeError):  # the second if the user has no home

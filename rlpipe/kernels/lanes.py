@@ -1,61 +1,43 @@
-"""A Numba SIMD type: sixteen floats, which LLVM keeps in the CPU's vector registers.
+"""A Numba SIMD type: a row of floats, which LLVM keeps in the CPU's vector registers.
 
 Numba alone will not hold a tile of a matrix product in registers, and BLAS spends as long repacking
-a 64x64 matrix as multiplying it. Indices here are not checked.
+a 64x64 matrix as multiplying it. `+ - * /` work on lanes, and where lanes are expected a float32
+stands for that number in every lane. Indices here are not checked.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 16
-BLOCK = 4  # the rows of a tile, and the side of a square that `transpose_block` moves
+from rlpipe.kernels.compiler import instruction
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_ZERO = ir.Constant(_VECTOR, None)
+LANES = 16  # a cache line. Rows of buffers are padded to a multiple of this
+BLOCK = 4  # the rows of a tile
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("rlpipe.Lanes")
+    def __init__(self, count: int = LANES) -> None:
+        super().__init__(f"rlpipe.Lanes{count}")
+        self.count = count
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Lanes) -> None:
-        super().__init__(manager, numba_type, _VECTOR)  # type: ignore[no-untyped-call]
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, _vector(kind.count))  # type: ignore[no-untyped-call]
 
 
-def _instruction(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A decorator that turns an emitter of LLVM instructions into a Numba intrinsic."""
-
-    def decorate(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value)
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True
-                )
-            ]
-            return emit(builder, *values) or context.get_dummy_value()
-
-        def typed(context: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types(kinds)), generate
-
-        return intrinsic(typed)
-
-    return decorate
+def _vector(count: int = LANES) -> Any:
+    return ir.VectorType(ir.FloatType(), count)
 
 
-def _address(builder: Any, matrix: Any, row: Any, column: Any, vector: Any = _VECTOR) -> Any:
-    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
-    return builder.bitcast(builder.gep(matrix.data, [offset], inbounds=True), vector.as_pointer())
+def _first_lanes(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -63,63 +45,146 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
-@_instruction(Lanes())
-def zeros(builder: Any) -> Any:
-    return _ZERO
+def _spread(builder: Any, *values: Any) -> list[Any]:
+    """The values, with each single number repeated to the width of the lanes among them."""
+    vector = next(value.type for value in values if isinstance(value.type, ir.VectorType))
+
+    def repeated(number: Any) -> Any:
+        first = builder.insert_element(vector(None), number, ir.IntType(32)(0))
+        return _shuffle(builder, first, first, [0] * vector.count)
+
+    return [value if value.type == vector else repeated(value) for value in values]
 
 
-@_instruction(Lanes())
-def load(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    return builder.load(_address(builder, matrix, row, column), align=4)
+def _define(operation: Callable[[Any, Any], Any], name: str) -> None:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Without `reassoc`, a sum is made in the order written, whatever surrounds it.
+        return getattr(builder, name)(*_spread(builder, *arguments), flags=["contract"])
+
+    declare: Any = type_callable
+    declare(operation)(lambda context: lambda left, right: _first_lanes(left, right))
+    for kinds in ((Lanes, Lanes), (types.float32, Lanes), (Lanes, types.float32)):
+        lower_builtin(operation, *kinds)(emit)
 
 
-@_instruction(types.none)
-def store(builder: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> None:
-    builder.store(lanes, _address(builder, matrix, row, column), align=4)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
-@_instruction(Lanes())
-def add_scaled(builder: Any, total: Any, scale: Any, lanes: Any) -> Any:
-    """`total + scale * lanes`, for a float32 `scale`."""
-    first = builder.insert_element(_ZERO, scale, ir.IntType(32)(0))
-    product = builder.fmul(_shuffle(builder, first, first, [0] * LANES), lanes, flags=["contract"])
-    return builder.fadd(total, product, flags=["contract"])
+def _address(builder: Any, array: Any, index: Any, kind: Any) -> Any:
+    """Of an element of a C-contiguous array with one axis or two, as a pointer to `kind`."""
+    offset = index[-1]
+    if len(index) == 2:
+        offset = builder.add(builder.mul(index[0], builder.extract_value(array.shape, 1)), offset)
+    return builder.bitcast(builder.gep(array.data, [offset], inbounds=True), kind.as_pointer())
 
 
-@_instruction(Lanes())
-def where_positive(builder: Any, condition: Any, lanes: Any) -> Any:
-    """`lanes` where `condition` is above 0, and 0 elsewhere. A NaN in `lanes` stays.
-
-    It multiplies, since LLVM would turn a selection into a masked store, which is far slower.
-    """
-    ones = ir.Constant(_VECTOR, [1.0] * LANES)
-    keep = builder.select(builder.fcmp_ordered(">", condition, _ZERO), ones, _ZERO)
-    return builder.fmul(lanes, keep)
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    """Calls one of LLVM's own functions, whose result is of its first argument's type."""
+    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-@_instruction(types.none)
-def transpose_block(
-    builder: Any, target: Any, to_row: Any, to_column: Any, source: Any, row: Any, column: Any
-) -> None:
-    def line(matrix: Any, first_row: Any, column: Any, i: int) -> Any:
-        row = builder.add(first_row, first_row.type(i))
-        return _address(builder, matrix, row, column, ir.VectorType(ir.FloatType(), BLOCK))
+def zeros_of(count: int) -> Callable[[], Any]:
+    """The function that gives `count` lanes of zeros. More than `LANES` take several registers."""
+    return instruction(Lanes(count))(lambda builder: _vector(count)(None))
 
-    a, b, c, d = (builder.load(line(source, row, column, i), align=4) for i in range(BLOCK))
-    top, bottom = (_shuffle(builder, *pair, list(range(2 * BLOCK))) for pair in ((a, b), (c, d)))
+
+zeros = zeros_of(LANES)
+
+
+@instruction(Lanes())
+def load(builder: Any, array: Any, *index: Any) -> Any:
+    return builder.load(_address(builder, array, index, _vector()), align=4)
+
+
+@instruction(_first_lanes)
+def load_like(builder: Any, like: Any, array: Any, *index: Any) -> Any:
+    """Loads as many lanes as `like` has."""
+    return builder.load(_address(builder, array, index, like.type), align=4)
+
+
+@instruction(types.none)
+def store(builder: Any, lanes: Any, array: Any, *index: Any) -> None:
+    builder.store(lanes, _address(builder, array, index, lanes.type), align=4)
+
+
+@instruction(_first_lanes)
+def if_below(builder: Any, *values: Any) -> Any:
+    """`if_below(a, b, x, y)` is `x if a < b else y` in each lane. So a NaN gives `y`."""
+    a, b, x, y = _spread(builder, *values)
+    return builder.select(builder.fcmp_ordered("<", a, b), x, y)
+
+
+@instruction(Lanes())
+def absolute(builder: Any, lanes: Any) -> Any:
+    return _call(builder, f"llvm.fabs.v{LANES}f32", lanes)
+
+
+@instruction(Lanes())
+def root(builder: Any, lanes: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", lanes)
+
+
+@instruction(types.float32)
+def total(builder: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+    while half := lanes.type.count // 2:
+        halves = (_shuffle(builder, lanes, lanes, [*range(at, at + half)]) for at in (0, half))
+        lanes = builder.fadd(*halves, flags=["contract"])
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
+@instruction(types.none)
+def transpose_block(builder: Any, target: Any, source: Any, row: Any, column: Any) -> None:
+    """Moves `LANES` rows and `BLOCK` columns of `source` to their mirror image in `target`."""
+
+    def joined(rows: range) -> Any:
+        if len(rows) == 1:
+            index = builder.add(row, row.type(rows[0])), column
+            return builder.load(_address(builder, source, index, _vector(BLOCK)), align=4)
+        halves = joined(rows[: len(rows) // 2]), joined(rows[len(rows) // 2 :])
+        return _shuffle(builder, *halves, list(range(BLOCK * len(rows))))
+
+    def within_fours(first: Any, second: Any, order: tuple[int, ...]) -> Any:
+        """Every CPU shuffles quickly within groups of four. 4 to 7 stand for `second`'s group."""
+        picks = [at + i % 4 + i // 4 * LANES for at in range(0, LANES, 4) for i in order]
+        return _shuffle(builder, first, second, picks)
+
+    a, b, c, d = (joined(range(first, LANES, BLOCK)) for first in range(BLOCK))
     for i in range(BLOCK):
-        moved = _shuffle(builder, top, bottom, list(range(i, LANES, BLOCK)))
-        builder.store(moved, line(target, to_row, to_column, i), align=4)
+        pair = (0, 4, 1, 5) if i < 2 else (2, 6, 3, 7)
+        upper, lower = within_fours(a, b, pair), within_fours(c, d, pair)
+        moved = within_fours(upper, lower, (2, 3, 6, 7) if i % 2 else (0, 1, 4, 5))
+        index = builder.add(column, column.type(i)), row
+        builder.store(moved, _address(builder, target, index, _vector()), align=4)
 
 
-@_instruction(types.int64)
+@instruction(types.int64)
 def nonzero_bits(builder: Any, lanes: Any) -> Any:
     """A mask with a bit set for each lane that is not zero. NaN counts as not zero."""
-    flags = builder.fcmp_unordered("!=", lanes, _ZERO)
+    flags = builder.fcmp_unordered("!=", lanes, lanes.type(None))
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
 
-@_instruction(types.int64)
+@instruction(types.none)
+def mark_nonzeros(builder: Any, masks: Any, first: Any, lanes: Any, bit: Any) -> None:
+    """Sets `bit` in `masks[first + i]` for each lane i that is not zero. `masks` is a pointer."""
+    words = ir.VectorType(ir.IntType(64), LANES)
+    address = builder.bitcast(builder.gep(masks, [first]), words.as_pointer())
+    before, bits = _spread(builder, builder.load(address, align=8), bit)
+    flags = builder.fcmp_unordered("!=", lanes, lanes.type(None))
+    builder.store(builder.or_(before, builder.and_(builder.sext(flags, words), bits)), address, 8)
+
+
+@instruction(types.int64)
 def lowest_bit(builder: Any, mask: Any) -> Any:
     """The index of the lowest set bit. `mask` must not be 0."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@instruction(types.int64)
+def count_bits(builder: Any, mask: Any) -> Any:
+    return builder.ctpop(mask)

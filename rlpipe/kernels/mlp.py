@@ -1,23 +1,56 @@
-"""The forward and backward passes of dense layers, which every fused algorithm is made of."""
+"""The forward and backward passes of dense layers, which every fused algorithm is made of.
+
+Threads share a pass by samples, and a weights' gradient by its rows or columns. So no sum is ever
+split, and any number of threads gives the same bits.
+"""
 
 import numpy as np
 
 from rlpipe.core.protocols import Array
-from rlpipe.kernels import lanes
+from rlpipe.kernels import lanes, team
 from rlpipe.kernels.activations import RELU, activate, scale_by_slope
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import Network, Trained
-from rlpipe.kernels.compiler import subroutine
-from rlpipe.kernels.lanes import BLOCK, LANES
-from rlpipe.kernels.product import multiply
+from rlpipe.kernels.buffers import EXAMPLE, FEW, Network, Trained
+from rlpipe.kernels.compiler import inlined, subroutine
+from rlpipe.kernels.lanes import BLOCK, LANES, load, store
+from rlpipe.kernels.product import (
+    FROM_BIAS,
+    FROM_OUT,
+    FROM_ZERO,
+    GATE,
+    KEEP,
+    RECTIFY,
+    Span,
+    Sums,
+    dot_rows,
+    multiply,
+)
 from rlpipe.networks.spec import FORBIDDEN
+
+_WIDE = 64  # threads get columns in multiples of this, which the widest dense tile has
+_TRANSPOSING = 12  # turning a gradient around costs as much as this many samples' terms
 
 
 @subroutine
-def _matrix(flat: Array, layer: Array) -> Array:
-    """A layer's part of a flat buffer, as [input, output]. Its last row is the bias."""
-    start, rows, columns = layer[2], layer[3], layer[4]
+def matrix(flat: Array, layers: Array, n: int) -> Array:
+    """Layer n's part of a flat buffer, as [input, output]. Its last row is the bias."""
+    start, rows, columns = layers[n, 2], layers[n, 3], layers[n, 4]
     return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@subroutine
+def for_fewer(net: Trained, samples: int) -> Trained:
+    """The same network and memory, for a batch of fewer samples."""
+    layers, weights, values, _, room, frozen, activation, mask_size = net.online
+    online = Network(layers, weights, values, samples, room, frozen, activation, mask_size)
+    return Trained(online, net.target, net.adam, net.deltas, net.transposed)
+
+
+@subroutine
+def with_weights(network: Network, layers: Array, weights: Array) -> Network:
+    """The same network and memory, with other weights."""
+    _, _, values, samples, room, frozen, activation, mask_size = network
+    return Network(layers, weights, values, samples, room, frozen, activation, mask_size)
 
 
 @subroutine
@@ -28,32 +61,18 @@ def feed(network: Network, samples: Array, column: int) -> None:
         raise ValueError("The samples do not fit the network.")
     for i in range(len(samples)):
         for j in range(width):
-            inputs[i, column + j] = samples[i, j]
-
-
-@subroutine
-def _has_sparse_inputs(network: Network, n: int) -> bool:
-    """Whether layer n's inputs have enough zeros to skip them: after ReLU, or if one-hot."""
-    if n > 0:
-        return network.activation == RELU
-    nonzeros = 0
-    for j in range(network.layers[0, 0]):
-        nonzeros += network.values[0, 0, j] != 0
-    return bool(network.layers[0, 0] >= 64 and 4 * nonzeros < network.layers[0, 0])
+            inputs[i, np.uint64(column + j)] = samples[i, j]
 
 
 @subroutine
 def forward(network: Network) -> Array:
     """The outputs for what was fed, as [sample, output] with padding. The next call reuses them."""
-    layers, weights, values, samples, scratch, activation, _ = network
-    for n in range(len(layers)):
-        shape, is_sparse = (samples, layers[n, 0], layers[n, 1]), _has_sparse_inputs(network, n)
-        multiply(
-            values[n + 1], values[n], _matrix(weights, layers[n]), shape, scratch, is_sparse, True
-        )
-        if n + 1 < len(layers):
-            activate(values[n + 1], samples, layers[n, 1], activation)
-    outputs: Array = values[-1]
+    layers, last = network.layers, len(network.layers) - 1
+    if _has_few_outputs(layers, last):
+        own = matrix(network.weights, layers, last)
+        _transpose(network.last_transposed, own, (0, layers[last, 0]), (0, layers[last, 1]))
+    team.share(_forward, (network,), _work(network))
+    outputs: Array = network.values[-1]
     return outputs
 
 
@@ -73,54 +92,156 @@ def forbid(network: Network, scores: Array, samples: Array) -> None:
             scores[i, j] = scores[i, j] if samples[i, start + j] else FORBIDDEN
 
 
-@subroutine
-def _back_through(net: Trained, n: int) -> None:
-    """Turns the gradient for layer n's outputs into that for its inputs."""
-    layers, weights, values, samples, scratch, activation, _ = net.online
-    own, inputs, outputs = _matrix(weights, layers[n]), layers[n, 0], layers[n, 1]
-    for row in range(0, inputs, BLOCK):
-        for column in range(0, outputs, BLOCK):
-            lanes.transpose_block(net.transposed, column, row, own, row, column)
-    dx, dy, shape = net.deltas[n], net.deltas[n + 1], (samples, outputs, inputs)
-    multiply(
-        dx, dy, net.transposed, shape, scratch, n + 1 < len(layers) and activation == RELU, False
-    )
-    if n > 0:
-        scale_by_slope(dx, values[n], samples, inputs, activation)
+@inlined
+def input_gradient(net: Trained) -> None:
+    """Takes `net.deltas[-1]`, the gradient for the outputs, back to `net.deltas[0]`."""
+    _take_deltas_back(net, 0)
 
 
 @subroutine
-def _weight_gradient(net: Trained, n: int) -> None:
-    layers, _, values, samples, scratch, _, _ = net.online
-    gradient, dy = _matrix(net.adam.gradient, layers[n]), net.deltas[n + 1]
-    shape = (layers[n, 0], samples, layers[n, 1])
-    multiply(gradient, values[n].T, dy, shape, scratch, _has_sparse_inputs(net.online, n), False)
-    for column in range(0, layers[n, 1], LANES):
-        bias = lanes.zeros()
-        for row in range(samples):
-            bias = lanes.add_scaled(bias, np.float32(1), lanes.load(dy, row, column))
-        lanes.store(gradient, len(gradient) - 1, column, bias)
+def weight_gradient(net: Trained, adding: bool) -> None:
+    """Takes `net.deltas[-1]` back to `net.adam.gradient`. If `adding`, it adds to what is there."""
+    _take_deltas_back(net, 1)
+    team.share(_weight_gradient, (net, adding), _work(net.online))
+    for index in net.online.frozen:
+        net.adam.gradient[index] = 0
 
 
-@subroutine
-def input_gradient(net: Trained) -> Array:
-    """Takes `net.deltas[-1]`, the gradient for the outputs, back to the inputs."""
-    for n in range(len(net.online.layers) - 1, -1, -1):
-        _back_through(net, n)
-    gradient: Array = net.deltas[0]
-    return gradient
-
-
-@subroutine
+@inlined
 def minimize(net: Trained) -> float:
     """Takes `net.deltas[-1]`, the gradient for the outputs, back to the weights, and steps them.
 
     Returns the norm of the weights' gradient before clipping.
     """
-    for n in range(len(net.online.layers) - 1, -1, -1):
-        _weight_gradient(net, n)
-        if n > 0:
-            _back_through(net, n)
-    for index in net.frozen:
-        net.adam.gradient[index] = 0
+    weight_gradient(net, False)
     return adam_step(net.online.weights, net.adam)
+
+
+@inlined
+def _work(network: Network) -> int:
+    return network.samples * len(network.weights)
+
+
+@inlined
+def _has_few_outputs(layers: Array, n: int) -> bool:
+    """Whether layer n is the last, and quicker to work with when transposed."""
+    return bool(n + 1 == len(layers) and layers[n, 1] <= FEW)
+
+
+@inlined
+def _may_be_sparse(network: Network, n: int) -> bool:
+    """Whether to look for zeros in layer n's inputs: after ReLU, or in case they are one-hot."""
+    return bool(network.activation == RELU if n else network.layers[0, 0] >= 64)
+
+
+@subroutine
+def _transpose(target: Array, source: Array, rows: Span, columns: Span) -> None:
+    for row in range(rows[0], rows[1], LANES):
+        for column in range(columns[0], columns[1], BLOCK):
+            lanes.transpose_block(target, source, row, column)
+
+
+@team.job(EXAMPLE.online)
+def _forward(network: Network, part: int, parts: int) -> None:
+    layers, values, activation = network.layers, network.values, network.activation
+    rows = team.span(network.samples, BLOCK, part, parts)
+    for n in range(len(layers)):
+        x, y, own = values[n], values[n + 1], matrix(network.weights, layers, n)
+        inputs, outputs, is_hidden = layers[n, 0], layers[n, 1], n + 1 < len(layers)
+        if _has_few_outputs(layers, n):
+            dot_rows(y, x, network.last_transposed, rows, inputs, outputs)
+            for j in range(outputs):
+                for i in range(rows[0], rows[1]):
+                    y[i, j] += own[-1, j]
+            continue
+        sums = Sums(y, FROM_BIAS, RECTIFY if is_hidden and activation == RELU else KEEP, y)
+        multiply(sums, x, own, rows, inputs, (0, outputs), _may_be_sparse(network, n))
+        if is_hidden and activation != RELU:
+            activate(y, rows, outputs, activation)
+
+
+@subroutine
+def _take_deltas_back(net: Trained, lowest: int) -> None:
+    """Fills `net.deltas` from the last down to index `lowest`."""
+    team.share(_transpose_layers, (net, lowest), _work(net.online))
+    team.share(_backward, (net, lowest), _work(net.online))
+
+
+@team.job(EXAMPLE, 0)
+def _transpose_layers(net: Trained, lowest: int, part: int, parts: int) -> None:
+    layers = net.online.layers
+    for n in range(lowest, len(layers)):
+        rows, columns = team.span(layers[n, 0], LANES, part, parts), (0, layers[n, 1])
+        _transpose(net.transposed[n], matrix(net.online.weights, layers, n), rows, columns)
+
+
+@team.job(EXAMPLE, 0)
+def _backward(net: Trained, lowest: int, part: int, parts: int) -> None:
+    layers, values, activation = net.online.layers, net.online.values, net.online.activation
+    rows = team.span(net.online.samples, BLOCK, part, parts)
+    for n in range(len(layers) - 1, lowest - 1, -1):
+        dx, dy, inputs, outputs = net.deltas[n], net.deltas[n + 1], layers[n, 0], layers[n, 1]
+        if n == 0 and inputs <= FEW:
+            dot_rows(dx, dy, matrix(net.online.weights, layers, n), rows, outputs, inputs)
+            continue
+        sums = Sums(dx, FROM_ZERO, GATE if n and activation == RELU else KEEP, values[n])
+        is_sparse = n + 1 < len(layers) and activation == RELU
+        multiply(sums, dy, net.transposed[n], rows, outputs, (0, inputs), is_sparse)
+        if n and activation != RELU:
+            scale_by_slope(dx, values[n], rows, inputs, activation)
+
+
+@team.job(EXAMPLE, False)
+def _weight_gradient(net: Trained, adding: bool, part: int, parts: int) -> None:
+    layers, samples = net.online.layers, net.online.samples
+    for n in range(len(layers)):
+        x, dy, out = net.online.values[n], net.deltas[n + 1], matrix(net.adam.gradient, layers, n)
+        inputs, outputs = layers[n, 0], layers[n, 1]
+        rows = team.span(inputs, LANES, part, parts)
+        columns = team.span(outputs, _WIDE, part, parts)
+        _sum_columns(out, dy, samples, columns, adding)
+        start, is_sparse = FROM_OUT if adding else FROM_ZERO, _may_be_sparse(net.online, n)
+        if _has_few_outputs(layers, n) or _has_sparser_deltas(net, n):
+            turned = net.transposed[n]  # the backward pass is done with it
+            if adding:
+                _transpose(turned, out, rows, (0, outputs))
+            sums, is_sparse = Sums(turned, start, KEEP, turned), n + 1 < len(layers)
+            multiply(sums, dy.T, x, (0, outputs), samples, rows, is_sparse)
+            _transpose(out, turned, (0, outputs), rows)
+        else:
+            rows, columns = ((0, inputs), columns) if inputs < _WIDE else (rows, (0, outputs))
+            multiply(Sums(out, start, KEEP, out), x.T, dy, rows, samples, columns, is_sparse)
+
+
+@inlined
+def _has_sparser_deltas(net: Trained, n: int) -> bool:
+    """Whether layer n's gradient is quicker when it skips the zeros of the deltas, not the inputs.
+
+    Training often leaves most of the later units dead. A few samples show that.
+    """
+    layers, values = net.online.layers, net.online.values
+    inputs, outputs, samples = layers[n, 0], layers[n, 1], net.online.samples
+    if net.online.activation != RELU or n + 1 == len(layers) or inputs < _WIDE:
+        return False
+    saved = _share_not_zero(values[n], inputs) - _share_not_zero(values[n + 1], outputs)
+    return bool(saved * samples > _TRANSPOSING)
+
+
+@inlined
+def _share_not_zero(values: Array, columns: int) -> float:
+    count = 0
+    for row in range(BLOCK):
+        for column in range(0, columns, LANES):
+            count += lanes.count_bits(lanes.nonzero_bits(load(values, row, column)))
+    return count / (BLOCK * columns)
+
+
+@inlined
+def _sum_columns(out: Array, dy: Array, samples: int, columns: Span, adding: bool) -> None:
+    """Gives the last row of `out`, the bias's gradient, the sums of those columns of `dy`."""
+    for column in range(columns[0], columns[1], LANES):
+        even = load(out, len(out) - 1, column) if adding else lanes.zeros()
+        odd = load(dy, samples - 1, column) if samples % 2 else lanes.zeros()
+        for row in range(0, samples - 1, 2):
+            even, odd = even + load(dy, row, column), odd + load(dy, row + 1, column)
+        store(even + odd, out, len(out) - 1, column)

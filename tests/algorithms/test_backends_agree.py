@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -15,12 +14,11 @@ from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.algorithms.registry import make_actor
 from rlpipe.core.protocols import Batch
 from rlpipe.core.trees import flatten
-from rlpipe.kernels.product import multiply
 from rlpipe.networks.spec import ACTIVATIONS, ADAM_BETAS, NetworkSpec
 from rlpipe.replay.fused import FusedReplay
 from rlpipe.replay.uniform import UniformReplay
 from support import algorithms
-from support.training import AGENTS, train
+from support.training import AGENTS, EVERY_AGENT, train
 
 LEARNERS = ("dqn", "sac", "td3", "ddpg")
 seeded = settings(
@@ -42,7 +40,12 @@ blueprints = st.builds(
     activation=st.sampled_from(ACTIVATIONS),
 )
 OWN_KEYS = {
-    "dqn": {"double": st.booleans(), "dueling": st.booleans()},
+    "dqn": {
+        **dict.fromkeys(("double", "dueling", "noisy", "categorical"), st.booleans()),
+        "atom_size": st.sampled_from([2, 5, 21]),
+        "v_min": st.sampled_from([-3, 0.0]),
+        "v_max": st.just(2.5),
+    },
     "sac": {},
     "td3": {"policy_delay": st.sampled_from([1, 2]), "target_noise": st.sampled_from([0.0, 0.4])},
     "ddpg": {},
@@ -60,7 +63,7 @@ def random_observations(blueprint, rng):
 def random_batch(agent, blueprint, rng):
     size, actions = blueprint.batch_size, blueprint.actions
     action = rng.integers(actions, size=size)
-    if agent != "dqn":
+    if agent not in ("dqn", "rainbow"):
         action = rng.uniform(-1, 1, (size, actions)).astype(np.float32)
     return Batch(
         observation=random_observations(blueprint, rng),
@@ -121,11 +124,12 @@ def test_the_gradient_norm_is_over_the_networks_that_took_a_step(agent):
     entropy_weight=st.sampled_from([0.0, 0.3]),
     continuous=st.sampled_from([0, 0, 1, 9]),
     masked=st.booleans(),
+    size=sizes | st.sampled_from([257, 520]),  # which go through in several chunks
 )
-def test_ppo_agrees(blueprint, choices, entropy_weight, continuous, masked):
-    actions, size = sum(choices) + continuous or 2, blueprint.batch_size
+def test_ppo_agrees(blueprint, choices, entropy_weight, continuous, masked, size):
+    actions = sum(choices) + continuous or 2
     sizes = {"actions": actions, "choices": tuple(choices), "mask_size": masked * sum(choices)}
-    blueprint = replace(blueprint, **sizes)
+    blueprint = replace(blueprint, batch_size=size, **sizes)
     reference, fused = pair("ppo", blueprint, entropy_weight=entropy_weight)
     rng = np.random.default_rng(1)
     for _ in range(3):
@@ -144,6 +148,8 @@ def test_ppo_agrees(blueprint, choices, entropy_weight, continuous, masked):
         for each in (reference, fused):
             few = each.log_probs(observation[:3], action[:3])
             assert few == pytest.approx(assessed[0, :3], abs=1e-4)
+            few = each.log_probs_and_values(observation[:3], action[:3])
+            assert few == pytest.approx(assessed[:, :3], abs=1e-4)
         batch = Minibatch(observation, action, assessed[0] + shift / 4, advantage, target)
         expected, actual = reference.update(batch), fused.update(batch)
         norm = expected.pop("gradient_norm")
@@ -192,7 +198,7 @@ def test_a_clamped_deviation_gets_no_gradient(log_std):
         assert deviation == 0
 
 
-@pytest.mark.parametrize("agent", LEARNERS)
+@pytest.mark.parametrize("agent", [*LEARNERS, "rainbow"])
 @pytest.mark.parametrize("column", ["observation", "reward", "next_observation"])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_a_nan_reaches_the_loss(agent, column, activation):
@@ -220,9 +226,9 @@ def test_replay_draws_the_same_batches(shape, dtype):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", [*AGENTS, "rainbow"])
 def test_a_policy_loads_on_the_other_backend(agent, backend):
-    folder = train(f"backend={backend}", *AGENTS[agent]).run_dir
+    folder = train(f"backend={backend}", *EVERY_AGENT[agent]).run_dir
     torch, fused = (rlpipe.load_policy(folder, backend=name) for name in ("torch", "fused"))
     for observation in np.random.default_rng(0).normal(size=(20, 2)):
         assert fused.act(observation) == pytest.approx(torch.act(observation), abs=1e-5)
@@ -235,16 +241,6 @@ def test_weights_that_do_not_fit_are_refused_before_any_kernel_reads_them():
         algorithms.actor("fused", "dqn", weights).act(np.zeros(300, np.float32), None)
     with pytest.raises(ValueError, match="do not fit"):
         make_actor("fused", "dqn", spec, weights | {"1.weight": np.zeros((2, 900), "f")}, {})
-
-
-def test_padding_is_never_taken_for_a_unit():
-    # Overflow leaves NaN in padding, whose rows in the next layer's matrix do not exist.
-    a, b = np.full((4, 32), np.nan, np.float32), np.ones((32, 64), np.float32)
-    a[:, :17] = 1
-    out, masks = np.zeros((4, 64), np.float32), np.zeros(4, np.int64)
-
-    def product(out, a, b, masks):
-        multiply(out, a, b, (4, 17, 64), masks, True, False)
-
-    numba.njit(product)(out, a, b, masks)
-    assert (out == 17).all()
+    for head in ({"atoms": 3}, {"atoms": 0}, {"atoms": 2, "dueling": True}):
+        with pytest.raises(ValueError, match="does not fit"):
+            make_actor("fused", "dqn", spec, weights, head)

@@ -45,7 +45,7 @@ def test_the_environment_does_raise_without_the_key_which_a_warning_has_named(ca
 def test_every_agent_obeys_it_and_resumes_exactly_and_so_does_its_model(agent):
     options = *AGENTS[agent], *strict(), "eval.deterministic=false"
     whole = train(*options)
-    assert (whole.backend == "fused") == (agent not in ("rainbow", "memory"))
+    assert (whole.backend == "fused") == (agent != "memory")
     train(*options, "run.dir=run", callbacks=[signal_at(30)])
     assert outcome(train(*options, "run.dir=run")) == outcome(whole)
     assert call("export", "run", "--out", "model.onnx").code == 0

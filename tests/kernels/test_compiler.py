@@ -13,8 +13,8 @@ ANNOUNCEMENT = "Compiling the fused kernels"
 SMALL_KERNEL = """
 import numpy as np
 from rlpipe.kernels.adam import move_toward
-target = np.zeros(1, np.float32)
-move_toward(target, np.ones(1, np.float32), 0.25)
+target = np.zeros(16, np.float32)
+move_toward(target, np.ones(16, np.float32), 0.25)
 print(target[0])
 """
 

@@ -1,100 +1,171 @@
-"""DQN as kernels, with the double and dueling switches. `reference.py` has the same in torch."""
+"""DQN as kernels, with every switch. `reference.py` has the same in torch."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rlpipe.algorithms.blueprint import Blueprint
+from rlpipe.algorithms.dqn import fused_categorical as categorical
 from rlpipe.algorithms.dqn.network import HasSwitches, Head, q_network
-from rlpipe.algorithms.fused import NEEDS_TORCH, FusedActor, FusedLearner, Samples
-from rlpipe.core.errors import ConfigError
+from rlpipe.algorithms.fused import FusedActor, FusedLearner, Samples
 from rlpipe.core.protocols import Array, Batch, Metrics, State, Weights
-from rlpipe.kernels import mlp
+from rlpipe.kernels import buffers, mlp, noisy
 from rlpipe.kernels.buffers import Network, Trained
 from rlpipe.kernels.compiler import Kernel, inlined, subroutine
+from rlpipe.kernels.noisy import Noise
 from rlpipe.networks.spec import NetworkSpec
 
 _GREEDY = np.zeros(0, np.int64)  # in place of next actions: bootstrap from the best ones
 
 
-@inlined
-def _best(q: Array, actions: int) -> int:
-    best = 0
-    for action in range(1, actions):
-        if q[action] > q[best] or np.isnan(q[action]):
-            best = action
-    return best
+class Scores(NamedTuple):
+    """How to read a network's outputs, with room to do so."""
+
+    head: Head
+    q: Array  # [sample, action]
+    probabilities: Array  # [atom]
+
+
+class Parts(NamedTuple):
+    net: Trained
+    double: bool
+    choosing: Array  # the layers that it takes to choose an action
+    noise: Noise  # for the target's pass, for that which chooses if `double`, and for the last
+    scores: Scores
+    best: Array  # room for each sample's best next action
+    wanted: Array  # [sample, atom]: room for its target
 
 
 @subroutine
-def _values(network: Network, observation: Array, dueling: bool) -> Array:
-    """Q-values, as [sample, action] with padding. The next pass overwrites them."""
-    output, actions = mlp.predict(network, observation), network.layers[-1, 1] - dueling
-    for i in range(network.samples if dueling else 0):
-        shift = output[i, 0]
-        for action in range(actions):
-            shift -= output[i, 1 + action] / actions
-        for action in range(actions):
-            output[i, action] = output[i, 1 + action] + shift
-    return output
+def _outputs(network: Network, observations: Array, scores: Scores) -> Array:
+    """For each sample, each action's atoms in turn: its Q-value if there is one, else logits."""
+    outputs = mlp.predict(network, observations)
+    atoms, actions = scores.head.atoms, scores.q.shape[1]
+    for atom in range(atoms if scores.head.dueling else 0):
+        for i in range(len(observations)):
+            shift = outputs[i, atom]
+            for action in range(actions):
+                shift -= outputs[i, (1 + action) * atoms + atom] / actions
+            for action in range(actions):
+                outputs[i, action * atoms + atom] = outputs[i, (1 + action) * atoms + atom] + shift
+    return outputs
+
+
+@subroutine
+def _choose(best: Array, network: Network, observations: Array, scores: Scores) -> None:
+    """Fills `scores.q`, and gives `best` the best allowed action for each sample."""
+    head, q, probabilities = scores
+    outputs, atoms = _outputs(network, observations, scores), head.atoms
+    for action in range(q.shape[1]):
+        for i in range(len(q)):
+            if atoms == 1:
+                q[i, action] = outputs[i, action]
+            else:
+                categorical.softmax(probabilities, outputs[i, action * atoms :][:atoms])
+                q[i, action] = categorical.mean(probabilities, head)
+    mlp.forbid(network, q, observations)
+    for i in range(len(q)):
+        choice = 0
+        for action in range(1, q.shape[1]):
+            is_better = (q[i, action] > q[i, choice]) | np.isnan(q[i, action])
+            choice = action if is_better else choice
+        best[i] = choice
 
 
 @Kernel
-def _act(actions: Array, network: Network, observations: Array, dueling: bool) -> None:
-    q = _values(network, observations, dueling)
-    mlp.forbid(network, q, observations)
-    for i in range(len(actions)):
-        actions[i] = _best(q[i], network.layers[-1, 1] - dueling)
+def _act(best: Array, network: Network, noise: Noise, observations: Array, scores: Scores) -> None:
+    _choose(best, noisy.perturbed(network, noise, 0), observations, scores)
+
+
+@inlined
+def _set_targets(parts: Parts, batch: Batch, next_action: Array) -> None:
+    """Fills `parts.wanted`. If `double`, one network chooses and the other values."""
+    net, double, choosing, noise, scores, best, wanted = parts
+    head, _, probabilities = scores
+    judge = noisy.perturbed(net.online if double else net.target, noise, int(double))
+    _choose(best, mlp.with_weights(judge, choosing, judge.weights), batch.next_observation, scores)
+    if double:
+        _outputs(noisy.perturbed(net.target, noise, 0), batch.next_observation, scores)
+    outputs, actions = judge.values[-1], next_action if len(next_action) else best
+    for i in range(len(wanted)):
+        if head.atoms == 1:
+            wanted[i, 0] = batch.reward[i] + batch.discount[i] * outputs[i, actions[i]]
+        else:
+            categorical.softmax(probabilities, outputs[i, actions[i] * head.atoms :][: head.atoms])
+            categorical.project(wanted[i], probabilities, head, batch.reward[i], batch.discount[i])
+
+
+@inlined
+def _set_delta(delta: Array, scores: Scores, taken: int, atom: int, slope: float) -> None:
+    """Takes the loss's slope for one atom of the taken action back to a sample's outputs."""
+    dueling, atoms, actions = scores.head.dueling, scores.head.atoms, scores.q.shape[1]
+    delta[atom] = slope  # the value's, unless the first action's replaces it
+    for action in range(actions):
+        delta[(dueling + action) * atoms + atom] = slope * ((action == taken) - dueling / actions)
 
 
 @Kernel
 def _update(
-    net: Trained, batch: Batch, samples: Samples, next_action: Array, double: bool, dueling: bool
+    parts: Parts, batch: Batch, samples: Samples, next_action: Array
 ) -> tuple[float, float, float]:
     """One gradient update. Returns the loss, the taken actions' mean Q, and the gradient's norm."""
-    size, actions, target = len(batch.reward), net.online.layers[-1, 1] - dueling, samples.target
-    next_q = _values(net.online if double else net.target, batch.next_observation, dueling)
-    mlp.forbid(net.online, next_q, batch.next_observation)
-    for i in range(size):
-        # Kept here, since the next pass overwrites next_q.
-        target[i] = next_action[i] if len(next_action) else _best(next_q[i], actions)
-    if double:
-        next_q = _values(net.target, batch.next_observation, dueling)
-    for i in range(size):
-        target[i] = batch.reward[i] + batch.discount[i] * next_q[i, int(target[i])]
-
-    q, delta = _values(net.online, batch.observation, dueling), net.deltas[-1]
+    _set_targets(parts, batch, next_action)
+    net, noise, scores, wanted = parts.net, parts.noise, parts.scores, parts.wanted
+    head, _, probabilities = scores
+    online, size = noisy.perturbed(net.online, noise, -1), len(wanted)
+    outputs, delta = _outputs(online, batch.observation, scores), net.deltas[-1]
     loss = total = 0.0
     for i in range(size):
-        total += q[i, batch.action[i]]
-        error = q[i, batch.action[i]] - target[i]
-        slope = min(max(error, -1.0), 1.0)  # of the Huber loss
-        loss += samples.importance[i] * slope * (error - slope / 2)
+        taken, weight = batch.action[i], samples.importance[i] / size
+        if head.atoms == 1:
+            error = outputs[i, taken] - wanted[i, 0]
+            slope = min(max(error, -1.0), 1.0)  # of the Huber loss
+            loss += weight * slope * (error - slope / 2)
+            total += outputs[i, taken]
+            _set_delta(delta[i], scores, taken, 0, weight * slope)
+        else:
+            logits = outputs[i, taken * head.atoms :][: head.atoms]
+            error = categorical.divergence(probabilities, logits, wanted[i])
+            loss += weight * error
+            total += categorical.mean(probabilities, head)
+            for atom in range(head.atoms):
+                slope = probabilities[atom] - wanted[i, atom]
+                _set_delta(delta[i], scores, taken, atom, weight * slope)
         samples.errors[i] = abs(error)
-        slope *= samples.importance[i] / size
-        delta[i, 0] = slope  # the value's, unless the first action's replaces it
-        for action in range(actions):
-            delta[i, dueling + action] = slope * ((action == batch.action[i]) - dueling / actions)
-    norm = mlp.minimize(net)
-    return loss / size, total / size, norm
+    return loss, total / size, noisy.minimize(net, online, noise)
+
+
+def _scores(head: Head, outputs: int, samples: int) -> Scores:
+    q = np.zeros((samples, outputs // head.atoms - head.dueling), np.float32)
+    return Scores(head, q, np.zeros(head.atoms, np.float32))
 
 
 class Actor(FusedActor):
     def __init__(self, spec: NetworkSpec, weights: Weights, head: State) -> None:
-        self._dueling, atoms, *_ = Head(**head)
-        if atoms > 1:
-            raise ConfigError(NEEDS_TORCH)
         super().__init__(spec, weights, head)
+        dueling, atoms, v_min, v_max = Head(**head)
+        # Kernels check no type or index, and a policy file can come from anywhere.
+        self.typed_head = Head(bool(dueling), int(atoms), float(v_min), float(v_max))
+        if atoms < 1 or spec.outputs // atoms - bool(dueling) < max(spec.mask_size, 1):
+            raise ValueError("This head does not fit its network's outputs.")
+        self._scores = _scores(self.typed_head, spec.outputs, 1)
+        self._noise = noisy.room_for(self.network, passes=1)
+        self._no_noise = self._noise._replace(drawn=np.zeros((1, 0), np.float32))
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        observations = self.admit(observations)
+        observations, noise = self.admit(observations), self._no_noise
+        if len(observations) != len(self._scores.q):
+            self._scores = _scores(self.typed_head, self.spec.outputs, len(observations))
+        if rng and self._noise.drawn.size:
+            noise = self._noise
+            rng.standard_normal(dtype=np.float32, out=noise.drawn)
         actions = np.empty(len(observations), np.int64)
-        _act(actions, self.network, observations, self._dueling)
+        _act(actions, self.network, noise, observations, self._scores)
         return actions
 
     def values_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         self.act_batch(observations, rng)
-        outputs = self.network.values[-1]
-        values: Array = outputs[: len(observations), : self.spec.outputs - self._dueling].copy()
-        return values
+        return self._scores.q.copy()
 
 
 class Learner(FusedLearner):
@@ -102,13 +173,28 @@ class Learner(FusedLearner):
         self, blueprint: Blueprint, options: HasSwitches, rng: np.random.Generator
     ) -> None:
         super().__init__(blueprint, rng)
-        head, self._double, _ = options.switches
-        spec, self._dueling = q_network(blueprint, options.switches), head.dueling
-        self._q = self.add_actor(Actor(spec, spec.initial_weights(rng), head._asdict()), True)
+        head, double, _ = options.switches
+        spec, size = q_network(blueprint, options.switches), blueprint.batch_size
+        actor = Actor(spec, spec.initial_weights(rng), head._asdict())
+        choosing = actor.network.layers
+        if double and head.dueling and head.atoms == 1 and spec.hidden:
+            # The first half feeds only the state's value, which is the same for every action.
+            choosing = buffers.without_first_units(choosing, spec.hidden[-1] // 2)
+        self._parts = Parts(
+            self.add_actor(actor, has_target=True),
+            double,
+            choosing,
+            noisy.room_for(actor.network, passes=2 + double),
+            _scores(actor.typed_head, spec.outputs, size),
+            np.zeros(size, np.int64),
+            np.zeros((size, head.atoms), np.float32),
+        )
 
     def update(
         self, batch: Batch, importance: Array | None = None, next_action: Array | None = None
     ) -> Metrics:
+        if (drawn := self._parts.noise.drawn).size:
+            self.rng.standard_normal(dtype=np.float32, out=drawn)
         samples, taken = self.samples(importance), _GREEDY if next_action is None else next_action
-        loss, q, norm = _update(self._q, batch, samples, taken, self._double, self._dueling)
+        loss, q, norm = _update(self._parts, batch, samples, taken)
         return {"loss": loss, "value_loss": loss, "q": q, "gradient_norm": norm}

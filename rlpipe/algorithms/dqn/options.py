@@ -43,9 +43,6 @@ class DQN(OffPolicyOptions):
     def samples_actions(self) -> bool:
         return self.noisy
 
-    def needs_torch(self) -> list[str]:
-        return [f"agent.{key}" for key in ("noisy", "categorical") if getattr(self, key)]
-
     def idle_keys(self) -> Iterator[tuple[tuple[str, ...], str]]:
         yield from super().idle_keys()
         if not self.categorical:

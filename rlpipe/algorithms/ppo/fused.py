@@ -13,11 +13,13 @@ from rlpipe.algorithms.ppo.options import PPO
 from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.core.protocols import Array, Metrics
 from rlpipe.kernels import mlp
+from rlpipe.kernels.adam import adam_step
 from rlpipe.kernels.buffers import Network, Trained
 from rlpipe.kernels.compiler import Kernel, inlined, subroutine
 from rlpipe.kernels.random import Source, source_of, uniform
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
+_CHUNK = 256  # the units of more samples would not stay in the L2 cache
 
 
 class Parts(NamedTuple):
@@ -27,6 +29,7 @@ class Parts(NamedTuple):
     clip_range: float
     entropy_weight: float
     slopes: Array  # [2, output]: the gradients of one sample's log-probability, and of its entropy
+    chunk: int  # the samples that go through the networks at a time
 
 
 @inlined
@@ -90,44 +93,59 @@ def _policy_outputs(network: Network, observations: Array) -> Array:
 
 @Kernel
 def _log_probs_and_values(out: Array, parts: Parts, observation: Array, action: Array) -> None:
-    output = _policy_outputs(parts.policy.online, observation)
-    value = mlp.predict(parts.value.online, observation)
-    for i in range(len(action)):
-        out[0, i] = _log_prob_and_entropy(parts, output[i], action[i])[0]
-        out[1, i] = value[i, 0]
+    for start in range(0, len(action), parts.chunk):
+        seen = observation[start : start + parts.chunk]
+        output = _policy_outputs(mlp.for_fewer(parts.policy, len(seen)).online, seen)
+        value = mlp.predict(mlp.for_fewer(parts.value, len(seen)).online, seen)
+        for i in range(len(seen)):
+            out[0, start + i] = _log_prob_and_entropy(parts, output[i], action[start + i])[0]
+            out[1, start + i] = value[i, 0]
 
 
 @Kernel
 def _log_probs(out: Array, parts: Parts, observation: Array, action: Array) -> None:
-    output = _policy_outputs(parts.policy.online, observation)
-    for i in range(len(action)):
-        out[i] = _log_prob_and_entropy(parts, output[i], action[i])[0]
+    for start in range(0, len(action), parts.chunk):
+        seen = observation[start : start + parts.chunk]
+        output = _policy_outputs(mlp.for_fewer(parts.policy, len(seen)).online, seen)
+        for i in range(len(seen)):
+            out[start + i] = _log_prob_and_entropy(parts, output[i], action[start + i])[0]
 
 
 @Kernel
 def _update(parts: Parts, batch: Minibatch) -> tuple[float, ...]:
     """One update. Returns the policy and value losses, entropy, share clipped and gradient norm."""
-    policy, slopes, size = parts.policy, parts.slopes, len(batch.action)
-    output, delta = _policy_outputs(policy.online, batch.observation), policy.deltas[-1]
-    value = mlp.predict(parts.value.online, batch.observation)
+    slopes, size = parts.slopes, len(batch.action)
     policy_loss = value_loss = total_entropy = outside = 0.0
-    for i in range(size):
-        log_prob, entropy = _log_prob_and_entropy(parts, output[i], batch.action[i])
-        ratio, advantage = np.exp(np.float32(log_prob - batch.log_prob[i])), batch.advantage[i]
-        bound = 1 + math.copysign(parts.clip_range, advantage)
-        is_clipped = ratio > bound if advantage > 0 else ratio < bound
-        push = 0.0 if is_clipped else ratio * advantage
-        for j in range(slopes.shape[1]):
-            delta[i, j] = -(push * slopes[0, j] + parts.entropy_weight * slopes[1, j]) / size
-        error = value[i, 0] - batch.target[i]
-        parts.value.deltas[-1, i, 0] = error / size
-        policy_loss -= (bound * advantage if is_clipped else push) + parts.entropy_weight * entropy
-        value_loss += error * error / 2
-        total_entropy += entropy
-        outside += abs(ratio - 1) > parts.clip_range
-    policy_norm = mlp.minimize(policy)
-    value_norm = mlp.minimize(parts.value)
-    norm = math.hypot(policy_norm, value_norm)
+    for start in range(0, size, parts.chunk):
+        seen = batch.observation[start : start + parts.chunk]
+        policy, delta = mlp.for_fewer(parts.policy, len(seen)), parts.policy.deltas[-1]
+        output = _policy_outputs(policy.online, seen)
+        for i in range(len(seen)):
+            row = start + i
+            log_prob, entropy = _log_prob_and_entropy(parts, output[i], batch.action[row])
+            ratio = np.exp(np.float32(log_prob - batch.log_prob[row]))
+            advantage = batch.advantage[row]
+            bound = 1 + math.copysign(parts.clip_range, advantage)
+            is_clipped = ((ratio > bound) & (advantage > 0)) | ((ratio < bound) & (advantage <= 0))
+            push = 0.0 if is_clipped else ratio * advantage
+            for j in range(slopes.shape[1]):
+                slope = push * slopes[0, j] + parts.entropy_weight * slopes[1, j]
+                delta[i, j] = slope * (-1 / size)
+            policy_loss -= bound * advantage if is_clipped else push
+            total_entropy += entropy
+            outside += abs(ratio - 1) > parts.clip_range
+        mlp.weight_gradient(policy, start > 0)
+
+        critic, delta = mlp.for_fewer(parts.value, len(seen)), parts.value.deltas[-1]
+        value = mlp.predict(critic.online, seen)
+        for i in range(len(seen)):
+            error = value[i, 0] - batch.target[start + i]
+            delta[i, 0] = error * (1 / size)
+            value_loss += error * error / 2
+        mlp.weight_gradient(critic, start > 0)
+    policy_loss -= parts.entropy_weight * total_entropy
+    policy_norm = adam_step(parts.policy.online.weights, parts.policy.adam)
+    norm = math.hypot(policy_norm, adam_step(parts.value.online.weights, parts.value.adam))
     return policy_loss / size, value_loss / size, total_entropy / size, outside / size, norm
 
 
@@ -180,22 +198,19 @@ class Learner(FusedLearner):
             float(options.clip_range),
             float(options.entropy_weight),
             np.zeros((2, spec.outputs), np.float32),
+            min(blueprint.batch_size, _CHUNK),
         )
 
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
+        """As [2, sample], for any number of samples."""
         both = np.empty((2, len(action)), np.float32)
-        _log_probs_and_values(both, self._parts, self._whole_batch(observation), action)
+        _log_probs_and_values(both, self._parts, observation, action)
         return both
 
     def log_probs(self, observation: Array, action: Array) -> Array:
         log_probs = np.empty(len(action), np.float32)
-        _log_probs(log_probs, self._parts, self._whole_batch(observation), action)
+        _log_probs(log_probs, self._parts, observation, action)
         return log_probs
-
-    def _whole_batch(self, observation: Array) -> Array:
-        """The rows, repeated if they are fewer than the networks take."""
-        shape = self.blueprint.batch_size, observation.shape[1]
-        return np.resize(observation, shape) if len(observation) < shape[0] else observation
 
     def update(self, batch: Minibatch) -> Metrics:
         policy_loss, value_loss, entropy, clip_fraction, norm = _update(self._parts, batch)

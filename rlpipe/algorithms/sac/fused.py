@@ -87,7 +87,9 @@ def _update_policy(
         total += min(first[i], second[i])
         one.deltas[-1, i, 0] = first[i] <= second[i]
         other.deltas[-1, i, 0] = 1 - one.deltas[-1, i, 0]
-    from_one, from_other = mlp.input_gradient(one), mlp.input_gradient(other)
+    mlp.input_gradient(one)
+    mlp.input_gradient(other)
+    from_one, from_other = one.deltas[0], other.deltas[0]
 
     head, delta = parts.policy.online.values[-1], parts.policy.deltas[-1]
     for i in range(size):

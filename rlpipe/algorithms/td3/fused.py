@@ -45,7 +45,8 @@ def _update_policy(parts: Parts, observation: Array) -> tuple[float, float]:
     for i in range(size):
         first.deltas[-1, i, 0] = -1 / size
         loss -= values[i]
-    slope, delta = mlp.input_gradient(first), parts.policy.deltas[-1]
+    mlp.input_gradient(first)
+    slope, delta = first.deltas[0], parts.policy.deltas[-1]
     for i in range(size):
         for j in range(actions):
             delta[i, j] = slope[i, features + j] * (1 - action[i, j] * action[i, j])

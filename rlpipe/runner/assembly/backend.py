@@ -1,6 +1,5 @@
 """Decides where a built-in agent runs, and on how many threads."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,8 +8,7 @@ from threadpoolctl import threadpool_limits
 from rlpipe.algorithms.registry import has_backend
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
-
-log = logging.getLogger(__name__)
+from rlpipe.core.limits import usable_cores
 
 
 def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:
@@ -37,8 +35,6 @@ def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:
         return "torch", torch_device(device), reason
     if device == "cuda":
         return "torch", "cuda", "device=cuda needs it"
-    if config.threads > 1:
-        log.warning("threads: no effect, since the fused backend uses one. See backend=torch.")
     if config.backend == "fused":
         return "fused", "cpu", "backend=fused was asked for"
     return "fused", "cpu", f"it covers {options.name} with MLPs on a CPU"
@@ -57,12 +53,16 @@ def torch_device(asked: str) -> str:
 
 @contextmanager
 def thread_limit(backend: str, threads: int) -> Iterator[None]:
-    """Holds BLAS to that many threads, and torch too if it is the backend."""
+    """Holds BLAS to that many threads, and gives as many to the backend."""
     with ExitStack() as undo:
         if backend == "torch":
             import torch
 
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
+        elif backend == "fused" and threads > 1:
+            from rlpipe.kernels import team  # imports Numba
+
+            undo.enter_context(team.threads(min(threads, usable_cores())))
         undo.enter_context(threadpool_limits(threads))
         yield
