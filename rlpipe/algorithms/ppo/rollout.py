@@ -8,6 +8,8 @@ import numpy as np
 from rlpipe.core.protocols import Array, Batch, State
 from rlpipe.replay.uniform import UniformReplay
 
+_NARROW_BYTES = 1024
+
 
 class Minibatch(NamedTuple):
     """The samples of one update. An action is always a row.
@@ -22,8 +24,8 @@ class Minibatch(NamedTuple):
     target: Array  # for the value network
 
     def select(self, rows: Array) -> "Minibatch":
-        observation = self.observation[rows]  # `take` would first copy a whole column of the table
-        return Minibatch(observation, *[column.take(rows, 0) for column in self[1:]])
+        # `take` is several times as fast, but would first copy a whole column of the table.
+        return Minibatch(*[x.take(rows, 0) if x.flags.c_contiguous else x[rows] for x in self])
 
 
 class Rollout(UniformReplay):
@@ -53,8 +55,12 @@ class Rollout(UniformReplay):
         self.is_step[(self.added - self.envs + env) % self.capacity] = False
 
     def everything(self) -> Batch:
-        """Every row. Unless observations have to be unpacked, it is the table, and no copy."""
-        return self.at(np.arange(self.capacity)) if self._packing else self._columns
+        """Every row. Wide ones are not copied from the table, unless they have to be unpacked."""
+        if self._packing:
+            return self.at(np.arange(self.capacity))
+        if self.row_bytes > _NARROW_BYTES:
+            return self._columns
+        return self._columns._replace(observation=self._columns.observation.copy())
 
     def open_ends(self) -> Array:
         """The rows whose next observation has a value, but is not that of a later row.
