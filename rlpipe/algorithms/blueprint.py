@@ -1,6 +1,7 @@
 """What every learner is built from, beside its own algorithm's options."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,6 +30,14 @@ class Blueprint:
     @property
     def optimizer(self) -> OptimizerSpec:
         return OptimizerSpec(self.step_size, self.gradient_limit, self.gradient_clip)
+
+    @property
+    def fewest_bytes(self) -> int:
+        """What one of its networks needs to learn, without an encoder. A learner needs more."""
+        widths = [*(() if self.encoder else (self.features,)), *self.hidden, self.actions]
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        # Each weight has a gradient and two of Adam's moments, and each unit has a gradient.
+        return 4 * (4 * weights + self.batch_size * (self.features + 2 * sum(self.hidden)))
 
     def network(self, inputs: int, outputs: int) -> NetworkSpec:
         """A network with the config's encoder and layers. Its inputs begin with the observation."""

@@ -18,6 +18,9 @@ from rlpipe.core.fields import (
     Pluggable,
     Positive,
     PositiveCount,
+    Repeats,
+    Width,
+    Widths,
     with_target,
 )
 from rlpipe.core.protocols import State
@@ -65,10 +68,10 @@ class AgentOptions(Pluggable):
     name: Annotated[str, AnyCase]
     step_size: Positive = 1e-3
     discount: Fraction = 0.99
-    hidden: list[PositiveCount] = [64, 64]
+    hidden: Widths = [64, 64]
     activation: Annotated[Activation, Added(before="relu")] = "relu"
     network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
-    convolutions: list[tuple[PositiveCount, PositiveCount, PositiveCount]] | None = None
+    convolutions: list[tuple[Width, Width, Width]] | None = None
     cnn_for_parts: Annotated[bool, Added(before=False)] = True
     scale_bytes: Annotated[bool, Added(before=False)] = True
     gradient_limit: Positive | None = 40.0
@@ -131,7 +134,7 @@ class OffPolicyOptions(AgentOptions):
     target_sync_interval: PositiveCount = 1
     target_sync_unit: Annotated[Literal["step", "update"], AnyCase, Added(before="step")] = "step"
     rho: Rho = 0.005
-    n_step: PositiveCount = 1
+    n_step: Repeats = 1
 
     def blueprint_values(self) -> dict[str, Any]:
         return {"rho": self.rho}

@@ -13,7 +13,7 @@ from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import GROUPS
 from rlpipe.config.stored_values import with_every_key
 from rlpipe.config.unused_keys import unused
-from rlpipe.core.errors import ConfigError, DamagedFile, suggest
+from rlpipe.core.errors import ConfigError, DamagedFile, nearest
 from rlpipe.core.files import read_json
 from rlpipe.core.result import RESULT_VERSION
 from rlpipe.core.trees import flatten, is_under
@@ -85,7 +85,8 @@ def split(groups: Sequence[Group], key: str) -> list[Group]:
     stored = f"{key}.name" if key in GROUPS else key
     known = {known for group in groups for run in group.runs for known in run.config}
     if stored not in known:
-        raise ConfigError(f"--by: no run has the key {key}. {suggest(key, known, always=True)}")
+        hint = f" Did you mean {meant}?" if (meant := nearest(key, known, 0.8)) else ""
+        raise ConfigError(f"--by: no run has the key {key}.{hint}")
     parts: dict[str, list[Run]] = {}
     for name, runs in groups:
         for run in sorted(runs, key=lambda run: not run.config):

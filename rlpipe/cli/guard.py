@@ -1,14 +1,15 @@
 """Turns exceptions and warnings into plain messages and exit codes."""
 
+import errno
 import logging
 import re
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from rlpipe.console.output import say_on_stderr
 from rlpipe.core.errors import (
     CannotWrite,
     ConfigError,
@@ -20,6 +21,9 @@ from rlpipe.core.errors import (
     exit_as_error,
 )
 from rlpipe.core.secrets import scrub_message
+from rlpipe.core.text import shorten
+
+_NAME_TOO_LONG = "a name in that path is past the file system's limit, which is 255 bytes on most."
 
 
 def guarded(verb: Callable[..., int], *arguments: Any) -> int:
@@ -35,9 +39,12 @@ def guarded(verb: Callable[..., int], *arguments: Any) -> int:
         code, message = Exit.CRASHED, f"rlpipe: {error}"
     except Interrupted:
         code, message = Exit.INTERRUPTED, "rlpipe: interrupted"
-    except Exception:
+    except Exception as error:
         code, message = Exit.CRASHED, traceback.format_exc().rstrip()
-    print(_plain(message), file=sys.stderr)
+        if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+            name = shorten(str(error.filename))
+            code, message = Exit.BAD_INPUT, f"rlpipe: {name}: {_NAME_TOO_LONG}"
+    say_on_stderr(_plain(message))
     return int(code)
 
 
@@ -62,5 +69,4 @@ def _plain(message: str) -> str:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time: the progress bar swaps `sys.stderr`, to print above itself.
-        print(f"Warning: {scrub_message(record.getMessage())}", file=sys.stderr)
+        say_on_stderr(f"Warning: {scrub_message(record.getMessage())}")

@@ -15,8 +15,9 @@ from hydra.types import RunMode
 from rlpipe.cli.launchers import Job, launch
 from rlpipe.cli.parallel import launch_in_parallel
 from rlpipe.config.compose import Composer
+from rlpipe.config.limits import MAX_JOBS
 from rlpipe.config.overrides import lines, parse, quoted
-from rlpipe.config.settings import escape
+from rlpipe.config.redaction import escape
 from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit, Interrupted
 from rlpipe.core.limits import MAX_PROCESSES
@@ -24,8 +25,6 @@ from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.core.text import counted
 from rlpipe.runner.continuation import new_folder
 from rlpipe.store.run_folder import RunFolder
-
-_MAX_JOBS = 10_000
 
 
 def multirun(
@@ -124,9 +123,9 @@ def _combinations(overrides: list[Override]) -> list[list[str]]:
     for override in filter(Override.is_sweep_override, overrides):
         if not override.is_discrete_sweep():
             raise ConfigError(f"{override.input_line}: -m needs a list of values, or a range().")
-        count *= sum(1 for _ in zip(override.sweep_iterator(), range(_MAX_JOBS + 1), strict=False))
-    if not 0 < count <= _MAX_JOBS:
-        raise ConfigError(f"-m runs from 1 to {_MAX_JOBS:,} jobs.")
+        count *= sum(1 for _ in zip(override.sweep_iterator(), range(MAX_JOBS + 1), strict=False))
+    if not 0 < count <= MAX_JOBS:
+        raise ConfigError(f"-m runs from 1 to {MAX_JOBS:,} jobs.")
     deleted = [str(o.input_line) for o in overrides if o.is_delete()]
     grid = BasicSweeper.split_arguments([o for o in overrides if not o.is_delete()], None)[0]
     return [[*combination, *deleted] for combination in grid]

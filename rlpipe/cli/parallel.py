@@ -1,6 +1,5 @@
 """`train -m --jobs N`: runs a multirun's jobs in N processes, and labels what each one prints."""
 
-import sys
 from collections import deque
 from contextlib import closing, suppress
 from functools import partial
@@ -12,7 +11,7 @@ from omegaconf import DictConfig
 from rlpipe.cli.guard import guarded
 from rlpipe.cli.launchers import Job, launch
 from rlpipe.config.compose import Composer
-from rlpipe.console.output import say
+from rlpipe.console.output import say, say_on_stderr
 from rlpipe.core.errors import Exit
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.process_pool import STDERR, STDOUT, ProcessPool
@@ -86,4 +85,4 @@ def _show(task: _Task, stream: int, line: str) -> None:
         say(text)
     else:
         with suppress(OSError):  # an unwritable log must not stop the jobs
-            print(printable(text), file=sys.stderr, flush=True)
+            say_on_stderr(printable(text))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlpipe.cli.guard import guarded
-from rlpipe.console.output import say
+from rlpipe.console.output import answer, say, say_on_stderr
 from rlpipe.core.errors import ConfigError, Exit
 from rlpipe.core.imports import import_for_good
 from rlpipe.core.interrupts import catching_signals
@@ -34,7 +34,7 @@ def run_train(options: Namespace) -> int:
         raise ConfigError("--jobs goes with -m, as in: train -m seed=1,2,3,4 --jobs 2")
     composer = Composer(options.config_dir)
     if options.cfg:
-        print(composer.show(options.overrides, options.cfg, options.package))
+        answer(composer.show(options.overrides, options.cfg, options.package))
         return Exit.OK
     if options.package or options.resolve:
         raise ConfigError("--package and --resolve go with --cfg.")
@@ -79,7 +79,7 @@ def _job(
 def run_init(options: Namespace) -> int:
     from rlpipe.cli.starter import create
 
-    print(create(options.dir.expanduser()))
+    answer(create(options.dir.expanduser()))
     return Exit.OK
 
 
@@ -103,7 +103,7 @@ def run_eval(options: Namespace) -> int:
     assert gate
     say(json.dumps(gate.to_json(), indent=2))
     for note in notes:
-        print(f"Note: {note.message}", file=sys.stderr)
+        say_on_stderr(f"Note: {note.message}")
     return gate.exit_code
 
 
@@ -140,7 +140,7 @@ def run_runs(options: Namespace) -> int:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
         say(run_table(runs, root, width))
         for problem in filter(None, (run.problem for run in runs)):
-            print(f"Warning: {printable(problem)}", file=sys.stderr)
+            say_on_stderr(f"Warning: {printable(problem)}")
     else:
         say(f"No runs in {printable(str(root))}.")
     return Exit.OK
@@ -169,8 +169,8 @@ def run_compare(options: Namespace) -> int:
     report = options.report and options.report.expanduser()
     comparison = compare(names, options.by, options.metric, options.goal, report, uri)
     if report:
-        print(f"Wrote {report}", file=sys.stderr)
-    print(
+        say_on_stderr(f"Wrote {report}")
+    answer(
         json.dumps(comparison.to_json(), indent=2) if options.json else tables.as_text(comparison)
     )
     return Exit.OK
@@ -184,7 +184,7 @@ def run_export(options: Namespace) -> int:
         not options.format and options.out.suffix.lower() == ".zip"
     )
     write = export_to_sb3 if is_sb3 else export
-    print(write(options.run, options.out.expanduser(), uri, options.trust_code))
+    answer(write(options.run, options.out.expanduser(), uri, options.trust_code))
     return Exit.OK
 
 
@@ -204,7 +204,7 @@ def run_sync(options: Namespace) -> int:
     def sync_one(run: str) -> int:
         if not sync(run, overrides):
             return Exit.CRASHED
-        print(f"Synced {run}")
+        answer(f"Synced {run}")
         return Exit.OK
 
     with reusing_uploaders():
@@ -226,5 +226,5 @@ def run_list(options: Namespace) -> int:
     from rlpipe.tuning import spec
 
     for override, summary in (*Composer(options.config_dir).catalogue(), *spec.catalogue()):
-        print(f"{override:<28} {summary}".rstrip())
+        answer(f"{override:<28} {summary}".rstrip())
     return Exit.OK

@@ -12,7 +12,9 @@ from rlpipe.core.fields import (
     Number,
     Positive,
     PositiveCount,
+    Repeats,
     Section,
+    Widths,
 )
 
 AtLeastTwo = Annotated[PositiveCount, Field(ge=2)]
@@ -34,7 +36,7 @@ class Curriculum(Switched):
         list[Number] | None,
         BeforeValidator(lambda x: x if x is None or isinstance(x, list) else [x]),
     ] = None
-    window: PositiveCount = 20
+    window: Repeats = 20
     collapse: Fraction = 0.2
 
     @model_validator(mode="after")
@@ -68,9 +70,9 @@ class Contrastive(Switched):
 class Imagination(Switched):
     max_steps: Annotated[PositiveCount, Field(le=100)] = 5
     tolerance: Positive = 0.05
-    updates_each: PositiveCount = 1
+    updates_each: Repeats = 1
     ensemble: Annotated[PositiveCount, Field(le=32)] = 3
-    hidden: list[PositiveCount] = [64, 64]
+    hidden: Widths = [64, 64]
     step_size: Positive = 2e-3
     frequency: PositiveCount = 2
 
@@ -88,11 +90,11 @@ class Sorts(Switched):
 
 class MetaController(Switched):
     cycle_steps: PositiveCount = 500
-    episodes: PositiveCount = 3
-    window: Annotated[PositiveCount, Field(ge=4)] = 20
+    episodes: Repeats = 3
+    window: Annotated[Repeats, Field(ge=4)] = 20
     optimism: NonNegative = 0.5
     random_actions: Fraction = 0.3
-    consolidation: AtLeastTwo = 3
+    consolidation: Annotated[Repeats, Field(ge=2)] = 3
 
 
 class Phase(Section):
@@ -110,7 +112,7 @@ class Plasticity(Switched):
         Phase(name="steady", patience=30),
         Phase(name="consolidation", value=0.5, encoder=0.25, model=0.5),
     ]
-    window: PositiveCount = 10
+    window: Repeats = 10
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -132,7 +134,7 @@ class ExpertGate(Switched):
 class SelfPlay(Switched):
     population: Annotated[AtLeastTwo, Field(le=64)] = 3
     round_steps: PositiveCount = 500
-    episodes: PositiveCount = 3
+    episodes: Repeats = 3
     topology: Annotated[Literal["top_k", "ring", "all_to_all"], AnyCase] = "top_k"
     top_k: PositiveCount = 1
     trajectories: PositiveCount = 2

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlpipe.config.limits import check_values
 from rlpipe.config.overrides import quoted
 from rlpipe.config.schema import GROUPS, USER_MAPS
 from rlpipe.core.errors import ConfigError
@@ -18,6 +19,7 @@ _BARE_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_][\w\-./:]*", re.AS
 
 def as_lines(overrides: Overrides) -> list[str]:
     if isinstance(overrides, Mapping):
+        check_values("The dict of overrides", overrides)
         return list(_lines(overrides, ""))
     if isinstance(overrides, str) or not all(isinstance(line, str) for line in overrides):
         raise ConfigError(

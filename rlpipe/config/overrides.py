@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
+from hydra._internal.grammar import grammar_functions
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as Override
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
+from rlpipe.config.limits import MAX_JOBS, check_override
 from rlpipe.config.schema import METRIC_MAPS, TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
 
+_TOO_MANY = f"a range is past the limit of {MAX_JOBS:,} values."
 _SHAPE = re.compile(r"(\+{0,2}|~)([^=]+)(?:=(.*))?", re.DOTALL)
 # In a list: a quoted word, to be left alone, or a bare one with a placeholder or an equals sign.
 _PLACEHOLDER_WORD = re.compile(r"""('[^']*'|"[^"]*")|([^\s,\[\]'"]*(?:\{\w+\}|=)[^\s,\[\]'"]*)""")
@@ -26,11 +30,15 @@ def parse(
     if isinstance(overrides, str):
         raise ConfigError("Overrides are a list of strings, such as ['+exp=cartpole_dqn'].")
     parser = OverridesParser.create(loader)  # glob() needs it
+    parser.functions.functions["range"] = _short_range
     parsed = []
     for text in overrides:
+        check_override(line := _respell(text, multirun))
         try:
-            override = parser.parse_override(_respell(text, multirun))
-        except HydraException:
+            override = parser.parse_override(line)
+        except HydraException as error:
+            if _TOO_MANY in str(error):
+                raise ConfigError(f"{scrub(text)}: {_TOO_MANY}") from None
             raise ConfigError(
                 f"Cannot read {scrub(text)}. An override is key=value, and a value with commas, "
                 "brackets or accents needs inner quotes: \"key='value'\"."
@@ -42,6 +50,14 @@ def parse(
             )
         parsed.append(override)
     return parsed
+
+
+def _short_range(start: float, stop: float | None = None, step: float = 1) -> RangeSweep:
+    """Hydra's range(), unless it is so long that shuffling or sorting it would not end."""
+    sweep = grammar_functions.range(start, stop, step)
+    if next(islice(sweep.range(), MAX_JOBS, None), None) is not None:
+        raise ValueError(_TOO_MANY)
+    return sweep
 
 
 def lines(overrides: Sequence[Override]) -> list[str]:

@@ -6,11 +6,12 @@ The `agent.*` keys are in each algorithm's `options.py`.
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from rlpipe.algorithms.options import AgentOptions
 from rlpipe.config.agent_keys import agent_options
 from rlpipe.config.extension_schema import Extensions
+from rlpipe.config.limits import check_path
 from rlpipe.config.trainer_keys import TrainerSection, lacked_by
 from rlpipe.core.fields import (
     Added,
@@ -23,11 +24,14 @@ from rlpipe.core.fields import (
     Pluggable,
     Positive,
     PositiveCount,
+    Repeats,
     Section,
+    Seed,
     Target,
     Unit,
+    at_most,
 )
-from rlpipe.core.limits import MAX_PROCESSES
+from rlpipe.core.limits import MAX_PROCESSES, MAX_REPEATS
 from rlpipe.core.progress import Budget
 
 DEFAULT_EPISODES = 1000
@@ -73,11 +77,13 @@ def _without_nulls(values: Any) -> Any:
 
 
 ProcessCount = Annotated[PositiveCount, Field(le=MAX_PROCESSES)]
+Episodes = Annotated[Count, at_most(MAX_REPEATS)]
+Folder = Annotated[str, Field(min_length=1), AfterValidator(check_path)]
 Reduction = Annotated[Literal["last", "sum", "mean", "min", "max"], AnyCase]
 
 
 class Run(Section):
-    dir: Annotated[str, Field(min_length=1)] | None = None
+    dir: Folder | None = None
     name: Name | None = None
     tags: dict[str, Any] = {}
 
@@ -155,9 +161,9 @@ class Train(Section):
     episodes: PositiveCount | None = None
     max_seconds: Positive | None = None
     warmup_steps: Count = 1000
-    batch_size: PositiveCount = 64
+    batch_size: Repeats = 64
     frequency: PositiveCount = 1
-    gradient_steps: PositiveCount = 1
+    gradient_steps: Repeats = 1
     log_frequency: Count = 10
 
     @property
@@ -174,7 +180,7 @@ class EvalEnv(Section):
 class Eval(Section):
     every: Count = 5000
     unit: Unit = "step"
-    episodes: Count = 10
+    episodes: Episodes = 10
     metric: Annotated[Name, Added(before="return")] = "return"
     goal: Annotated[Literal["max", "min"], AnyCase, Added(before="max")] = "max"
     deterministic: bool = True
@@ -231,7 +237,7 @@ class Gate(Section):
     min_return: Number | None = None
     worst_return: Annotated[Number | None, Added(before=None)] = None
     require: Annotated[dict[str, Requirement], BeforeValidator(_without_nulls)] = {}
-    episodes: Count = 100
+    episodes: Episodes = 100
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     baseline: Annotated[str, Field(min_length=1)] | None = None
     margin: NonNegative = 0.0
@@ -283,7 +289,7 @@ class Publish(Section):
 class Weights(Section):
     init: Annotated[Annotated[str, Field(min_length=1)] | None, Added(before=None)] = None
     persist: Annotated[str, Field(max_length=100)] | None = None
-    dir: Annotated[str, Field(min_length=1)] = "weights"
+    dir: Folder = "weights"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -295,7 +301,7 @@ class Weights(Section):
 
 
 class Config(Section):
-    seed: Count | None = 0
+    seed: Seed | None = 0
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     backend: Annotated[Literal["auto", "torch", "fused"], AnyCase] = "auto"
     threads: Annotated[PositiveCount, Field(le=1024)] = 1

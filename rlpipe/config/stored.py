@@ -16,7 +16,7 @@ from rlpipe.config.stored_values import with_every_key
 from rlpipe.config.user_files import read_plain
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import HIDDEN, scrub
-from rlpipe.core.trees import ABSENT, flatten, is_under, put
+from rlpipe.core.trees import ABSENT, flatten, put
 
 
 def stored_settings(path: Path, overrides: Sequence[Override]) -> Settings:
@@ -43,9 +43,3 @@ def stored_settings(path: Path, overrides: Sequence[Override]) -> Settings:
     if HIDDEN in (stored.tracking.get("uri") or ""):
         stored.tracking.uri = None  # MLFLOW_TRACKING_URI may have the credentials
     return Settings.of(stored, origin=Origin(frozenset(o.key_or_group for o in overrides)))
-
-
-def require_credentials(settings: Settings, *sections: str) -> None:
-    for key, value in flatten(settings.config.model_dump(mode="json")).items():
-        if is_under(key, *sections) and HIDDEN in str(value):
-            raise ConfigError(f"{key} holds a credential, which was not stored. Pass it again.")

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import ONCE_SHARED, own_keys
 from rlpipe.config.origin import Origin
+from rlpipe.config.redaction import hide
 from rlpipe.config.schema import DEFAULTS, GROUPS, Config
 from rlpipe.config.unused_keys import unused
 from rlpipe.core.fields import added_keys
@@ -42,6 +43,11 @@ def with_every_key(stored: Values) -> Values:
     parents = {key[:end] for key in stored for end, letter in enumerate(key) if letter == "."}
     values = {key: value for key, value in values.items() if key not in parents}
     return values | {key: value for key, value in stored.items() if key not in foreign}
+
+
+def without_credentials(values: Values) -> Values:
+    """The values as they would be stored today, since earlier releases knew fewer secrets."""
+    return {key: hide(key, value) for key, value in values.items()}
 
 
 def _added_keys(model: type[BaseModel], prefix: str, agent: str) -> Values:

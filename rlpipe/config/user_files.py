@@ -10,6 +10,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlpipe.config.limits import MAX_CHARACTERS, check_yaml
 from rlpipe.config.schema import DEFAULTS, TEXT_KEYS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
@@ -53,7 +54,8 @@ def _with_empty_sections(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[
 
 def read_yaml(path: Path) -> tuple[str, DictConfig]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            check_yaml(path, text := file.read(MAX_CHARACTERS + 1))
         is_mapping = isinstance(yaml.compose(text), yaml.MappingNode | None)
         config = OmegaConf.create(text) if is_mapping else None
     except UnicodeDecodeError:
@@ -81,6 +83,7 @@ def read_plain(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def read_value(key: str, text: str) -> Any:
+    check_yaml(key, text)
     try:
         values: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
     except (yaml.YAMLError, OmegaConfBaseException):

@@ -10,9 +10,9 @@ from rlpipe.algorithms.options import AgentOptions
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config.agent_keys import AGENT_KEYS
 from rlpipe.config.schema import DEFAULTS, GROUPS, PLUGGABLE, USER_MAPS, Config
-from rlpipe.core.errors import ConfigError, suggest
+from rlpipe.core.errors import ConfigError, nearest, suggest
 from rlpipe.core.secrets import is_secret
-from rlpipe.core.text import snake_case
+from rlpipe.core.text import shorten, snake_case
 from rlpipe.core.trees import flatten, is_under
 
 KEYS = (*flatten({**DEFAULTS, "agent": dict.fromkeys(AGENT_KEYS)}), *USER_MAPS)
@@ -29,22 +29,32 @@ _KNOWN_AS = {
     "learning_starts": "train.warmup_steps",
     **{k: f"agent.{own}" for agent in ALGORITHMS.values() for k, own in agent.KNOWN_AS.items()},
 }
+_NEAR = 0.75  # the share of their letters that two names have in common
 _LISTS = {"env.reward_clip": "[-1,1]", "agent.convolutions": "[[filters,kernel,stride]]"}
 
 
 def unknown_key(key: str) -> ConfigError:
     spelled = snake_case(key).lower()
-    section, _, leaf = spelled.rpartition(".")
+    leaf = spelled.rpartition(".")[2]
     if spelled in KEYS:
         return ConfigError(f"{key} is not a config key. Write it as {spelled}.")
     if meant := "+exp" if spelled == "experiment" else _KNOWN_AS.get(leaf):
         return ConfigError(f"{key} is not a config key. Did you mean {meant}?")
     same_leaf = [known for known in KEYS if known.rpartition(".")[2] == leaf]
-    siblings = [known for known in KEYS if section and is_under(known, section)]
-    sections = {known.partition(".")[0] for known in KEYS} | {"+exp"}
-    candidates = same_leaf or siblings or (KEYS if section else [*sections, *KEYS])
-    hint = suggest(spelled, candidates, always=True)
+    meant = nearest(spelled, same_leaf, 0) or _misspelt(spelled)
+    hint = f"Did you mean {meant}?" if meant else "`rlpipe train --cfg job` shows a run's keys."
     return ConfigError(f"{key} is not a config key. {hint}")
+
+
+def _misspelt(key: str) -> str | None:
+    """The key or section that is near in each part. A shared `agent.` alone makes none near."""
+    meant, known = list[str](), [own.split(".") for own in (*KEYS, "+exp")]
+    for level, part in enumerate(key.split(".")):
+        names = {own[level] for own in known if own[:level] == meant and len(own) > level}
+        if not (name := nearest(part, names, _NEAR)):
+            return None
+        meant.append(name)
+    return ".".join(meant)
 
 
 def validate(values: dict[str, Any], shown: dict[str, Any]) -> Config:
@@ -105,7 +115,9 @@ def _explain(error: ErrorDetails, shown: dict[str, Any]) -> ConfigError:
     problem = error["msg"].removeprefix("Value error, ")
     if problem.startswith(f"{key}."):  # a check of a whole section names its keys itself
         return ConfigError(f"{problem}.")
-    subject = f"{key}={shown[key]}" if key in shown else key
+    subject = shorten(f"{key}={shown[key]}") if key in shown else key
+    if error["type"] == "too_long" and error["ctx"]["field_type"] == "List":
+        return ConfigError(f"{key}: it is past the limit of {error['ctx']['max_length']} entries.")
     if error["type"] == "literal_error":
         options = re.findall(r"'(\w+)'", error["ctx"]["expected"])
         return ConfigError(f"{subject} is not known. {suggest(str(shown.get(key)), options)}")

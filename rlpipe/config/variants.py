@@ -11,9 +11,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.compose import Composer
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import GROUPS
 from rlpipe.config.script_keys import forget_default_env
-from rlpipe.config.settings import Settings, escape
+from rlpipe.config.settings import Settings
 from rlpipe.config.trainer_keys import BUILTIN
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import snake_case

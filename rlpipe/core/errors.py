@@ -69,10 +69,15 @@ def install_extra(name: str) -> str:
     return f'In a clone of rlpipe, run: pip install ".[{name}]"'
 
 
-def suggest(word: str, options: Iterable[str], always: bool = False) -> str:
-    """A "Did you mean" sentence for the option nearest to `word`, or a list if none is near."""
+def nearest(word: str, options: Iterable[str], likeness: float) -> str | None:
+    """The option that is spelt most like `word`, if any has that likeness, from 0 to 1."""
     by_folded = {option.lower(): option for option in options}
-    nearest = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0 if always else 0.5)
-    if nearest:
-        return f"Did you mean {by_folded[nearest[0]]}?"
-    return f"Choose from {', '.join(sorted(by_folded.values()))}."
+    found = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=likeness)
+    return by_folded[found[0]] if found else None
+
+
+def suggest(word: str, options: Collection[str]) -> str:
+    """A "Did you mean" sentence for the option nearest to `word`, or a list if none is near."""
+    if meant := nearest(word, options, 0.5):
+        return f"Did you mean {meant}?"
+    return f"Choose from {', '.join(sorted(set(options)))}."

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -12,6 +13,8 @@ from pydantic import (
     model_serializer,
     model_validator,
 )
+
+from rlpipe.core.limits import MAX_COUNT, MAX_LAYERS, MAX_REPEATS, MAX_WIDTH
 
 
 def _number(value: Any) -> Any:
@@ -23,13 +26,33 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _whole_number(value: Any) -> Any:
+    """Pydantic takes 1e5 for an integer too, but not 1e30, which has to reach its limit's check."""
+    number = _number(value)
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def at_most(limit: int) -> AfterValidator:
+    def check(value: int) -> int:
+        if value > limit:
+            raise ValueError(f"it is past the limit of {limit:,}")
+        return value
+
+    return AfterValidator(check)
+
+
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Number = Annotated[float, BeforeValidator(_number)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
-PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+Seed = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
+Count = Annotated[Seed, at_most(MAX_COUNT)]
+PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole_number), at_most(MAX_COUNT)]
+# How often something is done in one go, or how many rows it takes.
+Repeats = Annotated[PositiveCount, at_most(MAX_REPEATS)]
+Width = Annotated[PositiveCount, at_most(MAX_WIDTH)]  # of a layer
+Widths = Annotated[list[Width], Field(max_length=MAX_LAYERS)]
 Unit = Annotated[Literal["step", "episode"], AnyCase]
 Name = Annotated[str, Field(min_length=1, max_length=250)]
 

@@ -1,17 +1,21 @@
-"""How much memory and how many cores this process may use."""
+"""How large a run may be, and how much memory and how many cores this process may use."""
 
 import math
 import os
+import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 MAX_PROCESSES = 128  # for environments or workers
+MAX_COUNT = 10**18  # of steps and the like, which are stored in 64 bits
+MAX_REPEATS = 10_000_000
+MAX_WIDTH, MAX_LAYERS = 65_536, 256
 
 
 def memory_left(root: Path = Path("/")) -> int:
-    """The bytes that this process may still allocate, within physical memory and cgroup limits.
+    """The bytes that this process may still allocate, within physical memory and its limits.
 
     Other processes' memory is ignored, so that a config is not refused only some of the time.
     """
@@ -21,9 +25,13 @@ def memory_left(root: Path = Path("/")) -> int:
         with suppress(OSError, ValueError):  # no limit is written as "max"
             file = "memory.max" if version == 2 else "memory.limit_in_bytes"
             limit = min(limit, int((folder / file).read_text()))
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]  # ulimit -v
+    if address_space == resource.RLIM_INFINITY:
+        address_space = sys.maxsize
+    mapped = resident = 0
     with suppress(OSError):
-        limit -= page * int((root / "proc/self/statm").read_text().split()[1])
-    return max(limit, 0)
+        mapped, resident = map(int, (root / "proc/self/statm").read_text().split()[:2])
+    return max(min(limit - page * resident, address_space - page * mapped), 0)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -8,6 +8,10 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+def shorten(text: str, length: int = 200) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
 def escape_mathtext(text: str) -> str:
     """Escapes text for Matplotlib, which would read `$...$` as a formula."""
     return printable(text).replace("$", r"\$")

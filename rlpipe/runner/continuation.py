@@ -110,7 +110,8 @@ def fixed_values(settings: Settings) -> dict[str, Any]:
 def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) -> None:
     """Refuses values that would change what the stored run learns, and a smaller budget."""
     config = settings.config
-    stored, given = map(stored_values.with_todays_keys, (manifest["fixed"], fixed_values(settings)))
+    both = map(stored_values.with_todays_keys, (manifest["fixed"], fixed_values(settings)))
+    stored, given = map(stored_values.without_credentials, both)
     fixed = FIXED + (_FIXED_WITH_EARLY_STOP if config.early_stop.watches_evaluations else ())
     changed = [key for key in stored | given if is_under(key, *fixed)]
     changes = [

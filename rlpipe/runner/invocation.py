@@ -41,6 +41,10 @@ from rlpipe.tracking.tracker import Tracker
 if TYPE_CHECKING:
     from rlpipe.tracking.tensorboard import EventFile
 
+_MAY_NEED_CREDENTIALS = (
+    *("env", "eval", "gate", "callbacks", "trainer", "agent", "replay", "extensions", "weights"),
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -89,6 +93,7 @@ class _Invocation:
         label = config.run.name or self._experiment
         self._folder = folder = RunFolder(config.run.dir or continuation.new_folder(label))
         refuse_what_the_trainer_lacks(config, settings.origin)
+        settings.require_credentials(*_MAY_NEED_CREDENTIALS)
         folder.check_usable()
         manifest = folder.read_manifest()
         settings, self._warnings = continuation.settle(settings, manifest, folder)

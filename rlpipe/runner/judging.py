@@ -11,7 +11,7 @@ from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.overrides import Override, parse
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import Settings
-from rlpipe.config.stored import require_credentials, stored_settings
+from rlpipe.config.stored import stored_settings
 from rlpipe.config.wrappers import judged_with
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import Interrupt
@@ -159,6 +159,6 @@ def _settings_of_its_run(found: Found, overrides: Sequence[Override], request: R
     config, own = settings.config, settings.config.eval.env
     inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]
     inherited += ["env.wrappers"] if own.wrappers is None else []
-    require_credentials(settings, "eval", "gate", *inherited)
+    settings.require_credentials("eval", "gate", *inherited)
     check_trust_in_config(foreign_code(config, training=False), overrides, request.trust_code)
     return settings

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.overrides import Override, lines, parse, quoted
-from rlpipe.config.settings import escape
-from rlpipe.config.stored import require_credentials, stored_settings
+from rlpipe.config.redaction import escape
+from rlpipe.config.stored import stored_settings
 from rlpipe.config.validate import KEYS, unknown_key
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
@@ -35,9 +35,6 @@ def resume(
         if sqlite_file(used) and used != resolve_uri(uri):
             here.append(f"tracking.uri={quoted(escape(used))}")
             settings = stored_settings(folder.config, [*parsed, *parse(here)])
-    require_credentials(
-        settings, "env", "eval", "gate", "callbacks", "trainer", "agent", "replay", "extensions"
-    )
     check_trust_in_config(foreign_code(settings.config), parsed, trust_code)
     return train(settings, command, trust_code=trust_code)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.wrappers import HumanRendering
 
-from rlpipe.console.output import say
+from rlpipe.console.output import answer, say
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.seeds import EpisodeSeeds
 from rlpipe.envs.make import SEARCH_STEPS
@@ -69,7 +69,7 @@ def _show(ready: Ready) -> Episode:
         arena = environments.for_watching(ready.policy, "ansi", "play")
 
         def print_frame() -> None:
-            print(arena.env.render(), flush=True)  # with its colours, which `say` would escape
+            answer(arena.env.render())  # with its colours, which `say` would escape
             time.sleep(1 / metadata.get("render_fps", 4) if sys.stdout.isatty() else 0)
 
         return _play_on(ready, arena, print_frame)

@@ -38,8 +38,8 @@ class Checkpoints:
         path = self._folder.checkpoints / f"step-{step:09d}.npz"
         parts = {name: part.state_dict() for name, part in self.parts.items()}
         write_archive(path, {"segments": segments, "parts": parts}, CHECKPOINT_VERSION)
-        self._segments = segments
-        self._kept = dict(sorted({**self._kept, path: segments}.items())[-2:])
+        self._segments, kept = segments, {**self._kept, path: segments}
+        self._kept = {own: kept[own] for own in sorted(kept, key=_step_of)[-2:]}
         self._prune()
         return path
 
@@ -56,7 +56,7 @@ class Checkpoints:
 
     def restore(self, is_usable: Callable[[State], bool] = lambda parts: True) -> bool:
         """Loads the newest whole checkpoint whose parts are usable. False if there is none."""
-        paths = sorted(self._folder.checkpoints.glob("step-*.npz"), reverse=True)
+        paths = sorted(self._folder.step_checkpoints(), key=_step_of, reverse=True)
         while paths:
             path = paths.pop(0)
             try:
@@ -99,7 +99,7 @@ class Checkpoints:
 
     def _prune(self) -> None:
         needed = {self._segment_path(s).name for segments in self._kept.values() for s in segments}
-        for path in self._folder.checkpoints.glob("step-*.npz"):
+        for path in self._folder.step_checkpoints():
             if path not in self._kept:
                 path.unlink()
         for path in self._folder.replay.glob("*.npz"):
@@ -108,6 +108,10 @@ class Checkpoints:
 
     def _segment_path(self, segment: Segment) -> Path:
         return self._folder.replay / "{:09d}-{:09d}.npz".format(*segment)
+
+
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.stem.removeprefix("step-"))
 
 
 def _segments(checkpoint: State) -> list[Segment]:

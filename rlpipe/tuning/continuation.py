@@ -63,4 +63,5 @@ def _with_todays_keys(definition: dict[str, Any]) -> dict[str, Any]:
         key.removeprefix("base."): plain.pop(key) for key in definition if key.startswith("base.")
     }
     # A key that is idle in the base still counts, since a trial may switch it on.
-    return plain | flatten(stored_values.with_every_key(base), "base.")
+    base = stored_values.without_credentials(stored_values.with_every_key(base))
+    return plain | flatten(base, "base.")

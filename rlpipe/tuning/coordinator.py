@@ -3,14 +3,13 @@
 import logging
 import secrets
 import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rlpipe.console.output import say
+from rlpipe.console.output import say, say_on_stderr
 from rlpipe.console.summary import row
 from rlpipe.core.errors import CannotWrite, ConfigError, Exit, Interrupted
 from rlpipe.core.interrupts import catching_signals
@@ -91,7 +90,7 @@ def sweep(
             tracker.finish()
         say(_summary(plan, folder, report, status, problem, tracker is not None))
     if status == "failed":
-        print(f"rlpipe: {problem}", file=sys.stderr)
+        say_on_stderr(f"rlpipe: {problem}")
     codes = {"finished": Exit.OK, "interrupted": Exit.INTERRUPTED, "failed": Exit.CRASHED}
     return codes[status], folder
 

@@ -23,7 +23,7 @@ from rlpipe.runner import continuation, invocation
 from rlpipe.trainers.function import registry
 from rlpipe.tuning.jobs import Job, scored_by, without_setup_warnings
 from rlpipe.tuning.objectives import Objective
-from rlpipe.tuning.space import Parameter, Space, corner
+from rlpipe.tuning.space import Parameter, Space, corner, definition
 from rlpipe.tuning.spec import SweepFile
 
 Values = dict[str, Any]
@@ -97,6 +97,10 @@ class Plan:
                 self.space[key] = self._checked_parameter(key, parameter)
             except ConfigError as error:
                 raise file.error_at(f"params.{key}", error) from None
+            # An earlier release's study has them in Optuna's labels, which cannot change.
+            stored = manifest["definition"].get(f"params.{key}", {}) if manifest else {}
+            if stored.get("choices") != parameter.choices:
+                self.space[key] = self.space[key].hiding_credentials(key)
         self._warn_about_idle_keys()
         if config.trainer.policy_file and self.spec.workers != 1 and _shares_policy_file(config):
             log.warning(
@@ -211,10 +215,7 @@ class Plan:
             **{key: getattr(spec, key) for key in ("seed", "seeds", "rungs", "objective")},
             "threshold": self.objective.threshold,
             "storage": spec.storage and secrets.scrub(spec.storage),
-            **{
-                f"params.{key}": p.model_dump(exclude_defaults=True)
-                for key, p in self.space.items()
-            },
+            **{f"params.{key}": definition(self.space, key) for key in self.space},
             **{f"base.{key}": value for key, value in _fixed_base(self.base).items()},
         }
 

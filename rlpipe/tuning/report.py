@@ -37,6 +37,9 @@ class Report:
     def values(self, trial: FrozenTrial) -> Values:
         return space.values_of(self._plan.space, trial.params)
 
+    def _public_values(self, trial: FrozenTrial) -> Values:
+        return {key: self._plan.space[key].public(x) for key, x in self.values(trial).items()}
+
     def ranking(self) -> list[FrozenTrial]:
         """The complete trials, best first. Ties go to the one with fewer diverged seeds."""
         complete = [trial for trial in self._trials() if trial.state == TrialState.COMPLETE]
@@ -60,7 +63,7 @@ class Report:
             f"[{done:>{len(str(spec.trials))}}/{spec.trials}] trial {trial.number:<3} {state:<14}"
         )
         line += f"{_number(trial.value):>8}   best {_number(best.value if best else None):>8}   "
-        notes = [_assignments(self.values(trial)), trial.user_attrs.get("error")]
+        notes = [_assignments(self._public_values(trial)), trial.user_attrs.get("error")]
         if diverged := trial.user_attrs.get("diverged"):
             notes.append(f"{diverged} of {spec.seeds} seeds diverged")
         if unscored := trial.user_attrs.get("unscored"):
@@ -96,7 +99,7 @@ class Report:
             "best": best
             and {
                 "number": best.number,
-                "params": self.values(best),
+                "params": self._public_values(best),
                 "tuningScore": best.value,
                 **self._scored(confirmed and confirmed.best),
                 "clearlyBetter": self._gain().lower > 0 if has_verdict else None,
@@ -132,7 +135,7 @@ class Report:
         return {
             "number": trial.number,
             "state": _STATES.get(trial.state, "running"),
-            "params": self.values(trial),
+            "params": self._public_values(trial),
             "value": trial.value,
             "seeds": self._plan.spec.seed_set("tune"),
             "rungs": trial.last_step or 0,
@@ -173,7 +176,7 @@ class Report:
 
     def _rows_of_the_best(self, best: FrozenTrial) -> list[tuple[str, str]]:
         objective = self._plan.objective.label
-        rows = [("Best", f"trial {best.number}: {_assignments(self.values(best))}")]
+        rows = [("Best", f"trial {best.number}: {_assignments(self._public_values(best))}")]
         rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
         if confirmed := self.confirmed:
             ours, theirs = confirmed.best.by_seed, confirmed.baseline.by_seed

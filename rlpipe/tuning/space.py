@@ -2,11 +2,13 @@
 
 import json
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
 from rlpipe.config.overrides import respell_key
+from rlpipe.config.redaction import hide
 from rlpipe.core.fields import Number, Section
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ class Parameter(Section):
     step: int | Number | None = None
     choices: list[Any] | None = None
     when: dict[str, Any] = {}  # other parameters' choices, under which this one applies
+    _public_choices: list[Any] | None = None  # if they differ from `choices`
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -47,10 +50,26 @@ class Parameter(Section):
     @property
     def labels(self) -> dict[Any, Any]:
         """The choices, keyed by the label that Optuna stores, which must be a scalar."""
-        return {
-            json.dumps(choice) if isinstance(choice, list | dict) else choice: choice
-            for choice in self.choices or ()
-        }
+        return dict(zip(map(_label, self.public_choices), self.choices or (), strict=True))
+
+    @property
+    def public_choices(self) -> list[Any]:
+        """The choices as they are stored and shown."""
+        return self._public_choices or self.choices or []
+
+    def hiding_credentials(self, key: str) -> "Parameter":
+        """A copy for that config key. Choices that differ only in a credential get numbers."""
+        hidden, copy = [hide(key, choice) for choice in self.choices or ()], self.model_copy()
+        labels = Counter(map(_label, hidden))
+        copy._public_choices = [
+            choice if labels[_label(choice)] == 1 else f"{_label(choice)} (choice {number})"
+            for number, choice in enumerate(hidden, 1)
+        ]
+        return copy
+
+    def public(self, value: Any) -> Any:
+        """One of its values, as that is stored and shown."""
+        return self.public_choices[self.choices.index(value)] if self.choices else value
 
     @property
     def extremes(self) -> list[Any]:
@@ -92,6 +111,22 @@ class Parameter(Section):
 
 
 Space = dict[str, Parameter]
+
+
+def _label(choice: Any) -> Any:
+    return json.dumps(choice) if isinstance(choice, list | dict) else choice
+
+
+def definition(space: Space, key: str) -> dict[str, Any]:
+    """A parameter as its study stores it."""
+    stored = space[key].model_dump(exclude_defaults=True)
+    if "choices" in stored:
+        stored["choices"] = space[key].public_choices
+    for other, allowed in stored.get("when", {}).items():
+        public = space[respell_key(other)].public
+        is_list = isinstance(allowed, list)
+        stored["when"][other] = list(map(public, allowed)) if is_list else public(allowed)
+    return stored
 
 
 def suggest(space: Space, trial: "Trial") -> dict[str, Any]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from rlpipe.config.limits import check_path
 from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.user_files import first_comment, read_plain, read_value, resolve
 from rlpipe.core.errors import ConfigError, suggest
-from rlpipe.core.fields import AnyCase, Count, PositiveCount, Section
+from rlpipe.core.fields import AnyCase, Count, PositiveCount, Repeats, Section
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
@@ -37,7 +38,7 @@ class Confirm(Section):
 class Spec(Section):
     base: list[str] = []
     params: Annotated[dict[str, Parameter], Field(min_length=1)]
-    trials: PositiveCount = 40
+    trials: Repeats = 40
     seeds: Annotated[PositiveCount, Field(le=SEEDS_PER_SET)] = 3
     rungs: Annotated[PositiveCount, Field(le=100)] = 4
     objective: Annotated[Literal["return", "area", "steps_to_threshold"], AnyCase] = "return"
@@ -46,7 +47,7 @@ class Spec(Section):
     confirm: Confirm = Field(default_factory=Confirm)
     seed: Count = 0
     workers: Annotated[PositiveCount, Field(le=4096)] | None = None
-    dir: str | None = None
+    dir: Annotated[str, AfterValidator(check_path)] | None = None
     config_dir: str | None = None
     storage: str | None = None
     cluster: str | None = None

@@ -103,3 +103,21 @@ def test_an_accent_does_not_crash_a_terminal_that_lacks_it(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     code, out, _ = spawn("train", "run.name=café", "--cfg", "job", "-p", "run.name")
     assert (code, out) == (0, "caf\\xe9\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["list"], 0),
+        (["train", "--help"], 0),
+        (["train", "--cfg", "job"], 0),
+        (["train", "seed=x"], 2),
+        (["train", *tiny("train.log_frequency=1", "gate.min_return=1", "gate.episodes=0")], 0),
+    ],
+)
+def test_a_reader_that_has_left_changes_no_exit_code(arguments, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert spawn(*arguments, stdout=writer, stderr=writer).code == code
+    os.close(writer)

@@ -137,3 +137,18 @@ def test_segments_rebuild_the_ring_however_it_wrapped():
         checkpoints.save(step)
         held = range(max(step - 5, 0), step)
         assert fresh()[0].rows(held.start, step)["action"].tolist() == list(held)
+
+
+def test_the_newest_is_kept_when_steps_get_a_tenth_digit():
+    folder = RunFolder("run")
+    folder.checkpoints.mkdir(parents=True)
+    saving, loading = Checkpoints(folder, None), Checkpoints(folder, None)
+    saving.parts["replay"], loading.parts["replay"] = (
+        UniformReplay(1, 1, (), int, np.random.default_rng(0)) for _ in range(2)
+    )
+    for step in (999_999_998, 999_999_999, 1_000_000_000, 1_000_000_001):
+        saving.parts["replay"].added = step
+        saving.save(step)
+        assert loading.restore()
+        assert loading.parts["replay"].added == step
+    assert names(folder.checkpoints, "*") == ["step-1000000000", "step-1000000001"]

@@ -9,7 +9,7 @@ from rlpipe.algorithms.asynchronous.agent import OnlineAgent
 from rlpipe.algorithms.dqn.network import Head, Switches
 from rlpipe.algorithms.options import AgentOptions, AgentSetup, ConfigValues, Rho
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.fields import PositiveCount
+from rlpipe.core.fields import PositiveCount, Repeats
 from rlpipe.core.limits import MAX_PROCESSES
 
 _HIGHEST_FINAL_EPSILON = 0.5  # as in Mnih et al. 2016
@@ -25,7 +25,7 @@ class Asynchronous(AgentOptions):
     rho: Rho = 1.0
     dueling: bool = False
     num_workers: Annotated[PositiveCount, Field(le=MAX_PROCESSES)] = 4
-    update_interval: PositiveCount = 5
+    update_interval: Repeats = 5
 
     @property
     def switches(self) -> Switches:

@@ -9,7 +9,8 @@ from rlpipe.agents.off_policy import OffPolicyAgent
 from rlpipe.algorithms.dqn.network import Head, Switches
 from rlpipe.algorithms.dqn.support_check import SupportCheck
 from rlpipe.algorithms.options import AgentSetup, OffPolicyOptions, Rho
-from rlpipe.core.fields import Count, Number, PositiveCount
+from rlpipe.core.fields import Count, Number, PositiveCount, Repeats, at_most
+from rlpipe.core.limits import MAX_WIDTH
 
 
 class DQN(OffPolicyOptions):
@@ -24,7 +25,7 @@ class DQN(OffPolicyOptions):
     dueling: bool = False
     noisy: bool = False
     categorical: bool = False
-    atom_size: Annotated[Count, Field(ge=2)] = 51
+    atom_size: Annotated[Count, Field(ge=2), at_most(MAX_WIDTH)] = 51
     v_min: Number = 0.0
     v_max: Number = 200.0
 
@@ -56,7 +57,7 @@ class DQN(OffPolicyOptions):
 
 
 class Rainbow(DQN):
-    n_step: PositiveCount = 3
+    n_step: Repeats = 3
     double: bool = True
     dueling: bool = True
     noisy: bool = True

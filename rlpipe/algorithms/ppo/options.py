@@ -12,7 +12,7 @@ from rlpipe.algorithms.ppo.one_pass import OnePassAgent
 from rlpipe.algorithms.ppo.recurrent import RecurrentAgent
 from rlpipe.algorithms.ppo.rollout import Rollout
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount
+from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount, Repeats
 from rlpipe.core.protocols import State
 
 _LARGEST_MEMORY = 4096
@@ -27,7 +27,7 @@ class PPO(AgentOptions):
     KNOWN_AS = {"n_steps": "rollout_steps", "n_epochs": "epochs", "ent_coef": "entropy_weight"}
 
     rollout_steps: Annotated[Count, Field(ge=2)] = 2048
-    epochs: PositiveCount = 10
+    epochs: Repeats = 10
     clip_range: Positive = 0.2
     target_kl: Annotated[Positive | None, Added(before=None)] = 0.02
     gae_lambda: Fraction = 0.95

@@ -17,8 +17,10 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate_agent
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.fields import added_keys
+from rlpipe.core.limits import format_bytes, memory_left
 from rlpipe.core.protocols import State
 from rlpipe.core.seeds import generator
+from rlpipe.core.text import shorten
 from rlpipe.envs import images
 from rlpipe.envs.actions import Actions
 from rlpipe.envs.columns import parts_of
@@ -91,6 +93,12 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
 
 
 def build_learner(config: Config, plan: Blueprint, seed: int) -> Learner:
+    if plan.fewest_bytes > (left := memory_left()):
+        raise ConfigError(
+            f"agent.hidden={shorten(str(list(plan.hidden)))} with train.batch_size="
+            f"{plan.batch_size} does not fit in memory: it needs more than "
+            f"{format_bytes(plan.fewest_bytes)}, and {format_bytes(left)} is left. Lower either."
+        )
     rng, (options, plug_in) = generator(seed, "learner"), options_and_plug_in(config)
     if not plug_in:
         return make_learner(config.backend, plan, options, rng)

@@ -8,8 +8,8 @@ from gymnasium.error import DependencyNotInstalled
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import Config
-from rlpipe.config.settings import escape
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.events import Callback
 
