@@ -1,5 +1,6 @@
 """Composes configs with Hydra, without its global state, so that it works inside any program."""
 
+import os
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from rlpipe.config.agent_keys import HYDRAS_AGENT_SECTION
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.origin import PACKAGED, Origin, is_all_packaged, origin_of
 from rlpipe.config.overrides import lines, parse
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import DEFAULTS, GROUPS, USER_MAPS
 from rlpipe.config.script_keys import forget_default_env
 from rlpipe.config.settings import Settings
@@ -235,10 +237,11 @@ def _keys(overrides: Sequence[Override]) -> list[str]:
 
 
 def _job_of(composed: DictConfig) -> DictConfig:
-    """Takes Hydra's node out of `composed`, and names the experiment after the one chosen."""
+    """Takes Hydra's node out of `composed`, and names the MLflow experiment if it has no name."""
     with open_dict(composed):
         experiment = composed.pop("hydra").runtime.choices.get("exp")
     raw: Any = OmegaConf.to_container(composed)
     if flatten(raw).get("tracking.experiment", "") is None:
-        composed.tracking.experiment = experiment if isinstance(experiment, str) else "rlpipe"
+        named = experiment if isinstance(experiment, str) else "rlpipe"
+        composed.tracking.experiment = escape(os.environ.get("MLFLOW_EXPERIMENT_NAME")) or named
     return composed

@@ -28,6 +28,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def assignments(values: dict[str, object]) -> str:
+    """The values as short `key=value` words."""
+    shown = {
+        key: f"{value:.4g}" if isinstance(value, float) else str(value).replace(" ", "")
+        for key, value in values.items()
+    }
+    return " ".join(f"{key}={value}" for key, value in shown.items())
+
+
 def camel_case(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 

@@ -9,13 +9,14 @@ from typing import Any
 from rlpipe.config import stored_values, unused_keys
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.origin import Origin
-from rlpipe.config.schema import USER_MAPS
+from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.user_files import read_plain
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.trees import flatten, is_under
+from rlpipe.runner.assembly.backend import torch_device
 from rlpipe.store.run_folder import RunFolder
 
 # What the learned weights, or the comparison of one evaluation with another, depend on.
@@ -30,6 +31,7 @@ _FREE = ("env.subprocess", "env.processes", "env.single_instance", "env.worker_t
 _RESOLVED = ("seed", "backend", "device")  # the manifest has what `null` or `auto` became
 # These are about one command, so leaving them out never brings back an earlier value.
 _NEVER_KEPT = ("run", "tracking", "publish", "callbacks", "gate.baseline", "train.max_seconds")
+_NO_GPU = "It began on a GPU, and there is none here. Any training on the CPU makes it inexact."
 
 
 def new_folder(label: str) -> Path:
@@ -63,7 +65,17 @@ def _with_stored_values(
         with suppress(ConfigError):  # `check_continues` then names what differs
             settings, warnings = _with_earlier_defaults(settings, settings.origin, manifest, folder)
     left_open = [key for key in _RESOLVED if getattr(settings.config, key) in (None, "auto")]
-    return settings.replace({key: manifest[key] for key in left_open}), warnings
+    is_asked_for = settings.config.device == "cuda" and "device" in settings.given
+    settings = settings.replace({key: manifest[key] for key in left_open})
+    if settings.config.device == "cuda" and not is_asked_for and torch_device("auto") == "cpu":
+        settings, warnings = settings.replace({"device": "cpu"}), [*warnings, _NO_GPU]
+    return settings, warnings
+
+
+def has_left_its_gpu(config: Config, folder: RunFolder) -> bool:
+    """Whether the run began on a GPU and is now on a CPU, which rounds differently."""
+    began_on = (folder.read_manifest() or {}).get("fixed", {}).get("device")
+    return (began_on, config.device) == ("cuda", "cpu")
 
 
 def _with_earlier_defaults(
@@ -112,6 +124,7 @@ def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) 
     config = settings.config
     both = map(stored_values.with_todays_keys, (manifest["fixed"], fixed_values(settings)))
     stored, given = map(stored_values.without_credentials, both)
+    stored["device"] = "cpu" if config.device == "cpu" else manifest["device"]  # it may leave a GPU
     fixed = FIXED + (_FIXED_WITH_EARLY_STOP if config.early_stop.watches_evaluations else ())
     changed = [key for key in stored | given if is_under(key, *fixed)]
     changes = [

@@ -12,16 +12,16 @@ from rlpipe.config.foreign_code import foreign_code, foreign_targets
 from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
-from rlpipe.console.summary import closing_summary, row
+from rlpipe.console.summary import closing_summary, outcome_rows, row
 from rlpipe.core import user_log
 from rlpipe.core.errors import ConfigError, DamagedFile, Interrupted, exit_as_error
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
 from rlpipe.core.files import write_text
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.policy import TrustAll
+from rlpipe.core.policy import Policy, TrustAll
 from rlpipe.core.progress import Budget
 from rlpipe.core.result import TrainResult
-from rlpipe.core.secrets import scrub_message
+from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.envs import factories
 from rlpipe.evaluation.evaluations import UNSCORED
 from rlpipe.evaluation.notes import bar_removed, changed_code
@@ -30,12 +30,12 @@ from rlpipe.runner.assembly import probing, targets
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.trainers import Setup, TrainerFactory, make_trainer
 from rlpipe.runner.locate import find_policy
-from rlpipe.runner.publishing import publish, published_before, refuse_untested_takeover
+from rlpipe.runner.promotion import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import Training
 from rlpipe.runner.users_code import running_users_code
 from rlpipe.store.provenance import provenance, source_digest
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking.addresses import how_to_open, read_link
+from rlpipe.tracking.addresses import check_databricks, how_to_open, read_link, registry_uri
 from rlpipe.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -102,6 +102,7 @@ class _Invocation:
         self._event_file: EventFile | None = None
         if config.tracking.enabled:
             self._tracker = Tracker(folder, config.tracking.uri, interrupt)
+            check_databricks(self._tracker.uri, self._experiment, bool(config.publish.model_name))
         if foreign_code(config) or config.gate.baseline:
             targets.search_working_folder()
         self.environments = Environments(settings.config, cleanup)
@@ -224,13 +225,22 @@ class _Invocation:
         """Publishes the policy if asked to. It comes last, since until then the run may fail."""
         if not (self._tracker and result.exit_code == 0 and self._config.publish.model_name):
             return result
-        if done := published_before(self._config, result):
+        uri = self._tracker.uri
+        if done := published_before(self._config, result, uri):
             say(row("Published", f"earlier, as version {done.version}. The alias is left alone"))
             return result if result.published else self._record(replace(result, published=done))
-        if result.gate and result.gate.baseline and not result.gate.baseline.found:
-            refuse_untested_takeover(self._config, self._tracker.uri)
-        done = publish(self._config, result, self._training.stored_policy(), self._tracker.uri)
-        address, store = f"models:/{done.model_name}@{done.alias}", self._tracker.public_uri
+        policy = self._training.stored_policy()
+        while True:  # it goes round again only if another job has promoted a model
+            if result.gate and result.gate.baseline and not result.gate.baseline.found:
+                refuse_untested_takeover(self._config, uri)
+            if done := publish(self._config, result, policy, uri):
+                break
+            say("Another model has been promoted since the gate, so it is gated again.")
+            result = self._record(self._with_own_notes(self._gated_again(result, policy)))
+            say("\n".join(row(*pair) for pair in outcome_rows(result).items()))
+            if result.exit_code:
+                return result
+        address, store = f"models:/{done.model_name}@{done.alias}", scrub(registry_uri(uri))
         say(row("Published", f"{address} is now version {done.version}, in {store}"))
         return self._record(replace(result, published=done))
 
@@ -267,6 +277,8 @@ class _Invocation:
         except Exception as error:
             self._record(self._training.failure(_describe(error)))
             raise
+        if continuation.has_left_its_gpu(self._config, self._folder):
+            result = replace(result, exact=False)
         return self._record(self._with_own_notes(result))
 
     def _with_own_notes(self, result: TrainResult) -> TrainResult:
@@ -284,7 +296,8 @@ class _Invocation:
         may_promote = (
             (config.gate.baseline or is_old)
             and config.publish.model_name
-            and not published_before(config, stored)
+            and self._tracker
+            and not published_before(config, stored, self._tracker.uri)
         )
         lacks_clip = config.eval.video and not self._folder.clip.exists()
         try:
@@ -297,13 +310,7 @@ class _Invocation:
             elif stored.status == "finished":
                 policy = self._training.stored_policy()
                 if may_promote or not gating.is_as_asked(stored.gate):
-                    found = find_policy(self._folder.path, None, policy.foreign_code)
-                    assert found
-                    gate, notes = gating.run(policy, found.experience)
-                    notes += [note for note in stored.notes if note.code == UNSCORED]
-                    if stored.gate and stored.gate.exit_code and not config.gate.has_bar:
-                        notes.append(bar_removed(stored.gate.verdict))
-                    result = replace(stored, gate=gate, notes=notes)
+                    result = self._gated_again(stored, policy)
                 if lacks_clip:
                     self._training.film(policy)
                     result = replace(result, synced=not self._tracker)
@@ -316,6 +323,15 @@ class _Invocation:
             self._tracker is None or self._tracker.is_synced(stored)
         )
         return result if is_recorded else self._record(result)
+
+    def _gated_again(self, stored: TrainResult, policy: Policy) -> TrainResult:
+        found = find_policy(self._folder.path, None, policy.foreign_code)
+        assert found
+        gate, notes = self._training.gating.run(policy, found.experience)
+        notes += [note for note in stored.notes if note.code == UNSCORED]
+        if stored.gate and stored.gate.exit_code and not self._config.gate.has_bar:
+            notes.append(bar_removed(stored.gate.verdict))
+        return replace(stored, gate=gate, notes=notes)
 
     def _store_config(self, command: Sequence[str]) -> None:
         config, settings = self._config, self._settings

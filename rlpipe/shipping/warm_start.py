@@ -2,6 +2,7 @@
 
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -113,17 +114,26 @@ class Persisted:
     def store(self, policy: Policy, trainer: Trainer, beside: State) -> None:
         """Stores the run's policy, with the other networks as they are at the end."""
         networks = trainer.weights() | {"actor": policy.state_dict()["weights"]}
-        digest = sha256(networks)
-        if digest == (self._folder.read_manifest() or {}).get("weightsStored"):
+        digest, manifest = sha256(networks), self._folder.read_manifest() or {}
+        if digest == manifest.get("weightsStored"):
             return  # a run that is only being repaired must not undo a later one
         try:
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
-                write_policy(self._path, policy, networks=networks, **beside)
+                # If an earlier try was cut short and the file has changed since, that was this
+                # run's doing or a later one's. Both stand.
+                attempt = {"weights": digest, "replaces": self._checksum()}
+                earlier = manifest.get("storingWeights") or attempt
+                if earlier["weights"] != digest or earlier == attempt:
+                    self._folder.write_manifest({"storingWeights": attempt})
+                    write_policy(self._path, policy, networks=networks, **beside)
         except OSError as error:
             raise CannotWrite(
                 f"Cannot write {self._path}: {error.strerror}. Put that right, and resume the run."
             ) from error
-        self._folder.write_manifest({"weightsStored": digest})
+        self._folder.write_manifest({"weightsStored": digest, "storingWeights": None})
+
+    def _checksum(self) -> int | None:
+        return zlib.crc32(self._path.read_bytes()) if self._path.exists() else None
 
 
 def _shares_its_encoder_otherwise(

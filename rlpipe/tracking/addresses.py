@@ -65,6 +65,30 @@ def _check_scheme(uri: str) -> None:
             raise ConfigError(f"{shown} needs the driver {drivers[0]}. {hint}")
 
 
+def registry_uri(tracking_uri: str) -> str:
+    own = os.environ.get("MLFLOW_REGISTRY_URI")
+    return resolve_uri(own) if own else tracking_uri
+
+
+def check_databricks(uri: str, experiment: str, publishes: bool) -> None:
+    """Refuses before training what Databricks would refuse after it."""
+    if uri.startswith("databricks") and not experiment.startswith("/"):
+        raise ConfigError(
+            f"tracking.experiment={experiment}: on Databricks it is a path in the workspace, such "
+            f"as /Shared/{experiment}."
+        )
+    if publishes and registry_uri(uri).startswith("databricks"):
+        raise ConfigError(
+            "publish.model_name: Databricks' registries lack the aliases or the searches that "
+            "promotion needs. Set MLFLOW_REGISTRY_URI to another registry, or use `rlpipe export`."
+        )
+
+
+def served_files(database: Path) -> Path:
+    """Where `rlpipe ui` keeps the files of the experiments that were made in it."""
+    return database.parent / "mlartifacts"
+
+
 def sqlite_file(uri: str) -> Path | None:
     path = uri.removeprefix(_SQLITE).partition("?")[0]
     return Path(unquote(path)) if uri.startswith(_SQLITE) else None

@@ -1,8 +1,7 @@
 """Copies a run folder to an MLflow run."""
 
-import json
 import math
-import time
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,19 +14,23 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from rlpipe.console.summary import headline, outcome_rows, tests_of
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
 from rlpipe.store.journal import read_records
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking import records, views
+from rlpipe.tracking import artifacts, records, views
 from rlpipe.tracking.addresses import sqlite_file
 from rlpipe.tracking.bulk import Point, insert_points
+from rlpipe.tracking.outcome import Outcome
 
 _BATCH = 1000  # the most points that MLflow's client takes at once
 _READ_BYTES = 1 << 20  # of the journal at a time
+_OUTCOME_TAGS = [
+    f"rlpipe.{name}"
+    for name in ("verdict", "unmet", "notes", "stop_reason", "error", "weights_sha256", "model")
+]
 _STATUSES = {
     "finished": "FINISHED",
     "interrupted": "KILLED",
@@ -62,7 +65,7 @@ class Mirror:
         self._folder = folder
         self._client = client
         self._on_progress = on_progress
-        self._artifacts = get_artifact_repository(self._run.info.artifact_uri, client.tracking_uri)
+        self._artifacts = artifacts.repository(client.tracking_uri, self._run.info.artifact_uri)
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
         self._cursors: dict[str, _Cursor] = {}  # by the journal's name
@@ -75,7 +78,20 @@ class Mirror:
             f"episode/{name}": [],
             f"eval/{name}": [],
         }
+        self._outcome = Outcome(client, self.run_id, ("gate/", "final/"))
         self._send_params_and_tags(manifest)
+        self._saw_it_running = not folder.result.exists()
+        if self._saw_it_running:
+            self._show_as_running()
+
+    def _show_as_running(self) -> None:
+        """Takes back all that an earlier ending of the run has left."""
+        self._outcome.replace({}, 0, dict.fromkeys(_OUTCOME_TAGS) | {"rlpipe.status": "running"})
+        self._send_description({})
+        self._client.update_run(self.run_id, "RUNNING")
+        if "rlpipe.verdict" in self._run.data.tags:
+            for path in (self._folder.result, self._folder.curve, self._folder.clip):
+                self._try_to_delete(path.name)
 
     def _send_params_and_tags(self, manifest: dict[str, Any]) -> None:
         config = yaml.safe_load(self._folder.config.read_bytes())
@@ -105,16 +121,14 @@ class Mirror:
                 tags[tag] = value
         new = [param for param in params if param.key not in known]
         self._client.log_batch(self.run_id, params=new, tags=records.tags(tags))
-        self._send_description({})
         named = [self._metric, *(config["gate"].get("require") or ())]
         named += config["env"].get("metrics") or ()
         keys = [records.key(f"gate/info/{name}") for name in named if name != "return"]
         trainer = config.get("trainer", {})
         if trainer.get("return_tag") and not trainer.get("policy_file"):
             keys.append("final/training_score")
-        if keys:
-            with suppress(MlflowException):  # the user may not edit the experiment
-                views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
+        with suppress(MlflowException):  # the user may not edit the experiment
+            views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
 
     def _send_description(self, outcome: dict[str, str]) -> None:
         rows = {"Run": self._title, **outcome, "Command": self._command}
@@ -171,7 +185,24 @@ class Mirror:
     def _count_points(self, key: str) -> Counter[int]:
         return Counter(point.step for point in self._client.get_metric_history(self.run_id, key))
 
-    def send_files(self) -> None:
+    def send_outcome(self) -> None:
+        """It goes before the files, so that no trouble with those leaves an earlier verdict."""
+        result, run = self._folder.read_result(), self._run
+        tags = _outcome_tags(result) if result else {"rlpipe.status": "killed"}
+        figures = result.final_metrics() if result and result.status != "interrupted" else {}
+        step = result.total_transitions if result else 0
+        self._outcome.replace(figures, step, dict.fromkeys(_OUTCOME_TAGS) | tags)
+        if result:
+            self._send_description({"Outcome": headline(result), **outcome_rows(result)})
+        status = _STATUSES[result.status] if result else "KILLED"
+        ended_at = max((own.time for own in self._cursors.values()), default=None)
+        if self._saw_it_running and result:
+            ended_at = None  # now
+        elif run.info.status == status and (run.info.end_time or 0) >= (ended_at or 0):
+            ended_at = run.info.end_time  # a later sync does not make the run longer
+        self._client.set_terminated(self.run_id, status, ended_at)
+
+    def send_files(self, is_last: bool) -> None:
         folder = self._folder
         checkpoints = sorted(folder.checkpoints.glob("*.npz"))
         own = folder.config, folder.manifest, folder.policy, folder.clip, folder.script_output
@@ -183,52 +214,26 @@ class Mirror:
                     self._artifacts.log_artifact(str(path), subfolder)
                     self._uploaded[path] = written
                     self._on_progress()
-        if folder.cleaned_mark.exists():  # MLflow has the only copies of its checkpoints
-            return
-        for stored in self._artifacts.list_artifacts(folder.checkpoints.name):
-            if folder.path / stored.path not in checkpoints:
-                with suppress(MlflowException):  # some artifact stores cannot delete
-                    self._artifacts.delete_artifacts(stored.path)
+        if not folder.cleaned_mark.exists():  # or MLflow has the only copies of its checkpoints
+            for stored in self._artifacts.list_artifacts(folder.checkpoints.name):
+                if folder.path / stored.path not in checkpoints:
+                    self._try_to_delete(stored.path)
+        if is_last and (result := folder.read_result()):
+            self._send_last_files(result)
 
-    def send_outcome(self) -> None:
-        result = self._folder.read_result()
-        if result is None:
-            self._client.set_terminated(self.run_id, "KILLED")
-            return
+    def _try_to_delete(self, name: str) -> None:
+        with suppress(Exception):  # the user may not be allowed to, and each store says so its way
+            self._artifacts.delete_artifacts(name)
+
+    def _send_last_files(self, result: TrainResult) -> None:
         if self._folder.journal.exists():
             self._artifacts.log_artifact(str(self._folder.journal))
-        is_over = result.status != "interrupted"  # an interrupted run has only seconds to exit
-        if is_over:
+        if result.status != "interrupted":  # which has only seconds to exit
             self._send_learning_curve(result)
-        gate, published = result.gate, result.published
-        figures = result.final_metrics() if is_over else {}
-        now, step = int(time.time() * 1000), result.total_transitions
-        points = [Metric(records.key(key), value, now, step) for key, value in figures.items()]
-        sent = {(metric.key, metric.step, metric.value) for metric in self._latest.values()}
-        tests = tests_of(gate) if gate else {}
-        unmet = [test for test, verdict in tests.items() if verdict != "passed"]
-        tags = {
-            "rlpipe.verdict": gate.verdict if gate else "none",
-            "rlpipe.unmet": ", ".join(unmet) or None,
-            "rlpipe.weights_init": result.weights_init and result.weights_init["source"],
-            "rlpipe.weights_init_run": result.weights_init and result.weights_init["run_id"],
-            "rlpipe.notes": ", ".join(note.code for note in result.notes) or None,
-            "rlpipe.status": result.status,
-            "rlpipe.stop_reason": result.stop_reason,
-            "rlpipe.exact": result.exact,
-            "rlpipe.error": result.error,
-            "rlpipe.weights_sha256": result.weights_sha256,
-            "rlpipe.model": published and f"models:/{published.model_name}/{published.version}",
-        }
-        for key in ("rlpipe.error", "rlpipe.notes", "rlpipe.unmet"):
-            if not tags[key] and key in self._run.data.tags:
-                self._client.delete_tag(self.run_id, key)
-        new = [point for point in points if (point.key, point.step, point.value) not in sent]
-        self._client.log_batch(self.run_id, new, tags=records.tags(tags))
-        self._send_description({"Outcome": headline(result), **outcome_rows(result)})
-        synced = replace(result, run_id=self.run_id, synced=True).to_json()
-        self._client.log_text(self.run_id, json.dumps(synced, indent=2) + "\n", "result.json")
-        self._client.set_terminated(self.run_id, _STATUSES[result.status])
+        synced = replace(result, run_id=self.run_id, synced=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            RunFolder(scratch).write_result(synced)
+            self._artifacts.log_artifact(str(RunFolder(scratch).result))
 
     def _send_learning_curve(self, result: TrainResult) -> None:
         from rlpipe.tracking import learning_curve  # imports Matplotlib, which is slow
@@ -237,3 +242,22 @@ class Mirror:
         learning_curve.draw(folder.curve, self._title, result, episodes, scores, self._metric)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()
+
+
+def _outcome_tags(result: TrainResult) -> dict[str, Any]:
+    gate, published = result.gate, result.published
+    tests = tests_of(gate) if gate else {}
+    unmet = [test for test, verdict in tests.items() if verdict != "passed"]
+    return {
+        "rlpipe.verdict": gate.verdict if gate else "none",
+        "rlpipe.unmet": ", ".join(unmet) or None,
+        "rlpipe.weights_init": result.weights_init and result.weights_init["source"],
+        "rlpipe.weights_init_run": result.weights_init and result.weights_init["run_id"],
+        "rlpipe.notes": ", ".join(note.code for note in result.notes) or None,
+        "rlpipe.status": result.status,
+        "rlpipe.stop_reason": result.stop_reason,
+        "rlpipe.exact": result.exact,
+        "rlpipe.error": result.error,
+        "rlpipe.weights_sha256": result.weights_sha256,
+        "rlpipe.model": published and f"models:/{published.model_name}/{published.version}",
+    }

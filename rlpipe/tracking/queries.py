@@ -1,5 +1,6 @@
 """Reads an experiment's runs from MLflow. A missing or silent store raises `ConfigError`."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -40,6 +41,7 @@ def _fields(client: MlflowClient, run: Run) -> tuple[Any, ...]:
     has_ended = info.status in ("FINISHED", "FAILED")
     status = tags.get("rlpipe.status", "unfinished") if has_ended else "unfinished"
     config = run.data.params | changed
+    score = run.data.metrics.get("final/training_score", math.nan)  # NaN is one taken back
     is_gated = status == "finished" and config.get("gate.episodes") != "0"
     return (
         f"{info.run_name} ({info.run_id})",
@@ -48,14 +50,18 @@ def _fields(client: MlflowClient, run: Run) -> tuple[Any, ...]:
         _gate_means(run.data.metrics) if is_gated else {},
         tags.get("rlpipe.weights_sha256"),
         partial(_series, client, info.run_id),
-        run.data.metrics.get("final/training_score"),
+        score if math.isfinite(score) else None,
     )
 
 
 def _gate_means(metrics: dict[str, float]) -> dict[str, float]:
     names = {key: key.removeprefix("gate/info/") for key in metrics if key.startswith("gate/info/")}
     names["gate/mean"] = "return"
-    return {name: metrics[key] for key, name in names.items() if key in metrics}
+    return {
+        name: metrics[key]
+        for key, name in names.items()
+        if math.isfinite(metrics.get(key, math.nan))
+    }
 
 
 def all_points(uri: str, run_id: str) -> list[tuple[int, str, float]]:

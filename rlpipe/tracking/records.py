@@ -20,6 +20,7 @@ from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
 
 KEY_TAG = "rlpipe.run_key"
 FOLDER_TAG = "rlpipe.run_dir"
+_NAME_TAG = "rlpipe.name"  # the name that rlpipe last gave the run
 _NOTE, _NOTE_CHECKSUM = "mlflow.note.content", "mlflow.note.rlpipe_checksum"
 _PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
 
@@ -48,7 +49,7 @@ def experiment_id(client: MlflowClient, name: str) -> str:
 
 
 def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, Any]]:
-    """Finds or creates the folder's MLflow run, marks it running, and returns it and the manifest.
+    """Finds or creates the folder's MLflow run, and returns it and the manifest.
 
     The run is found by a tag that it is created with, so a kill cannot leave an orphan.
     """
@@ -78,7 +79,11 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
         "runId": run.info.run_id,
     }
     write_json(folder.mlflow_link, link)
-    client.update_run(run.info.run_id, "RUNNING", tracking["name"])
+    named = run.data.tags.get(_NAME_TAG)
+    if named != tracking["name"]:  # otherwise a name that it was given in the UI stands
+        if named:
+            client.update_run(run.info.run_id, name=tracking["name"])
+        client.set_tag(run.info.run_id, _NAME_TAG, tracking["name"])
     return run, manifest
 
 

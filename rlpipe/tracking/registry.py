@@ -3,9 +3,10 @@
 import logging
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import mlflow
 import numpy as np
@@ -20,44 +21,82 @@ from rlpipe.core.protocols import Array, State
 from rlpipe.core.secrets import scrub
 from rlpipe.policies.exported import EXPORT_VERSION, Exported
 from rlpipe.store.policy_file import read_policy_file, write_policy
-from rlpipe.tracking import store
-from rlpipe.tracking.addresses import is_missing
+from rlpipe.tracking import artifacts, records, store
+from rlpipe.tracking.addresses import is_missing, registry_uri
+from rlpipe.tracking.turn import Turn
 
 _POLICY_TAG = "rlpipe.policy_sha256"
 _POLICY_FILE = "policy.npz"
+_DESCRIPTION_LIMIT = 5000
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime")
 
 
-def publish(
-    uri: str,
-    run_id: str,
-    name: str,
-    alias: str,
-    policy: Policy,
-    onnx: Exported,
-    note: str | None,
-    **beside: Any,
-) -> int:
-    """Registers the policy, moves the alias, and returns the version. It is safe to repeat."""
-    client = store.open_store(uri)
-    try:
-        client.create_registered_model(name)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
-    earlier = [
-        model
-        for model in client.search_model_versions(f"run_id = '{run_id}'")
-        if (model.name, model.tags.get(_POLICY_TAG)) == (name, policy.sha256)
-    ]
-    if earlier:
-        model = earlier[0]
-    else:
-        source = _upload(client, run_id, policy, onnx, beside)
-        tags = {_POLICY_TAG: policy.sha256}
-        model = client.create_model_version(name, source, run_id, tags, description=note)
-    client.set_registered_model_alias(name, alias, model.version)
-    return int(model.version)
+class Registry:
+    def __init__(self, uri: str) -> None:
+        """`uri` is the tracking URI."""
+        self._client = store.open_store(uri)
+
+    def register(
+        self, name: str, run_id: str, policy: Policy, onnx: Exported, beside: State
+    ) -> int:
+        """Adds the policy as a version, unless it is one already, and returns its number."""
+        client = self._client
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        for model in client.search_model_versions(f"run_id = '{run_id}'"):
+            if (model.name, model.tags.get(_POLICY_TAG)) == (name, policy.sha256):
+                return int(model.version)
+        source, tags = _upload(client, run_id, policy, onnx, beside), {_POLICY_TAG: policy.sha256}
+        return int(client.create_model_version(name, source, run_id, tags).version)
+
+    def explain(self, name: str, version: int, description: str, tags: dict[str, object]) -> None:
+        self._client.update_model_version(name, str(version), description[:_DESCRIPTION_LIMIT])
+        for tag in records.tags(tags):
+            self._client.set_model_version_tag(name, str(version), tag.key, tag.value)
+
+    def turn(self, name: str, version: int) -> Turn:
+        return Turn(self._client, name, version)
+
+    def set_alias(self, name: str, alias: str, version: int) -> None:
+        self._client.set_registered_model_alias(name, alias, str(version))
+
+    def holder(self, name: str, alias: str) -> int | None:
+        """The version that has the alias, if any."""
+        with store.unless_missing():
+            number = self._client.get_registered_model(name).aliases.get(alias)
+            return int(number) if number else None
+        return None
+
+    def resolve(self, address: str) -> str | None:
+        """The address as `models:/NAME/VERSION`, or None for an alias that is not yet set."""
+        name, alias, number = _parts_of(address)
+        version = self.holder(name, alias) if alias else number
+        return f"models:/{name}/{version}" if version else None
+
+    def source(self, versioned: str) -> str | None:
+        """Where that version's files are, or None if there is no such version."""
+        name, _, number = _parts_of(versioned)
+        with store.unless_missing():
+            return self._client.get_model_version_download_uri(name, number)
+        return None
+
+
+@contextmanager
+def looking_up(uri: str, subject: str) -> Iterator[Registry]:
+    """Within it, a failure of the registry raises `ConfigError`."""
+    with store.explaining_failures(registry_uri(uri), subject):
+        yield Registry(uri)
+
+
+def _parts_of(address: str) -> tuple[str, str, str]:
+    """The model's name, and its alias or its version. The other is empty."""
+    if not (match := re.fullmatch(r"models:/([^/@]+)(?:@([\w\-]+)|/(\d+))", address)):
+        raise ConfigError(f"{address}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
+    name, alias, number = match.groups("")
+    return name, alias, number
 
 
 def _upload(
@@ -85,9 +124,11 @@ def _upload(
             pip_requirements=[f"{package}=={version(package)}" for package in _REQUIREMENTS],
             metadata={"rlpipe_format_version": EXPORT_VERSION},
         )
-        folder = f"model-{policy.sha256[:12]}"
-        client.log_artifacts(run_id, str(Path(scratch, "model")), folder)
-    return f"{client.get_run(run_id).info.artifact_uri}/{folder}"
+        folder, uri = f"model-{policy.sha256[:12]}", client.tracking_uri
+        home = artifacts.address(uri, client.get_run(run_id).info.artifact_uri)
+        with artifacts.opened(uri, home) as stored:
+            stored.log_artifacts(str(Path(scratch, "model")), folder)
+    return f"{home}/{folder}"
 
 
 def _schema(examples: dict[str, Array]) -> Schema:
@@ -99,40 +140,28 @@ def _schema(examples: dict[str, Array]) -> Schema:
 
 def fetch(uri: str, address: str) -> tuple[State, str] | None:
     """The policy file at `address` and its versioned address, or None for an alias not yet set."""
-    match = re.fullmatch(r"models:/([^/@]+)(?:@([\w\-]+)|/(\d+))", address)
-    if not match:
-        raise ConfigError(f"{address}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
-    name, alias, number = match.groups()
-    if not is_missing(uri):
-        with store.lookup_client(uri, address) as client:
-            try:
-                number = number or client.get_registered_model(name).aliases.get(alias)
-                source = number and client.get_model_version_download_uri(name, str(number))
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                    raise
-                source = None
-            if source:
-                return _download(uri, source, address), f"models:/{name}/{number}"
+    _, alias, _ = _parts_of(address)
+    if not is_missing(registry_uri(uri)):
+        with looking_up(uri, address) as models:
+            if (versioned := models.resolve(address)) and (source := models.source(versioned)):
+                return _download(uri, source, address), versioned
     if alias:
         return None
-    raise ConfigError(f"{address} is not in {scrub(uri)}.")
+    raise ConfigError(f"{address} is not in {scrub(registry_uri(uri))}.")
 
 
 def run_of(uri: str, versioned: str) -> str:
     """The id of the run that published `models:/NAME/VERSION`."""
-    _, name, number = versioned.split("/")
+    name, _, number = _parts_of(versioned)
     with store.lookup_client(uri, versioned) as client:
         return str(client.get_model_version(name, number).run_id)
 
 
 def _download(uri: str, source: str, address: str) -> State:
-    with tempfile.TemporaryDirectory() as scratch:
-        file = f"{source}/artifacts/{_POLICY_FILE}"
-        try:
-            path = mlflow.artifacts.download_artifacts(file, dst_path=scratch, tracking_uri=uri)
-        except (MlflowException, OSError) as error:
+    file = f"artifacts/{_POLICY_FILE}"
+    with tempfile.TemporaryDirectory() as scratch, artifacts.opened(uri, source) as files:
+        if file not in [entry.path for entry in files.list_artifacts("artifacts")]:
             raise ConfigError(
                 f"{address} has no {_POLICY_FILE}: it is not rlpipe's, or its files are gone."
-            ) from error
-        return read_policy_file(Path(path))
+            )
+        return read_policy_file(Path(files.download_artifacts(file, scratch)))

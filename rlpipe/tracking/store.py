@@ -1,6 +1,8 @@
 """Opens an MLflow store, safely when many processes do so at once, and looks things up in it."""
 
 import os
+import re
+import shlex
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,10 +17,13 @@ from mlflow.exceptions import MlflowException
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
-from rlpipe.core.secrets import scrub
-from rlpipe.tracking.addresses import is_missing, sqlite_file, sqlite_uri
+from rlpipe.core.secrets import scrub, scrub_message
+from rlpipe.core.text import shorten
+from rlpipe.tracking import artifacts
+from rlpipe.tracking.addresses import is_missing, registry_uri, sqlite_file, sqlite_uri
 
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _LOCK_WAIT_SECONDS = 30.0  # how long waiting for another job's migration counts as progress
 _DEFAULTS = {
     "MLFLOW_ALLOW_FILE_STORE": "true",  # used only if the user's URI names one
@@ -35,12 +40,30 @@ def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowCl
     """A client for `uri`, creating the store if needed. `on_wait` is called as that progresses."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
-    if uri.startswith("postgresql"):
-        return _open_postgresql(uri, on_wait)
-    file = sqlite_file(uri)
-    if file and not file.exists():
-        _create_sqlite(file, on_wait)
-    return MlflowClient(uri, uri)
+    registry = registry_uri(uri)
+    for own in dict.fromkeys([uri, registry]):
+        refuse_an_older_database(own)
+        if own.startswith("postgresql"):
+            _create_postgresql(own, on_wait)
+        elif (file := sqlite_file(own)) and not file.exists():
+            _create_sqlite(file, on_wait)
+    return MlflowClient(uri, registry)
+
+
+def refuse_an_older_database(uri: str) -> None:
+    """Opening one that lacks a table would migrate it, which its own MLflow may not survive."""
+    if not uri.startswith(_DATABASES) or is_missing(uri):
+        return
+    import mlflow.store.db.utils  # noqa: F401  It makes every table known to `Base`
+    from mlflow.store.db.base_sql_model import Base
+
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    tables = {*sqlalchemy.inspect(engine).get_table_names()}
+    if "alembic_version" in tables and Base.metadata.tables.keys() - tables:
+        raise ConfigError(
+            f"{scrub(uri)} is from an older MLflow, and rlpipe leaves it as it is. Back it up, and "
+            f"run: mlflow db upgrade {shlex.quote(scrub(uri))}"
+        )
 
 
 def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
@@ -64,8 +87,8 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
     on_wait()
 
 
-def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
-    """Opens a PostgreSQL store, under an advisory lock if its tables have yet to be created."""
+def _create_postgresql(uri: str, on_wait: Callable[[], None]) -> None:
+    """Creates a PostgreSQL store's tables, under an advisory lock, if it has none yet."""
     # Migrations are transactions here, so they survive a kill, but not a concurrent process.
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     lock = sqlalchemy.func.pg_try_advisory_xact_lock(zlib.crc32(b"rlpipe"))
@@ -77,7 +100,7 @@ def _open_postgresql(uri: str, on_wait: Callable[[], None]) -> MlflowClient:
             if time.monotonic() < stuck_at:
                 on_wait()
             time.sleep(1)
-        return _connect_and_migrate(uri, on_wait)
+        _connect_and_migrate(uri, on_wait)
 
 
 def _connect_and_migrate(uri: str, on_progress: Callable[[], None]) -> MlflowClient:
@@ -98,13 +121,42 @@ def _connect_and_migrate(uri: str, on_progress: Callable[[], None]) -> MlflowCli
 @contextmanager
 def lookup_client(uri: str, subject: str) -> Iterator[MlflowClient]:
     """Yields a client for a lookup that the command needs. A store failure raises `ConfigError`."""
+    with explaining_failures(uri, subject):
+        yield open_store(uri)
+
+
+@contextmanager
+def explaining_failures(uri: str, subject: str) -> Iterator[None]:
     try:
         with catching_signals() as interrupt, interrupt.abandonable():
-            yield open_store(uri)
+            yield
     except FAILURES as error:
         raise ConfigError(
-            f"{scrub(uri)} does not answer, so {subject} cannot be looked up."
+            f"{subject} cannot be looked up: {scrub(uri)} {what_went_wrong(error)}."
         ) from error
+
+
+def what_went_wrong(error: BaseException) -> str:
+    """What the store did, as the rest of a sentence that begins with its address."""
+    text = " ".join(scrub_message(str(error)).split())
+    # MLflow and its artifact stores mostly pass a status on only as text.
+    if re.search(r"error code 401|401 Client Error|UNAUTHENTICATED|authentication failed", text):
+        return "refuses the user name or password"
+    if re.search(r"error code 403|403 Client Error|PERMISSION_DENIED|AccessDenied|\(403\)", text):
+        return f"does not permit it (403): {shorten(text, 300).rstrip('.')}"
+    if re.search(r"(?i)max retries|timed? ?out|connection (refused|failed)|not resolve", text):
+        return "does not answer"
+    return f"says: {shorten(text, 400).rstrip('.')}"
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    """Leaves the block quietly if what it asks MLflow for does not exist."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
 
 
 def search(client: MlflowClient, experiment: str, query: str) -> Iterator[Run]:
@@ -117,18 +169,16 @@ def search(client: MlflowClient, experiment: str, query: str) -> Iterator[Run]:
 
 def fetch_run(uri: str, run_id: str) -> tuple[MlflowClient, Run]:
     if not is_missing(uri):
-        with lookup_client(uri, f"run {run_id}") as client:
-            try:
-                return client, client.get_run(run_id)
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                    raise
+        with lookup_client(uri, f"run {run_id}") as client, unless_missing():
+            return client, client.get_run(run_id)
     raise ConfigError(f"{run_id} is not a run folder, nor a run in {scrub(uri)}.")
 
 
 def download(uri: str, run_id: str, names: list[str], folder: Path) -> None:
     """Downloads to `folder` those of the named artifacts that the run has."""
-    client, _ = fetch_run(uri, run_id)
-    for artifact in client.list_artifacts(run_id):
-        if artifact.path in names:
-            client.download_artifacts(run_id, artifact.path, str(folder))
+    _, run = fetch_run(uri, run_id)
+    subject, home = f"the files of run {run_id}", run.info.artifact_uri
+    with explaining_failures(uri, subject), artifacts.opened(uri, home) as files:
+        for artifact in files.list_artifacts(None):
+            if artifact.path in names:
+                files.download_artifacts(artifact.path, str(folder))

@@ -1,20 +1,26 @@
 """Copies a sweep to MLflow: a parent run for the study, with a child run for each trial."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric
+from mlflow.entities import Metric, Run
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
 from rlpipe.core.files import read_json
+from rlpipe.core.text import assignments
 from rlpipe.core.trees import flatten
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
-from rlpipe.tracking import records, store, views
+from rlpipe.tracking import artifacts, records, store, views
+from rlpipe.tracking.outcome import Outcome
 
 _PARENT_TAG, _NUMBER_TAG = "mlflow.parentRunId", "rlpipe.trial"
+_WINNER_TAG = "rlpipe.winner"
 _TRIAL_STATUSES = {"complete": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
 _STUDY_STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
 
@@ -58,7 +64,10 @@ class StudyMirror:
         rows = {"Sweep of": ", ".join(params), "Command": manifest["provenance"]["command"]}
         if scored_by == "training":
             rows = {"Scores": "training returns, by the script's own figures", **rows}
-        records.describe(client, self.run_id, rows, views.link(experiment, self.run_id))
+        self._about, self._outcome = rows, Outcome(client, self.run_id, ("best/", "baseline/"))
+        self._has_news = False  # of trials that MLflow lacked
+        self._best_shown: object = "none yet"
+        self._winners: set[int] = set()  # the trials that are tagged as such
         self._children: dict[int, str] = {}
         self._running: set[int] = set()
         self._ended: set[int] = set()
@@ -68,12 +77,19 @@ class StudyMirror:
             self._children[number] = child.info.run_id
             if child.info.status in _TRIAL_STATUSES.values():
                 self._ended.add(number)
+            if _WINNER_TAG in child.data.tags:
+                self._winners.add(number)
 
     def _report(self) -> dict[str, Any]:
         return read_json(self._folder.report, SWEEP_VERSION)
 
     def send_metrics(self) -> None:
-        for trial in self._report()["trials"]:
+        report = self._report()
+        if report["status"] == "running" and self._best_shown != report["best"]:
+            self._send_standing(report)
+            self._client.update_run(self.run_id, "RUNNING")
+            self._best_shown, self._has_news = report["best"], True
+        for trial in report["trials"]:
             number = trial["number"]
             if number in self._ended or (trial["state"] == "running" and number in self._running):
                 continue
@@ -83,6 +99,7 @@ class StudyMirror:
                 child = self._client.create_run(experiment, self._started_at(number), tags, name)
                 self._children[number] = child.info.run_id
             self._send_trial(trial, self._children[number])
+            self._has_news = True
             self._on_progress()
 
     def _started_at(self, number: int) -> int | None:
@@ -107,43 +124,61 @@ class StudyMirror:
             points.append(Metric("trial/value", trial["value"], time, trial["rungs"]))
         client.log_batch(run_id, points, params, records.tags(notes))
         if record["traceback"]:
-            client.log_text(run_id, record["traceback"], "traceback.txt")
+            with tempfile.TemporaryDirectory() as scratch:
+                (file := Path(scratch, "traceback.txt")).write_text(record["traceback"], "utf-8")
+                self._artifacts(client.get_run(run_id)).log_artifact(str(file))
         if state == "complete":
             client.log_batch(self.run_id, [Metric("study/value", trial["value"], time, number)])
         client.set_terminated(run_id, _TRIAL_STATUSES[state], time)
         self._running.discard(number)
         self._ended.add(number)
 
-    def send_files(self) -> None:
+    def send_files(self, is_last: bool) -> None:
         folder = self._folder
         for path in (folder.manifest, folder.report, folder.best, *folder.plots.glob("*.png")):
             if path.exists():
                 subfolder = None if path.parent == folder.path else path.parent.name
-                self._client.log_artifact(self.run_id, str(path), subfolder)
+                self._artifacts(self._parent).log_artifact(str(path), subfolder)
                 self._on_progress()
 
-    def send_outcome(self) -> None:
-        report = self._report()
-        for number in self._running:
-            self._client.set_terminated(self._children[number], "KILLED")
-        best = report["best"] or {}
+    def _artifacts(self, run: Run) -> ArtifactRepository:
+        return artifacts.repository(self._client.tracking_uri, run.info.artifact_uri)
+
+    def _send_standing(self, report: dict[str, Any]) -> None:
+        """The winner and its scores or, until there is one, the best trial so far."""
+        best, is_final = report["best"] or {}, report["status"] == "finished"
         figures = {"best/tuning_score": best.get("tuningScore")}
         for name, scored in (("best", best), ("baseline", report["baseline"])):
             figures[f"{name}/confirmed_score"] = scored.get("confirmedScore")
             figures |= {f"{name}/{bound}": scored.get(bound) for bound in ("lower", "upper")}
-        sent, now = self._parent.data.metrics, int(self._folder.report.stat().st_mtime * 1000)
-        points = [
-            Metric(key, value, now, len(report["trials"]))
-            for key, value in figures.items()
-            if value is not None and sent.get(key) != value
-        ]
         tags = {
             "rlpipe.status": report["status"],
             "rlpipe.best.trial": best.get("number"),
             "rlpipe.best.clearly_better": best.get("clearlyBetter"),
         }
-        for key, value in tags.items():  # remove tags left by an earlier winner
-            if value is None and key in self._parent.data.tags:
-                self._client.delete_tag(self.run_id, key)
-        self._client.log_batch(self.run_id, points, tags=records.tags(tags))
-        self._client.set_terminated(self.run_id, _STUDY_STATUSES.get(report["status"], "KILLED"))
+        known = {key: value for key, value in figures.items() if value is not None}
+        self._outcome.replace(known, len(report["trials"]), tags)
+        rows = {"Outcome": report.get("verdict") or report["status"].capitalize()}
+        if best:
+            label = "Winner" if is_final else "Best so far"
+            rows[label] = f"trial {best['number']}: {assignments(best['params'])}"
+        table = views.link(self._parent.info.experiment_id, self.run_id)
+        records.describe(self._client, self.run_id, rows | self._about, table)
+        winner = best.get("number") if is_final else None
+        for number in self._winners - {winner}:
+            self._client.delete_tag(self._children[number], _WINNER_TAG)
+        self._winners &= {winner}
+        if winner is not None:
+            self._client.set_tag(self._children[winner], _WINNER_TAG, "winner")
+            self._winners.add(winner)
+
+    def send_outcome(self) -> None:
+        report, parent = self._report(), self._parent.info
+        for number in self._running:
+            self._client.set_terminated(self._children[number], "KILLED")
+        self._send_standing(report)
+        status = _STUDY_STATUSES.get(report["status"], "KILLED")
+        ended_at = int(self._folder.report.stat().st_mtime * 1000)
+        if parent.status == status and not self._has_news:
+            ended_at = parent.end_time or ended_at  # a copied folder's files are newer
+        self._client.set_terminated(self.run_id, status, ended_at)

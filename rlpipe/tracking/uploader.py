@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.imports import import_for_good
-from rlpipe.core.secrets import scrub
+from rlpipe.core.secrets import remember_those_in_environment
 from rlpipe.store.study_folder import StudyFolder, run_or_study
 
 _METRICS_SECONDS = 5.0
@@ -39,7 +39,9 @@ class Upload:
         """Uploads until told to finish, and returns whether MLflow has everything."""
         os.environ.clear()
         os.environ.update(self._environment)
+        os.environ["MLFLOW_ENABLE_ASYNC_LOGGING"] = "false"  # or failures would go unseen
         os.chdir(self._cwd)
+        remember_those_in_environment()
         from rlpipe.tracking.mirror import Mirror
         from rlpipe.tracking.store import open_store
         from rlpipe.tracking.study_mirror import StudyMirror
@@ -61,12 +63,13 @@ class Upload:
                     )
                 mirror.send_metrics()
                 only_files_left = last_round
-                if last_round or time.monotonic() > files_sent_at + _FILES_SECONDS:
-                    mirror.send_files()
-                    files_sent_at = time.monotonic()
                 if last_round:
                     mirror.send_outcome()
+                    mirror.send_files(is_last=True)
                     return True
+                if time.monotonic() > files_sent_at + _FILES_SECONDS:
+                    mirror.send_files(is_last=False)
+                    files_sent_at = time.monotonic()
                 if not self._finishing.is_set():  # do this slow import now, not at the end
                     import_for_good("rlpipe.tracking.learning_curve")
             except Exception as error:  # a new mirror will send what MLflow still lacks
@@ -74,7 +77,7 @@ class Upload:
                 # Sending the same files again is no progress, or the wait would never end.
                 self._resending_files |= only_files_left
                 if last_round:
-                    print("error", " ".join(scrub(str(error)).split())[:300], flush=True)
+                    print("error", _cause(error), flush=True)
                     waited = time.monotonic() - self._progressed_at
                     if isinstance(error, ConfigError) or waited > _GIVE_UP_SECONDS:
                         return False
@@ -91,6 +94,14 @@ class Upload:
         self._progressed_at = time.monotonic()
         if self._finishing.is_set():  # before that, nobody reads the pipe
             os.write(sys.stdout.fileno(), b"progress\n")
+
+
+def _cause(error: Exception) -> str:
+    from rlpipe.tracking.store import what_went_wrong
+
+    if isinstance(error, ConfigError):
+        return " ".join(str(error).split())
+    return f"it {what_went_wrong(error)}"
 
 
 def _serve() -> NoReturn:

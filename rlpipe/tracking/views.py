@@ -32,7 +32,7 @@ def add_to_runs_view(client: MlflowClient, experiment_id: str, metrics: Sequence
     stored = client.get_experiment(experiment_id).tags.get(runs_view_tag()[0], "")
     shown = re.findall(r"metrics\.`(?:gate/info/[^`\\]+|final/training_score)`", stored)
     columns = list(dict.fromkeys([*shown, *(f"metrics.`{key}`" for key in metrics)]))
-    if {*columns[:_MOST_TASK_COLUMNS]} != {*shown}:
+    if not stored or {*columns[:_MOST_TASK_COLUMNS]} != {*shown}:  # it may be made elsewhere
         client.set_experiment_tag(experiment_id, *runs_view_tag(columns[:_MOST_TASK_COLUMNS]))
 
 
@@ -40,7 +40,8 @@ def trials_view_tag(
     study_id: str, name: str, params: Sequence[str], lowest_first: bool
 ) -> tuple[str, str]:
     """The saved view of one sweep's trials, as the key and value of an experiment tag."""
-    columns = ["metrics.`trial/value`", "tags.`rlpipe.state`", *(f"params.`{p}`" for p in params)]
+    columns = ["metrics.`trial/value`", "tags.`rlpipe.winner`", "tags.`rlpipe.state`"]
+    columns += (f"params.`{name}`" for name in params)
     facets = {
         "searchFilter": f"tags.`mlflow.parentRunId` = '{study_id}'",
         "orderByKey": columns[0],

@@ -9,6 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.console.output import say
 from rlpipe.core.files import write_json, write_text
+from rlpipe.core.text import assignments
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import notes, space
@@ -63,7 +64,7 @@ class Report:
             f"[{done:>{len(str(spec.trials))}}/{spec.trials}] trial {trial.number:<3} {state:<14}"
         )
         line += f"{_number(trial.value):>8}   best {_number(best.value if best else None):>8}   "
-        notes = [_assignments(self._public_values(trial)), trial.user_attrs.get("error")]
+        notes = [assignments(self._public_values(trial)), trial.user_attrs.get("error")]
         if diverged := trial.user_attrs.get("diverged"):
             notes.append(f"{diverged} of {spec.seeds} seeds diverged")
         if unscored := trial.user_attrs.get("unscored"):
@@ -91,6 +92,7 @@ class Report:
         content = {
             "formatVersion": SWEEP_VERSION,
             "status": status,
+            "verdict": confirmed and self._verdict(confirmed),
             "objective": plan.objective.name,
             "metric": plan.objective.criterion.metric,
             "goal": plan.objective.criterion.goal,
@@ -176,7 +178,7 @@ class Report:
 
     def _rows_of_the_best(self, best: FrozenTrial) -> list[tuple[str, str]]:
         objective = self._plan.objective.label
-        rows = [("Best", f"trial {best.number}: {_assignments(self._public_values(best))}")]
+        rows = [("Best", f"trial {best.number}: {assignments(self._public_values(best))}")]
         rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
         if confirmed := self.confirmed:
             ours, theirs = confirmed.best.by_seed, confirmed.baseline.by_seed
@@ -214,11 +216,3 @@ def _estimate(scores: list[float]) -> Estimate:
 def _interval(found: Estimate) -> str:
     mean, lower, upper = map(_number, found)
     return f"{mean} (95% interval {lower} to {upper})"
-
-
-def _assignments(values: Values) -> str:
-    shown = {
-        k: f"{v:.4g}" if isinstance(v, float) else str(v).replace(" ", "")
-        for k, v in values.items()
-    }
-    return " ".join(f"{key}={value}" for key, value in shown.items())

@@ -68,7 +68,7 @@ def test_no_command_stores_or_prints_a_secret():
         ("train", "-m", *given, "seed=1,2", "run.dir=grid", "tracking.enabled=false"): 0,
         ("resume", "run", "--trust-code"): 2,
         ("resume", "run", "--trust-code", "train.steps=80", *again): 0,
-        ("eval", "run", "--trust-code", *again): 0,
+        ("eval", "run", "--trust-code", *(line for line in again if "kwargs" in line)): 0,
         ("sync", "run", "crashed"): 0,
         ("compare", "run", "grid", "--report", "report.html"): 0,
         ("export", "run", "--out", "policy.onnx"): 0,

@@ -1,7 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 from threadpoolctl import threadpool_info
 
-from support.commands import mishap, result_in, spawn
+from support.commands import call, mishap, refusal, result_in, spawn
 from support.tracking import history, new_store, runs, tracked
 from support.training import AGENTS, Recorder, tiny, train
 
@@ -57,3 +60,17 @@ def test_a_closing_callback_that_raises_fails_the_run_until_it_is_repeated():
     assert result_in("run")["status"] == "failed"
     repeated = train("run.dir=run")
     assert (repeated.status, repeated.weights_sha256) == ("finished", train().weights_sha256)
+
+
+@pytest.mark.parametrize("command", [["resume", "run", "--trust-code"], ["train"], ["device=cpu"]])
+def test_a_run_that_began_on_a_gpu_goes_on_without_one(command, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    given = tiny("backend=torch", "run.dir=run")
+    assert call("train", *given).code == 0
+    for path in Path("run/run.json"), Path("run/config.yaml"):
+        path.write_text(re.sub(r"(device\"?: \"?)cpu", r"\1cuda", path.read_text()))
+    assert "finds no GPU" in refusal("train", *given, "device=cuda")
+    if command[0] != "resume":
+        command = ["train", *given, *(word for word in command if "=" in word)]
+    assert (call(*command).code, result_in("run")["exact"]) == (0, True)
+    assert (call(*command, "train.steps=70").code, result_in("run")["exact"]) == (0, False)

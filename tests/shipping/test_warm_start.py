@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rlpipe
+from rlpipe.store.policy_file import write_policy
 from support.algorithms import stored_policy
 from support.commands import finish, refusal, result_in, start
 from support.training import EVERY_AGENT, env, last_checkpoint, outcome, signal_at, tiny, train
@@ -93,3 +94,18 @@ def test_jobs_at_once_leave_one_jobs_weights_whole():
     assert [finish(job).code for job in jobs] == [0] * 4
     assert stored_policy(STORED).sha256 in {result_in(str(n))["policySha256"] for n in range(4)}
     assert rlpipe.load_policy(STORED).act([0, 0]) in (0, 1)
+
+
+def test_a_run_killed_as_it_stores_its_weights_never_undoes_a_later_one(monkeypatch):
+    def write_and_die(*arguments, **beside):
+        write_policy(*arguments, **beside)
+        raise SystemError("as if killed")
+
+    first = "weights.persist=mine", "run.dir=first"
+    with monkeypatch.context() as patch, pytest.raises(SystemError):  # noqa: PT012
+        patch.setattr("rlpipe.shipping.warm_start.write_policy", write_and_die)
+        train(*first)
+    assert train("weights.persist=mine", "seed=1").weights_loaded
+    stored = Path("weights/mine").read_bytes()
+    assert train(*first).status == "finished"
+    assert Path("weights/mine").read_bytes() == stored

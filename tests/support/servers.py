@@ -14,18 +14,23 @@ from support.processes import ending, until
 
 
 class Server:
-    def __init__(self, store, folder):
+    def __init__(self, store, folder, flags=(), variables=None):
         self.port = free_port()
         self.uri = f"http://127.0.0.1:{self.port}"
         self._store, self._folder = store, folder
+        self._flags, self._variables = flags, variables or {}
         self._running = ExitStack()
 
     def start(self):
         command = f"-m mlflow server --host 127.0.0.1 --port {self.port} --workers 1".split()
         process = subprocess.Popen(
-            [sys.executable, *command],
+            [sys.executable, *command, *self._flags],
             cwd=self._folder,
-            env={**server_environment(), "MLFLOW_BACKEND_STORE_URI": self._store},
+            env={
+                **server_environment(),
+                "MLFLOW_BACKEND_STORE_URI": self._store,
+                **self._variables,
+            },
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,

@@ -85,6 +85,8 @@ def assert_mirrored(store, folder="run"):
     }
     for name, metric in result["gate"].get("metrics", {}).items():
         expected[f"gate/info/{name}"] = [(end, metric["mean"])]
+    if (difference := result["gate"].get("baseline", {}).get("difference")) is not None:
+        expected["gate/over_baseline"] = [(end, difference)]
     expected["final/steps"] = [(end, end)]
     expected["final/return"] = [(end, result["summary"]["finalAverageReward"])]
     for record in read_records(Path(folder, "metrics.jsonl"))[0]:

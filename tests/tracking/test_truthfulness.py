@@ -1,0 +1,76 @@
+"""MLflow shows nothing stale as current, and what people did there is left alone."""
+
+import math
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import rlpipe
+from support.commands import call, finish, refusal, result_in
+from support.processes import held, hold, running, until
+from support.sweeps import sweep_file
+from support.tracking import artifacts, assert_mirrored, client, new_store, runs, tracked
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_extended_run_loses_its_verdict_until_it_has_a_new_one():
+    store = new_store()
+    run_id = rlpipe.train(tracked("gate.min_return=-99", "publish.model_name=walker")).run_id
+    assert "rlpipe.model" in store.get_run(run_id).data.tags
+    with running("train", *tracked("train.steps=200", "gate.episodes=0", hold(70))) as process:
+        held()
+        until(lambda: "result.json" not in artifacts(store, run_id))
+        during = store.get_run(run_id)
+        Path("go").touch()
+        assert finish(process).code == 0
+    assert (during.info.status, during.data.tags["rlpipe.status"]) == ("RUNNING", "running")
+    assert not {"rlpipe.verdict", "rlpipe.model"} & during.data.tags.keys()
+    assert "PASSED" not in during.data.tags["mlflow.note.content"]
+    assert math.isnan(during.data.metrics["gate/mean"])
+    assert math.isnan(during.data.metrics["final/steps"])
+    after = store.get_run(run_id).data
+    assert (after.tags["rlpipe.verdict"], after.metrics["final/steps"]) == ("none", 200)
+    assert math.isnan(after.metrics["gate/mean"])
+
+
+def test_a_sync_keeps_the_name_and_the_duration_and_a_new_name_is_sent():
+    store = new_store()
+    run_id = rlpipe.train(tracked()).run_id
+    store.update_run(run_id, name="the good one")
+    before = store.get_run(run_id).info
+    assert call("sync", "run").code == 0
+    after = store.get_run(run_id).info
+    assert (after.run_name, after.end_time) == ("the good one", before.end_time)
+    assert call("train", *tracked("run.name=typed", "train.steps=70")).code == 0
+    assert store.get_run(run_id).info.run_name == "typed"
+
+
+def test_an_experiment_made_in_the_ui_gets_its_runs_models_and_sweeps():
+    store = new_store()
+    experiment = store.create_experiment("rlpipe", "mlflow-artifacts:/1")
+    result = rlpipe.train(tracked("publish.model_name=walker"))
+    assert (result.synced, runs(store)[0].info.status) == (True, "FINISHED")
+    assert Path("mlartifacts/1", result.run_id, "artifacts/result.json").exists()
+    assert "mlflow.sharedViewState.rlpipe" in store.get_experiment(experiment).tags
+    Path("run").rename("moved")
+    for address in result.run_id, "models:/walker@champion":
+        assert rlpipe.load_policy(address).act([0.0, 0.0]) in (0, 1)
+    assert call("sweep", sweep_file(["tracking.enabled=true"], trials=1))[::2] == (0, "")
+
+
+def test_an_older_mlflows_database_is_never_changed():
+    new_store("newer.db")
+    new_store()
+    with closing(sqlite3.connect("mlflow.db")) as database:
+        database.execute("DROP TABLE registered_model_aliases")
+    before = Path("mlflow.db").read_bytes()
+    for command in ["eval", "models:/a@b"], ["compare", "mine"], ["ui", "--port", "0"]:
+        assert "mlflow db upgrade" in refusal(*command)
+    code, _, err = call("train", *tracked())
+    assert (code, "mlflow db upgrade" in err, result_in("run")["synced"]) == (0, True, False)
+    assert Path("mlflow.db").read_bytes() == before
+    assert call("sync", "run", "tracking.uri=newer.db").code == 0
+    assert_mirrored(client("newer.db"))
