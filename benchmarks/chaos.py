@@ -92,6 +92,7 @@ CASES = {
     "memory": (*_PPO, "env.id=rlpipe/CartPoleNoVelocity-v0", "agent.memory=8", "env.num_envs=2"),
     "frames": (*_SMALL, "agent=dqn", "agent.n_step=3", *_PIXELS),
     "shared_encoder": (*_PPO, "agent.shared_encoder=true", *_PIXELS),
+    "rainbow": (*_SMALL, "agent=rainbow"),
     "mixed": (*_PPO, "env.id=rlpipe/TwinMotorPendulum-v0"),
     "vector/ppo": (*_PPO, "env.num_envs=4", "env.vector=true"),
     "vector/dqn": (*_SMALL, "agent=dqn", "agent.n_step=3", "env.num_envs=4", "env.vector=true"),

@@ -9,7 +9,6 @@ from statistics import median
 
 from workloads import WORKLOADS, overrides
 
-SHORT = 512
 CASES = [
     ("dqn-64", 100_000, []),
     ("dqn-64", 1_000_000, []),
@@ -46,7 +45,7 @@ def probe(folder: str, *commands: list[str]) -> dict:
 
 
 def first_step(folder: str) -> float:
-    started, command = time.time(), overrides(WORKLOADS["dqn-64"], SHORT)
+    started, command = time.time(), overrides(WORKLOADS["dqn-64"], 512)
     seen = probe(folder, [*command, "+callbacks.probe._target_=__main__.Probe"])
     return seen["first_step"] - started
 
@@ -59,7 +58,9 @@ def import_torch() -> float:
 
 
 def print_marginal_costs(folder: str, name: str, steps: int, more: list[str]) -> None:
-    short, long = ([*overrides(WORKLOADS[name], n), *more] for n in (SHORT, SHORT + steps))
+    workload = WORKLOADS[name]
+    few = 2 * workload.rollout_steps  # so that the short run loads the update's kernels too
+    short, long = ([*overrides(workload, n), *more] for n in (few, few + steps))
     seen = probe(folder, short, short, long)  # the first pays for the imports
     own, uploader = (
         ((after_long - after_short) - (after_short - before)) / steps * 1e6

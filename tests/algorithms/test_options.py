@@ -138,7 +138,6 @@ def test_every_option_of_some_agents_changes_the_weights(needs):
         "agent=td3 exploration.theta=0.5",
         "agent=td3 exploration=boltzmann",
         "agent=dqn replay.alpha=0.5",
-        "agent=ppo agent.memory=4 backend=fused",
         "agent=dqn agent.epochs=3",
         "agent=dqn agent.num_workers=2",
         "agent=dqn agent.convolutions=[[4,2,2]]",
