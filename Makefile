@@ -45,6 +45,8 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 	$(BIN)/python benchmarks/many_environments.py
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/threads.py
+	$(BIN)/python benchmarks/several_runs.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/priorities.py
 	$(BIN)/python benchmarks/check_costs.py
@@ -56,7 +58,7 @@ chaos: $(INSTALLED)
 
 chaos-short: $(INSTALLED)
 	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 5 --cases LunarLander-v3/torch Hopper-v5/fused
-	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 2 --cases vector/ppo subprocesses
+	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 2 --cases vector/ppo subprocesses rainbow frames shared_encoder
 
 bench-sweep: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep_costs.py

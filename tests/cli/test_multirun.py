@@ -70,7 +70,7 @@ def test_the_grid_can_come_from_the_experiment_file():
         ("seed=1,2 +train.stepz=1", "train.steps"),
         ("run.dir=a,b", "one folder"),
         ("agent.discount=interval(0,1)", "list of values"),
-        ("seed=range(1000000)", "10,000 jobs"),
+        ("seed=range(1000) agent.n_step=range(1,99)", "10,000 jobs"),
     ],
 )
 def test_a_bad_grid_creates_nothing(overrides, text):

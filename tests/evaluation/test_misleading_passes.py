@@ -10,7 +10,7 @@ import pytest
 import rlpipe
 from rlpipe.config.compose import Composer
 from rlpipe.core.files import write_archive
-from rlpipe.runner.publishing import publish
+from rlpipe.runner.promotion import publish
 from rlpipe.store.policy_file import read_policy_file
 from support.commands import call
 from support.errand import always, errand
