@@ -195,6 +195,11 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             ("env.worker_timeout",),
         ),
         (not config.env.subprocess, "env.subprocess is off", ("env.processes",)),
+        (
+            config.env.subprocess and (config.env.processes or 0) > config.env.num_envs,
+            "it is more than env.num_envs",
+            ("env.processes",),
+        ),
         (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
     ]
     for key, reason in idle_with_extensions(config):

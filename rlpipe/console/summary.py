@@ -11,6 +11,7 @@ from rlpipe.core.result import (
     TrainResult,
     verdict_of,
 )
+from rlpipe.core.text import counted
 
 _MOST_METRICS_SHOWN = 8
 STOP_REASONS = {
@@ -46,7 +47,7 @@ def headline(result: TrainResult) -> str:
 def outcome_rows(result: TrainResult) -> dict[str, str]:
     summary = result.summary
     is_script = result.backend == "script"  # whose returns may be means over many episodes
-    episodes = "" if is_script else f" and {summary.total_episodes:,} episodes"
+    episodes = "" if is_script else f" and {counted(summary.total_episodes, 'episode')}"
     has_step = bool(result.policy_step) if is_script else result.policy_step is not None
     rows = {
         "Training": f"{summary.total_steps:,} steps{episodes} in {summary.total_time:.1f} s",

@@ -32,6 +32,7 @@ class TrainingLog(Callback):
         self._budget = budget
         self._log_frequency = log_frequency
         self._bar: ProgressBar | None = None
+        self._loss: float | None = None
         self._last_step = 0
         self._last_time = time.monotonic()
 
@@ -48,11 +49,13 @@ class TrainingLog(Callback):
             self._bar.start()
 
     def on_episode(self, event: EpisodeEvent) -> None:
+        if event.average_loss is not None:  # most of PPO's episodes hold no update
+            self._loss = event.average_loss
         if self._bar is None and event.episode % self._log_frequency == 0:
             now = time.monotonic()
             speed = (event.total_steps - self._last_step) / (now - self._last_time)
             self._last_step, self._last_time = event.total_steps, now
-            loss = "-" if event.average_loss is None else f"{event.average_loss:.3g}"
+            loss = "-" if self._loss is None else f"{self._loss:.3g}"
             say(
                 f"step {event.total_steps:>9,}  episode {event.episode:>5,}  "
                 f"return {event.total_reward:>8.1f}  last 100 {event.average_reward_recent:>8.1f}  "

@@ -66,7 +66,12 @@ def find_spec(env_id: str) -> EnvSpec:
             ) from error
     if name in gym.registry:
         return gym.registry[name]
-    if module and callable(getattr(sys.modules[module], name, None)):
+    if module and callable(maker := getattr(sys.modules[module], name, None)):
+        if isinstance(maker, type) and issubclass(maker, gym.vector.VectorEnv):
+            raise ConfigError(
+                f"env.id: {name} is vectorised. Register an id with it as its vector_entry_point, "
+                "and give that id with env.vector=true."
+            )
         return EnvSpec(name, entry_point=env_id)
     raise ConfigError(f"env.id: no environment is called {name}. {_hint(module, name)}")
 

@@ -1,19 +1,27 @@
 """`rlpipe check`: all that `train` refuses, and then what a few seconds of random play show."""
 
+import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from statistics import fmean
+
+import numpy as np
 
 from rlpipe.config.coherence import idle_keys
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.console.output import say
 from rlpipe.console.summary import row
-from rlpipe.core.errors import ConfigError, Exit
+from rlpipe.core.errors import ConfigError, EnvFault, Exit
+from rlpipe.envs.actions import actions_for
 from rlpipe.envs.api_faults import raised_at
 from rlpipe.envs.findings import Sample, findings, play_at_random
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT
 from rlpipe.runner import invocation
 from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.vector import vector_collector
+
+_VECTOR_SECONDS, _MOST_TICKS = 2.0, 2_000
 
 
 def check(settings: Settings, trust_code: bool = False) -> int:
@@ -57,6 +65,7 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         ("At random", _episodes(sample)),
         ("Metrics", ", ".join(sorted(sample.metric_names)[:30]) or "none in the last step's info"),
         ("Speed", f"{sample.steps / sample.seconds:,.0f} steps a second, without learning"),
+        *([("Vectorised", _try_the_vectorised_form(environments))] if config.env.vector else []),
         *(("Warning", finding) for finding in found),
     ]
     count = f"{len(found)} warning{'s' * (len(found) != 1)}" if found else "no warnings"
@@ -67,6 +76,25 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
     )
     say(f"{config.env.id} can be trained with {way}, with {count}.")
     say("\n".join(row(*pair) for pair in rows))
+
+
+def _try_the_vectorised_form(environments: Environments) -> str:
+    """Plays it at random, which shows if it breaks its autoreset mode or its step limit."""
+    options, rng = environments.config.env, np.random.default_rng(0)
+    actions = actions_for(environments.main.action_space, options.action_mask)
+    steps, seconds, deadline = 0, 0.0, time.monotonic() + _VECTOR_SECONDS
+    with ExitStack() as cleanup:
+        collector = vector_collector(environments, 0, cleanup)
+        while time.monotonic() < deadline and steps < _MOST_TICKS * options.num_envs:
+            chosen = np.array([actions.random(rng, row) for row in collector.observations])
+            began = time.perf_counter()
+            try:
+                transitions = collector.step(chosen)
+            except EnvFault as fault:
+                raise ConfigError(f"env.vector: {fault.at(steps + 1, 'random play')}") from None
+            collector.begin_episodes(transitions.ended)
+            steps, seconds = steps + len(transitions.moved), seconds + time.perf_counter() - began
+    return f"{steps / seconds:,.0f} steps a second, in {options.num_envs} at a time"
 
 
 def _episodes(sample: Sample) -> str:

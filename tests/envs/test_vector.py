@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.vector import tape
 from rlpipe.envs.vector.attributes import Attributes
 from rlpipe.envs.vector.infos import Infos
-from support.commands import refusal
+from support.commands import call, refusal
 from support.training import (
     EVERY_AGENT,
     Recorder,
@@ -220,3 +222,14 @@ def test_a_refusal_is_exit_2_in_a_check_too():
 def test_an_environment_that_does_not_do_as_it_says_ends_the_run(kwargs, words):
     with pytest.raises(EnvFault, match=words):
         train(*ladders(**kwargs), "train.steps=300", "train.warmup_steps=300", "seed=0")
+    assert re.search(words, refusal("check", *tiny(*ladders(**kwargs))))
+
+
+def test_check_times_the_vectorised_form():
+    code, out, _ = call("check", "env.id=CartPole-v1", "env.vector=true", "env.num_envs=4")
+    assert (code, bool(re.search(r"Vectorised +[\d,]+ steps a second, in 4", out))) == (0, True)
+
+
+def test_a_vectorised_class_as_the_id_is_told_to_be_registered():
+    given = "env.id=gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
+    assert "as its vector_entry_point" in refusal("train", *tiny(given))

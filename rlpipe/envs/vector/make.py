@@ -13,7 +13,7 @@ from rlpipe.envs.spaces import describe
 from rlpipe.envs.vector.autoreset import Autoreset, Vector
 
 _NO_LIMIT = 2**31 - 1
-INSTEAD = "Set env.vector=false, and env.num_envs steps separate instances."
+INSTEAD = "Set env.vector=false, which makes the copies separate instances."
 
 
 def make_vector(
