@@ -130,5 +130,5 @@ class _Served:
         return [(*outcome, sendable(info)) for *outcome, info in outcomes]
 
     def close(self) -> None:
-        for index in self._envs:
-            self._env(index).close()
+        for env in self._envs.values():  # without `_env`, so that one that crashed keeps the blame
+            env.close()

@@ -103,7 +103,7 @@ def test_it_needs_a_folder(arguments):
 @pytest.mark.slow
 def test_a_cleaned_run_is_synced_and_exported_and_mlflow_keeps_its_checkpoints():
     train(*HERE)
-    Mirror(RunFolder("runs/a"), new_store(), lambda: None).send_files()
+    Mirror(RunFolder("runs/a"), new_store(), lambda: None).send_files(is_last=False)
     copies = set(Path("mlruns").rglob("step-*.npz"))
     assert "in 1 finished run" in call("clean", ".", "--yes").out
     assert call("sync", "runs/a").code == 0

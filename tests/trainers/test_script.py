@@ -204,7 +204,7 @@ def test_mlflow_has_each_point_of_the_last_attempt_once():
     for lines in (4, 9, None, None):  # as if the uploader had been killed each time
         folder.journal.write_bytes(b"".join(whole.splitlines(keepends=True)[:lines]))
         (mirror := Mirror(folder, store, lambda: None)).send_metrics()
-    mirror.send_files()
+    mirror.send_files(is_last=False)
     assert [run.info.run_id for run in tracking.runs(store)] == [mirror.run_id]
     for key in ("ret", "episode/return"):
         points = [(3, 2), (4, 7), (5, 1), (5, 1), (9, 2), (12, 3)]
