@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from optuna import Study
-from optuna.importance import get_param_importances
 from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.core.files import atomic_write
@@ -54,9 +53,12 @@ def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
 
 def _importances(study: Study) -> Figure:
     scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
-    with warnings.catch_warnings(action="ignore"):
-        # If all scores are equal, Optuna would give every parameter an equal share.
-        shares = get_param_importances(study) if len(scores) > 1 else {}
+    shares: dict[str, float] = {}
+    if len(scores) > 1:  # or Optuna would give every parameter an equal share
+        from optuna.importance import get_param_importances  # imports scikit-learn, which is slow
+
+        with warnings.catch_warnings(action="ignore"):
+            shares = get_param_importances(study)
     figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
     axes = figure.subplots()
     axes.barh([escape_mathtext(key) for key in shares][::-1], list(shares.values())[::-1])
