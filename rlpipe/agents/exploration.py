@@ -43,6 +43,10 @@ class EpsilonGreedy(Exploration):
     def choose(
         self, actor: Actor, features: Array, rates: Rates, rng: Generator, envs: slice = ALL
     ) -> Array:
+        if len(rates) == 1:
+            if rates[0] and rng.random() < rates[0]:
+                return np.array([self._actions.random(rng, features[0])])
+            return actor.act_batch(features, rng)
         random = {}
         if len(rates) < _MANY:
             for row, rate in enumerate(rates):

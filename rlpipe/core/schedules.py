@@ -32,9 +32,13 @@ class Schedule:
 
     def at_each(self, steps: int, count: int, episodes: int) -> list[float]:
         """The values for `count` steps in a row."""
-        if self.unit == "step" and steps < self.length and self.curve != "constant":
-            return [self.at(step, episodes) for step in range(steps, steps + count)]
-        return [self.at(steps, episodes)] * count
+        if self.curve == "constant":
+            return [self.start] * count
+        if self.unit != "step":
+            return [self.at(steps, episodes)] * count
+        if steps >= self.length:
+            return [self.end] * count
+        return [self.at(step, episodes) for step in range(steps, steps + count)]
 
     def at(self, steps: int, episodes: int) -> float:
         position = steps if self.unit == "step" else episodes

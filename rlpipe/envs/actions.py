@@ -16,6 +16,7 @@ from rlpipe.core.protocols import Array, State
 from rlpipe.envs.spaces import Space, describe, leaves, require_finite
 
 _HUGE = 1e12  # a bound that stands for infinity
+_FEW = 4  # values, which plain Python scales sooner than NumPy does
 
 
 class DiscreteActions:
@@ -80,9 +81,13 @@ class BoxActions:
         low, high = (bound.astype(np.float64).reshape(1, -1) for bound in (space.low, space.high))
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self._low, self._high = low, high
+        self._is_few = self.size <= _FEW and not self._whole
+        self._scales = np.vstack([self._centre, self._radius, low, high]).T[:_FEW].tolist()
 
     def decode(self, actions: Array) -> list[Any]:
         require_finite(actions, "action")  # or the environment would take the blame for a weight
+        if self._is_few and actions.size == self.size:
+            return [self._decode_few(actions.ravel().tolist())]
         scaled = self._centre + self._radius * actions.astype(np.float64)
         # PPO's actions can lie outside, and rounding can push any action there.
         scaled = np.minimum(np.maximum(scaled, self._low), self._high)
@@ -90,6 +95,13 @@ class BoxActions:
             scaled = np.rint(scaled)
         decoded = scaled.astype(self._space.dtype).reshape(self._batch_shape)
         return [decoded[env, ...] for env in range(len(decoded))]
+
+    def _decode_few(self, action: list[float]) -> Array:
+        """One action, to the same bits."""
+        for index, (centre, radius, low, high) in enumerate(self._scales):
+            scaled = centre + radius * action[index]
+            action[index] = low if scaled < low else high if scaled > high else scaled
+        return np.array(action, self._space.dtype).reshape(self._batch_shape[1:])
 
     def random(self, rng: Generator, observation: Any = None) -> Any:
         return rng.uniform(-1, 1, self.size).astype(np.float32)

@@ -77,6 +77,7 @@ class Collector:
         self._actions = actions_for(envs[0].action_space, masked)
         self._masks = [MaskReader(env) for env in envs if masked]
         self._remote = [env for env in envs if isinstance(env, RemoteEnv)]
+        self._is_plain_one = len(envs) == 1 and not (self._masks or self._remote)
         width = self._encoder.size + self._actions.mask_size
         self.observations = np.zeros((len(envs), width), np.float32)
         self.episodes = [Episode(-1) for _ in envs]
@@ -101,6 +102,8 @@ class Collector:
     def step(self, actions: Array) -> Transitions:
         """Takes one step in each environment. Those that end wait for `begin_episodes`."""
         decoded = self._actions.decode(actions)
+        if self._is_plain_one:
+            return self._step_the_one(actions, decoded)
         if self._remote:  # so that they all work at once
             begin_steps(self._remote, decoded)
         stepped = [step(decoded[index]) for index, step in enumerate(self._steps)]
@@ -121,6 +124,20 @@ class Collector:
         self.observations = after
         outcomes = rewards, after, terminated, truncated, infos, ended
         return Transitions(before, actions, decoded, *outcomes)
+
+    def _step_the_one(self, actions: Array, decoded: Sequence[Any]) -> Transitions:
+        """As `step` does, but without its loops, which are a twentieth of a small DQN's time."""
+        seen, paid, has_ended, is_cut, info = self._steps[0](decoded[0])
+        reward = float(paid) if isinstance(paid, float) else as_reward(paid)
+        if not math.isfinite(reward):
+            raise Diverged("non-finite reward")
+        self.episodes[0].add(actions.tolist()[0], reward, info)
+        before, after = self.observations, self._encoder.encode_for_replay((seen,))
+        self.observations = after
+        if has_ended or is_cut:
+            ends = [bool(has_ended)], [bool(is_cut)]
+            return Transitions(before, actions, decoded, [reward], after, *ends, (info,), [0])
+        return Transitions(before, actions, decoded, [reward], after, [False], [False], (info,))
 
     def state_dict(self) -> State:
         """It has the same few arrays for any number of environments, since each takes time."""

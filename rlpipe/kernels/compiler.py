@@ -88,17 +88,20 @@ class Kernel(Generic[Arguments, Result]):
     It calls the machine code directly, since Numba's type dispatch costs more than acting does.
     """
 
+    # As a slot, `__call__` can be each kernel's own machine code, with no Python in between.
+    __slots__ = ("__call__", "_function", "_nogil")
+    __call__: Callable[Arguments, Result]
+
     def __init__(self, function: Callable[Arguments, Result], nogil: bool = False) -> None:
         self._function, self._nogil = function, nogil
-        self._compiled: Callable[..., Result] | None = None
+        self.__call__ = self._compile_and_call
 
-    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
-        if self._compiled is None:
-            for routine in _routines:
-                routine.load()
-            kinds = tuple(map(numba.typeof, arguments))
-            self._compiled = _compile(self._function, kinds, nogil=self._nogil).entry_point
-        return self._compiled(*arguments)
+    def _compile_and_call(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        for routine in _routines:
+            routine.load()
+        kinds = tuple(map(numba.typeof, arguments))
+        self.__call__ = _compile(self._function, kinds, nogil=self._nogil).entry_point
+        return self.__call__(*arguments, **named)
 
 
 class Routine:

@@ -17,13 +17,16 @@ class NStep:
         self._replay = replay
         self._steps = steps
         self._discount = discount
+        self._discount_each = [discount] * envs
         self._waiting: list[deque[Any]] = [deque() for _ in range(envs)]
 
     def add(self, transitions: Transitions, rewards: Sequence[float]) -> None:
         """Takes one step of each environment, with the rewards to learn from."""
-        observations, actions, _, _, next_observations, terminated, truncated = transitions[:7]
+        observations, actions, _, _, next_observations, terminated, truncated, _, _, _ = transitions
         if self._steps == 1:  # nothing has to wait
-            discounts = [0.0 if is_last else self._discount for is_last in terminated]
+            discounts = self._discount_each
+            if True in terminated:
+                discounts = [0.0 if is_last else self._discount for is_last in terminated]
             columns: Any = observations, actions, rewards, next_observations, discounts
             if transitions.idle:
                 columns = [np.delete(column, transitions.idle, axis=0) for column in columns]

@@ -74,3 +74,14 @@ def test_the_layout_names_the_columns_that_flatten_gives():
     assert layout(space) == "day: 0-2 one-hot, stock.0: 3-4, stock.1: 5"
     flat = spaces.flatten(space, {"stock": ([1, 0], [7]), "day": 2})
     assert flat.tolist() == [0, 0, 1, 1, 0, 7]
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 2), (7,)])
+def test_a_lone_action_is_decoded_to_the_bits_that_it_has_in_a_batch(shape):
+    rng = np.random.default_rng(0)
+    low = rng.normal(size=shape).astype(np.float32)
+    actions = actions_for(spaces.Box(low, np.asarray(low + np.float32(2.3))))
+    batch = rng.uniform(-1.3, 1.3, (200, actions.size)).astype(np.float32)
+    for row, together in zip(batch, actions.decode(batch), strict=True):
+        (alone,) = actions.decode(row[None])
+        assert (alone.shape, alone.dtype, alone.tobytes()) == (shape, "f4", together.tobytes())

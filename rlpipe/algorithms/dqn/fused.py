@@ -151,17 +151,18 @@ class Actor(FusedActor):
         self._scores = _scores(self.typed_head, spec.outputs, 1)
         self._noise = noisy.room_for(self.network, passes=1)
         self._no_noise = self._noise._replace(drawn=np.zeros((1, 0), np.float32))
+        self._is_noisy, self._best = bool(self._noise.drawn.size), np.zeros(1, np.int64)
 
     def act_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         observations, noise = self.admit(observations), self._no_noise
-        if len(observations) != len(self._scores.q):
+        if len(observations) != len(self._best):
+            self._best = np.zeros(len(observations), np.int64)
             self._scores = _scores(self.typed_head, self.spec.outputs, len(observations))
-        if rng and self._noise.drawn.size:
+        if self._is_noisy and rng:
             noise = self._noise
             rng.standard_normal(dtype=np.float32, out=noise.drawn)
-        actions = np.empty(len(observations), np.int64)
-        _act(actions, self.network, noise, observations, self._scores)
-        return actions
+        _act(self._best, self.network, noise, observations, self._scores)
+        return self._best.copy()
 
     def values_batch(self, observations: Array, rng: np.random.Generator | None) -> Array:
         self.act_batch(observations, rng)

@@ -67,7 +67,8 @@ class Lockstep:
         self, transitions: Transitions, env: int, step: int, rates: Sequence[Any]
     ) -> Step:
         episode, total, totals = self._collector.episode(env), None, None
-        if transitions.terminated[env] or transitions.truncated[env]:
+        terminated = transitions.terminated[env]
+        if terminated or transitions.truncated[env]:
             total = episode.total_reward
             totals = episode.tally.totals() if episode.tally else None
         return Step(
@@ -75,7 +76,7 @@ class Lockstep:
             transitions.env_actions[env],
             transitions.rewards[env],
             transitions.infos[env],
-            transitions.terminated[env],
+            terminated,
             total,
             self.agent.learn(step),
             rates[env],
