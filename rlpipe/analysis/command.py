@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlpipe.analysis import groups
 from rlpipe.analysis.comparison import Comparison
+from rlpipe.core.disk import write_text
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.files import write_text
 
 
 def compare(

@@ -4,6 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from rlpipe.core.disk import write_text
 from rlpipe.core.errors import ConfigError
 
 _TEMPLATE = Path(__file__).parents[1] / "starter"
@@ -11,23 +12,21 @@ _OPTIONAL = ("README.md", ".gitignore")  # a folder's own are kept
 
 
 def create(folder: Path) -> str:
-    """Writes the project, and returns what to tell the user. No file is ever replaced."""
+    """Writes the project, and returns what to tell the user. It replaces none of their files."""
     files = {
         folder / str(path.relative_to(_TEMPLATE)).replace("gitignore", ".gitignore"): path
         for path in sorted(_TEMPLATE.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }
     files = {new: old for new, old in files.items() if not (new.name in _OPTIONAL and new.exists())}
-    if taken := [str(path) for path in files if path.exists() or path.is_symlink()]:
+    # By its full path, since cron has no virtual environment on its PATH.
+    python = shlex.quote(sys.executable)
+    texts = {new: old.read_text("utf-8").replace("@PYTHON@", python) for new, old in files.items()}
+    if taken := [str(path) for path, text in texts.items() if _has_other_content(path, text)]:
         raise ConfigError(f"init would replace {', '.join(taken)}. Choose another folder.")
     try:
-        for path, template in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            text = template.read_text(encoding="utf-8")
-            # By its full path, since cron has no virtual environment on its PATH.
-            path.write_text(text.replace("@PYTHON@", shlex.quote(sys.executable)), encoding="utf-8")
-            if path.suffix == ".sh":
-                path.chmod(0o755)
+        for path, text in texts.items():
+            write_text(path, text, is_executable=path.suffix == ".sh")
     except OSError as error:
         raise ConfigError(f"Cannot write {error.filename}: {error.strerror}.") from None
     names = ", ".join(str(path.relative_to(folder)) for path in files)
@@ -35,3 +34,10 @@ def create(folder: Path) -> str:
         f"Wrote {names}.\nNext:\n  cd {shlex.quote(str(folder))}\n"
         "  rlpipe train --config-dir conf +exp=shop run.dir=runs/first"
     )
+
+
+def _has_other_content(path: Path, text: str) -> bool:
+    """The same content is from an earlier `init`, which may have been cut short."""
+    if path.is_symlink() or path.is_dir():
+        return True
+    return path.exists() and path.read_bytes() != text.encode()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
+from rlpipe.core.disk import delete
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.events import EvaluationEvent
 from rlpipe.core.metric_names import NameLimit, list_names
@@ -83,7 +84,7 @@ class Evaluations:
         if policy.step in kept and is_storable:
             write_policy(kept[policy.step], policy, **self.beside)
         for path in set(self.folder.glob("best-*.npz")) - set(kept.values()):
-            path.unlink()
+            delete(path)
         return event
 
     def _look_for_typos(self, came: Collection[str]) -> None:

@@ -14,9 +14,9 @@ from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
 from rlpipe.console.summary import closing_summary, outcome_rows, row
 from rlpipe.core import user_log
+from rlpipe.core.disk import delete, write_text
 from rlpipe.core.errors import ConfigError, DamagedFile, Interrupted, exit_as_error
 from rlpipe.core.events import Callback, Hooks, TrainingEndEvent
-from rlpipe.core.files import write_text
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.policy import Policy, TrustAll
 from rlpipe.core.progress import Budget
@@ -264,8 +264,8 @@ class _Invocation:
     def _train(self, command: Sequence[str]) -> TrainResult:
         self._folder.check_not_cleaned()
         self._training.restore()
-        self._folder.result.unlink(missing_ok=True)  # from here on, none means running or killed
-        self._folder.clip.unlink(missing_ok=True)  # of a policy that may not stay the best
+        delete(self._folder.result)  # from here on, none means running or killed
+        delete(self._folder.clip)  # of a policy that may not stay the best
         self._store_config(command)
         self._training.journal.open()  # only now, since a folder without a manifest is refused
         self._open_event_file()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rlpipe.config.foreign_code import sb3_code
 from rlpipe.config.stored import stored_settings
+from rlpipe.core.disk import atomic_write, delete
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.files import atomic_write
 from rlpipe.core.policy import TrustAll, check_trust
 from rlpipe.core.text import printable
 from rlpipe.runner.assembly import targets
@@ -63,7 +63,7 @@ def export_to_sb3(run: str, out: Path, uri: str | None, trust_code: bool) -> str
     model, normalizer = ordinary_files(config, found.policy)
     _write(out, model)
     if normalizer is None:
-        normalizer_path(out).unlink(missing_ok=True)  # or it would be taken for this model's
+        delete(normalizer_path(out))  # or it would be taken for this model's
         return f"Wrote {out}"
     _write(normalizer_path(out), normalizer)
     return f"Wrote {out}, and {normalizer_path(out)} for VecNormalize.load"

@@ -11,6 +11,7 @@ from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import judged_with
 from rlpipe.console.training_log import TrainingLog
 from rlpipe.core import user_log
+from rlpipe.core.disk import delete
 from rlpipe.core.errors import ConfigError, Diverged, Interrupted
 from rlpipe.core.events import Callback, Hooks, TrainingStartEvent
 from rlpipe.core.interrupts import Interrupt
@@ -149,7 +150,7 @@ class Training:
         self._has_lost_statistics = self._restored and self._has_moving_rewards
         if not self._trainer.is_resumable and self._folder.journal.exists():
             log.warning("The trainer left no state to continue from, so the run starts again.")
-            self._folder.journal.unlink()  # first, so that no new MLflow run gets its points
+            delete(self._folder.journal)  # first, so that no new MLflow run gets its points
             self._folder.renew_key()
 
     def run(self) -> TrainResult:
@@ -247,7 +248,7 @@ class Training:
             critics = {} if status == "diverged" else critics_of(trainer)
             write_policy(self._folder.policy, policy, critics=critics, **self._beside_the_policy())
         elif policy:  # it cannot be stored, and an earlier one must not pass for it
-            self._folder.policy.unlink(missing_ok=True)
+            delete(self._folder.policy)
             policy = None
         else:
             with suppress(ConfigError):  # an earlier command's policy is still the one that loads

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.errors import ConfigError, install_extra
-from rlpipe.core.files import atomic_write
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.envs.make import Env
 from rlpipe.evaluation.episode import Episode

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from rlpipe.core.disk import delete
 from rlpipe.core.errors import DamagedFile
 from rlpipe.core.files import read_archive, write_archive
 from rlpipe.core.protocols import Ring, State, Stateful
@@ -101,10 +102,10 @@ class Checkpoints:
         needed = {self._segment_path(s).name for segments in self._kept.values() for s in segments}
         for path in self._folder.step_checkpoints():
             if path not in self._kept:
-                path.unlink()
+                delete(path)
         for path in self._folder.replay.glob("*.npz"):
             if path.name not in needed:
-                path.unlink()
+                delete(path)
 
     def _segment_path(self, segment: Segment) -> Path:
         return self._folder.replay / "{:09d}-{:09d}.npz".format(*segment)

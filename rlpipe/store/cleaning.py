@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from rlpipe.core.disk import delete, write_text
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.files import write_text
 from rlpipe.store.finding import Found, is_in_a_sweep
 from rlpipe.store.overview import overview
 from rlpipe.store.policy_file import read_policy_file
@@ -43,7 +43,7 @@ def clean(folder: RunFolder) -> int:
                 # that a full disk has room for it.
                 write_text(folder.cleaned_mark, "")
             for file in files:
-                file.unlink()
+                delete(file)
             with suppress(OSError):  # unless the user keeps something there
                 folder.replay.rmdir()
     except ConfigError as error:

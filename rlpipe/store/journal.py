@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import os
 import re
 import time
 import zlib
@@ -14,6 +13,7 @@ from operator import add
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rlpipe.core.disk import flush_to_disk, open_log
 from rlpipe.core.errors import DamagedFile
 from rlpipe.core.events import (
     Callback,
@@ -61,8 +61,7 @@ class Journal(Callback):
         self._window = defaultdict[str, list[float]](lambda: [0.0, 0])  # each sum, and its count
 
     def open(self) -> None:
-        self._file = self._path.open("ab")
-        self._file.truncate(self._length)
+        self._file = open_log(self._path, self._length)
         if not self._length:
             self._append({"formatVersion": JOURNAL_VERSION})
         self._file.flush()
@@ -182,8 +181,7 @@ class Journal(Callback):
 
     def state_dict(self) -> State:
         assert self._file
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        flush_to_disk(self._file)
         return {
             "length": self._length,
             "checksum": self._checksum,

@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rlpipe.core.disk import delete
 from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile
 from rlpipe.core.files import read_json, write_json
 from rlpipe.core.result import RESULT_VERSION, TrainResult
@@ -151,6 +152,8 @@ class RunFolder:
                     ) from None
                 time.sleep(0.01)  # it is only another process's `is_in_use`
             except OSError as error:
+                if error.errno in _FULL:
+                    raise CannotWrite(f"Cannot write to {self.path}: {error.strerror}.") from error
                 raise self._read_only(self.path, error.strerror) from None
         try:
             yield
@@ -166,7 +169,7 @@ class RunFolder:
                     if folder.exists() and not os.access(folder, os.W_OK):
                         raise self._read_only(folder, "it is read-only")
                     for leftover in folder.glob(_PARTIAL):
-                        leftover.unlink()
+                        delete(leftover)
                 yield
             except OSError as error:
                 if not self._is_about_the_disk(error):

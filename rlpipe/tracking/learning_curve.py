@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlpipe.console.summary import STOP_REASONS
-from rlpipe.core.files import atomic_write
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.result import Gate, TrainResult
 from rlpipe.core.text import escape_mathtext
 

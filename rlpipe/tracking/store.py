@@ -15,6 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
+from rlpipe.core.disk import delete, rename
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub, scrub_message
@@ -75,10 +76,10 @@ def _create_sqlite(file: Path, on_wait: Callable[[], None]) -> None:
         with suppress(Timeout), FileLock(file.with_name(f".{file.name}.lock"), timeout=1):
             if not file.exists():
                 for leftover in file.parent.glob(drafts):
-                    leftover.unlink()
+                    delete(leftover)
                 draft = file.with_name(f".{file.name}.draft{os.getpid()}")
                 _connect_and_migrate(sqlite_uri(draft), on_wait).get_experiment("0")
-                draft.replace(file)
+                rename(draft, file)
         with suppress(OSError, ValueError):  # report progress only while a draft is changing
             before = changed_at
             changed_at = max(path.stat().st_mtime_ns for path in file.parent.glob(drafts))

@@ -7,6 +7,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
+from rlpipe.core.disk import delete
 from rlpipe.core.result import TrainResult
 from rlpipe.store.journal import read_records
 from rlpipe.store.run_folder import RunFolder
@@ -22,7 +23,7 @@ class EventFile:
 
     def __init__(self, folder: RunFolder) -> None:
         for earlier in folder.tensorboard.glob(f"*{_SUFFIX}"):
-            earlier.unlink()
+            delete(earlier)
         self._writer = EventFileWriter(
             str(folder.tensorboard), max_queue_size=1000, flush_secs=2, filename_suffix=_SUFFIX
         )

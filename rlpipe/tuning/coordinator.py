@@ -4,18 +4,19 @@ import logging
 import secrets
 import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from rlpipe.console.output import say, say_on_stderr
 from rlpipe.console.summary import row
-from rlpipe.core.errors import CannotWrite, ConfigError, Exit, Interrupted
+from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile, Exit, Interrupted
+from rlpipe.core.files import read_json
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.store.provenance import provenance
-from rlpipe.store.study_folder import StudyFolder
+from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tracking.addresses import how_to_open, is_same_database, read_link
 from rlpipe.tracking.tracker import Tracker
 from rlpipe.tuning import continuation, spec
@@ -68,6 +69,8 @@ def sweep(
                     "Restore that, or start another study with dir=FOLDER."
                 )
             report, dispatcher = Report(plan, study, folder), Dispatcher(plan, pool, interrupt)
+            if _has_finished_before(plan, folder):
+                report.keep_until_finished()
             report.write("running")
             if tracker:
                 cleanup.callback(tracker.close)
@@ -83,6 +86,7 @@ def sweep(
             status, problem = _tune_and_confirm(plan, folder, tuning, dispatcher, report)
         report.write(status)
         if status == "finished":
+            folder.write_manifest({"finishedWith": _settings(plan)})
             from rlpipe.tuning import plots  # Matplotlib is slow to import
 
             plots.draw(plan, study, folder.plots)
@@ -128,7 +132,7 @@ def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) ->
         },
         "tags": plan.base.public["run"]["tags"],
         "scoredBy": plan.objective.scored_by,
-        "settings": plan.spec.model_dump(include={"trials", "sampler", "pruner", "confirm"}),
+        "settings": _settings(plan),
         **continuation.record_origin(plan, folder.read_manifest() or {}),
     }
     if tracker:
@@ -143,6 +147,18 @@ def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) ->
     manifest = folder.read_manifest()
     assert manifest
     return str(manifest["studyName"])
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    """What may differ from one command on a study to the next."""
+    return plan.spec.model_dump(include={"trials", "sampler", "pruner", "confirm"})
+
+
+def _has_finished_before(plan: Plan, folder: StudyFolder) -> bool:
+    with suppress(DamagedFile):
+        is_finished = read_json(folder.report, SWEEP_VERSION)["status"] == "finished"
+        return is_finished and (folder.read_manifest() or {}).get("finishedWith") == _settings(plan)
+    return False
 
 
 def _storage(plan: Plan, folder: StudyFolder) -> str:

@@ -1,12 +1,13 @@
 """Hands each seed's run to a worker, and reports when all seeds of a config reach their rung."""
 
 import logging
-import shutil
 from collections import Counter, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlpipe.config.settings import Settings
+from rlpipe.core.disk import delete_folder
 from rlpipe.core.errors import CannotWrite
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.store.run_folder import RunFolder
@@ -122,4 +123,5 @@ class Dispatcher:
 def delete_replay(folder: Path) -> None:
     """Deletes the replay buffers of a cohort's runs, which will not be trained further."""
     for run in folder.glob("seed=*"):
-        shutil.rmtree(RunFolder(run).replay, ignore_errors=True)
+        with suppress(OSError):  # it only frees space
+            delete_folder(RunFolder(run).replay)

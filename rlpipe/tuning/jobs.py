@@ -157,7 +157,7 @@ def _obstacle_to_writing(error: Exception, trace: str, folder: RunFolder) -> str
         folder.check_usable()
         with folder.locked():
             return None
-    except (ConfigError, OSError) as refusal:
+    except (CannotWrite, ConfigError, OSError) as refusal:
         return str(refusal).removeprefix(f"{folder.KEY}: ").partition(". ")[0]
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
-from rlpipe.core.files import atomic_write
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.text import escape_mathtext
 from rlpipe.tuning.plan import Plan
 

@@ -8,7 +8,8 @@ from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.console.output import say
-from rlpipe.core.files import write_json, write_text
+from rlpipe.core.disk import write_text
+from rlpipe.core.files import write_json
 from rlpipe.core.text import assignments
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
@@ -31,6 +32,7 @@ class Report:
         self._written: Any = None
         self._written_at = -_REFRESH_SECONDS
         self._written_best: int | None = None
+        self._is_kept = False
 
     def _trials(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False)
@@ -81,7 +83,13 @@ class Report:
     def _progress(self) -> list[TrialState]:
         return [trial.state for trial in self._trials()]
 
+    def keep_until_finished(self) -> None:
+        """Leaves the stored outcome standing, for a command that only goes over it again."""
+        self._is_kept = True
+
     def write(self, status: str) -> None:
+        if self._is_kept and status != "finished":
+            return
         plan, best = self._plan, self._best()
         if best and best.number != self._written_best:
             title = f"Trial {best.number} of the sweep {plan.name}."

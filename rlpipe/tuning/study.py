@@ -1,6 +1,5 @@
 """The Optuna study: its storage, sampler and pruner."""
 
-import os
 from pathlib import Path
 
 import optuna
@@ -8,6 +7,7 @@ from optuna import Study, Trial
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
+from rlpipe.core.disk import cut
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub
 from rlpipe.core.seeds import generator
@@ -42,7 +42,7 @@ def open_database(url: str) -> BaseStorage:
 
 def open_journal(path: Path) -> BaseStorage:
     if path.exists():  # a kill can tear the last line, and Optuna would append to it
-        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+        cut(path, path.read_bytes().rfind(b"\n") + 1)
     return JournalStorage(JournalFileBackend(str(path), _NoLock()))  # type: ignore[arg-type]
 
 

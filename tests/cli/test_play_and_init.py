@@ -62,4 +62,5 @@ def test_init_replaces_nothing():
     assert Path("README.md").read_text() == "mine"
     assert os.access("nightly.sh", os.X_OK)
     assert Path(".gitignore").exists()
-    assert "would replace conf/exp/shop.yaml" in refusal("init", ".")
+    Path("conf/exp/shop.yaml").write_text("mine")
+    assert "would replace conf/exp/shop.yaml." in refusal("init", ".")

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.errors import ConfigError, DamagedFile
-from rlpipe.core.files import atomic_write, read_archive, read_json, write_archive, write_json
+from rlpipe.core.files import read_archive, read_json, write_archive, write_json
 
 PATH = Path("file")
 

@@ -2,7 +2,6 @@
 
 import glob
 import math
-import shutil
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from rlpipe.core.disk import delete, delete_folder, open_log
 from rlpipe.core.errors import ConfigError, WorkerFailed
 from rlpipe.core.policy import NO_POLICY, Policy
 from rlpipe.core.protocols import Metrics, State, Weights
@@ -66,7 +66,7 @@ class ScriptTrainer:
         if not run.keep_going():
             return
         stale = self._policy_file.versions() if self._policy_file else set()
-        with self._folder.script_output.open("wb") as log:
+        with open_log(self._folder.script_output) as log:
             process, was_stopped = self._follow(run, log)
         run.interrupt.check()  # a signal to the whole job may have reached the script first
         if process.exit_code and not was_stopped:
@@ -80,13 +80,9 @@ class ScriptTrainer:
         run.finish()
 
     def _clear_earlier_attempt(self) -> None:
-        out = self._folder.script_out
-        if out.is_symlink():
-            out.unlink()
-        elif out.exists():
-            shutil.rmtree(out)
-        self._folder.policy.unlink(missing_ok=True)
-        out.mkdir()
+        delete_folder(self._folder.script_out)
+        delete(self._folder.policy)
+        self._folder.script_out.mkdir()
         self._command.folder.mkdir(parents=True, exist_ok=True)
 
     def _follow(self, run: Run, log: BinaryIO) -> tuple[ScriptProcess, bool]:
