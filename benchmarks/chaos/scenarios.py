@@ -28,7 +28,7 @@ class Scenario(NamedTuple):
 _TRACKED = "tracking.enabled=true"
 _COMMON = (
     *("train.log_frequency=0", "env.step_limit=12", "gate.episodes=3", "seed=1"),
-    "tracking.enabled=false",
+    *("env.id=CartPole-v1", "tracking.enabled=false"),
 )
 # Three checkpoints, so that one is pruned, and evaluations between them.
 _LEARNING = (

@@ -135,7 +135,12 @@ def try_scenario(name: str, seed: int, sample: int | None, notes: Path | None) -
     ledger = notes / name.replace("/", "-") if notes else Path(os.devnull)
     passed = set(ledger.read_text().splitlines()) if ledger.exists() else set()
     with tempfile.TemporaryDirectory() as root, in_one_process(), ledger.open("a", 1) as noted:
-        started, stage = time.monotonic(), Stage(scenario, Path(root).resolve())
+        started = time.monotonic()
+        try:
+            stage = Stage(scenario, Path(root).resolve())
+        except AssertionError as error:
+            print(f"{name:<32}FAILED without any fault: {error}", flush=True)
+            return Tally(Counter(), [str(error)], set())
         faults = faults_in(stage.writes, scenario, rng)
         tally = Tally(Counter(), _around_the_seam(stage.writes), set())
         for fault in rng.sample(faults, min(sample or len(faults), len(faults))):
