@@ -53,8 +53,7 @@ def sync(run: str, overrides: Sequence[str]) -> bool:
         tracking = manifest["tracking"]
         tracking["experiment"] = given.get("tracking.experiment", tracking["experiment"])
         folder.write_manifest({"tracking": tracking, "trackingUri": tracker.public_uri})
-        result = folder.read_result()
-        return tracker.sync(result, patient=True).synced if result else tracker.finish()
+        return tracker.sync_stored()
 
 
 def given_uri(overrides: Sequence[Override]) -> str | None:

@@ -8,7 +8,7 @@ import re
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -28,6 +28,7 @@ from rlpipe.core.user_log import Logged
 
 JOURNAL_VERSION = 1
 _FLUSH_SECONDS = 1.0
+_READ_BYTES = 1 << 20  # at a time, since a journal can be larger than memory
 _REPAIR = "To train that part again, delete result.json if it is there, and resume the run."
 _TOO_MANY = f"{{}} has more than {MOST_NAMES} names for metrics, so the others are not logged."
 _OURS = re.compile(
@@ -141,8 +142,10 @@ class Journal(Callback):
 
     def write_logged_after_the_end(self, step: int) -> bool:
         """Adds to a closed journal what it lacks at its last step, and says whether it did."""
-        records, self._length = read_records(self._path)
-        keys = [key for record in records if record["step"] == step for key in record["metrics"]]
+        keys: list[str] = []
+        for records, end in read_in_parts(self._path):
+            keys += (key for own in records if own["step"] == step for key in own["metrics"])
+            self._length = end
         self._logged_at = {k.removeprefix("custom/"): step for k in keys if k.startswith("custom/")}
         before = self._length
         self.open()
@@ -196,8 +199,7 @@ class Journal(Callback):
         }
 
     def load_state_dict(self, state: State) -> None:
-        stored = self._path.read_bytes() if self._path.exists() else b""
-        if zlib.crc32(stored[: state["length"]]) != state["checksum"]:
+        if _checksum_of_start(self._path, state["length"]) != state["checksum"]:
             raise DamagedFile(f"{self._path} lacks lines that it had then")
         self._length, self._checksum = state["length"], state["checksum"]
         self._evaluated_step = state["evaluated_step"]
@@ -206,6 +208,15 @@ class Journal(Callback):
         self._logged_at = state.get("logged_at", {})
         self._logged_names.load_state_dict(state.get("logged_names", {}))
         self._trainers_names.load_state_dict(state.get("trainers_names", {}))
+
+
+def _checksum_of_start(path: Path, length: int) -> int:
+    checksum = 0
+    if path.exists():
+        with path.open("rb") as file:
+            for start in range(0, length, _READ_BYTES):
+                checksum = zlib.crc32(file.read(min(_READ_BYTES, length - start)), checksum)
+    return checksum
 
 
 def read_records(
@@ -237,7 +248,27 @@ def _parse(lines: bytes) -> list[dict[str, Any]] | None:
     return records if len(records) == lines.count(b"\n") else None
 
 
-def read_series(path: Path, key: str) -> list[tuple[int, float]]:
+def read_in_parts(path: Path, offset: int = 0) -> Iterator[tuple[list[dict[str, Any]], int]]:
+    """What `read_records` gives, a part at a time."""
+    while True:
+        records, end = read_records(path, offset, _READ_BYTES)
+        yield records, end
+        if end < offset + _READ_BYTES:
+            return
+        offset = end
+
+
+def each_record(path: Path) -> Iterator[dict[str, Any]]:
+    for records, _ in read_in_parts(path):
+        yield from records
+
+
+def each_point(path: Path, key: str) -> Iterator[tuple[int, float]]:
     """The step and value of each point of one metric."""
-    records, _ = read_records(path)
-    return [(line["step"], line["metrics"][key]) for line in records if key in line["metrics"]]
+    return (
+        (own["step"], own["metrics"][key]) for own in each_record(path) if key in own["metrics"]
+    )
+
+
+def read_series(path: Path, key: str) -> list[tuple[int, float]]:
+    return list(each_point(path, key))

@@ -14,11 +14,11 @@ from rlpipe.core.files import check_version
 from rlpipe.core.result import RESULT_VERSION, Status
 from rlpipe.core.text import camel_case
 from rlpipe.store.finding import Found, find_folders
+from rlpipe.store.result_file import read_without_episodes
 from rlpipe.store.run_folder import RUN_VERSION, RunFolder
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 
 _TAIL_BYTES = 16_384
-_LONG_LISTS = (b'"episodeRewards": [', b'"episodeSteps": [')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,14 +149,7 @@ def _read(path: Path, version: int) -> dict[str, Any]:
     """A JSON file without its lists of episodes, which would take most of the time to parse."""
     if path.exists() and not path.is_file():  # reading a named pipe would never end
         raise DamagedFile(f"{path} is not a file.")
-    data = path.read_bytes()
-    for opening in _LONG_LISTS:
-        if (start := data.find(opening)) >= 0 and (end := data.find(b"]", start)) >= 0:
-            data = data[: start + len(opening)] + data[end:]
-    try:
-        content: dict[str, Any] = json.loads(data)
-    except (ValueError, RecursionError):
-        raise DamagedFile(f"{path} is damaged.") from None
+    content: dict[str, Any] = read_without_episodes(path)
     check_version(path, content, version)
     return content
 

@@ -14,8 +14,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile
-from rlpipe.core.files import read_json, write_json
+from rlpipe.core.files import check_version, read_json, write_json
 from rlpipe.core.result import RESULT_VERSION, TrainResult
+from rlpipe.store.result_file import read_without_episodes
 
 RUN_VERSION = 1
 _LOCK = ".lock"
@@ -90,6 +91,15 @@ class RunFolder:
             return TrainResult.from_json(read_json(self.result, RESULT_VERSION), self.path)
         except (DamagedFile, KeyError, TypeError):
             return None  # it can be rebuilt from the last checkpoint
+
+    def read_outcome(self) -> TrainResult | None:
+        """The result without its lists of episodes. Never write it back, or they are lost."""
+        try:
+            stored = read_without_episodes(self.result)
+            check_version(self.result, stored, RESULT_VERSION)
+            return TrainResult.from_json(stored, self.path)
+        except (OSError, DamagedFile, KeyError, TypeError):
+            return None
 
     def write_result(self, result: TrainResult) -> None:
         write_json(self.result, result.to_json())

@@ -10,35 +10,32 @@ from rlpipe.console.summary import STOP_REASONS
 from rlpipe.core.files import atomic_write
 from rlpipe.core.result import Gate, TrainResult
 from rlpipe.core.text import escape_mathtext
-
-_MOST_DOTS = 3000
+from rlpipe.tracking.curve import Curve
 
 
 def draw(
     path: Path,
     title: str,
     result: TrainResult,
-    episodes: list[tuple[int, float]],
-    evaluations: list[tuple[int, float]],
+    episodes: Curve,
+    evaluations: Curve,
+    policy_score: float | None,
     metric: str = "return",
 ) -> None:
     """The points are of `metric`, which is the return or a task metric."""
     figure = Figure((9, 4.6))
     figure.subplots_adjust(0.11, 0.23, 0.97, 0.93)  # a layout engine would draw it all twice
     axes, end = figure.subplots(), result.total_transitions
-    if episodes:
-        steps, returns = np.array(episodes).T
-        every, window = len(steps) // _MOST_DOTS + 1, max(len(steps) // 25, 1)
-        axes.plot(steps[::every], returns[::every], ".", color="silver", ms=3, label="episodes")
-        sums = np.cumsum(returns)
-        sums[window:] -= sums[:-window].copy()
-        means = sums / np.minimum(np.arange(1, len(steps) + 1), window)
-        label = f"mean of the last {window}"
-        axes.plot(steps[::-every], means[::-every], "gray", linewidth=1, label=label)
-    if evaluations:
-        axes.plot(*np.array(evaluations).T, "C0.-", label="evaluations")
-    if (score := dict(evaluations).get(result.policy_step or -1)) is not None:
-        axes.plot(result.policy_step or 0, score, "C1*", ms=14, label="the run's policy")
+    if episodes.points:
+        steps, returns = np.array(episodes.points).T
+        axes.plot(steps, returns, ".", color="silver", ms=3, label="episodes")
+        width = max(len(steps) // 25, 1)
+        label = f"mean of the last {width * episodes.stride:,}"
+        axes.plot(steps, episodes.moving_means(width), "gray", linewidth=1, label=label)
+    if evaluations.points:
+        axes.plot(*np.array(evaluations.points).T, "C0.-", label="evaluations")
+    if policy_score is not None:
+        axes.plot(result.policy_step or 0, policy_score, "C1*", ms=14, label="the run's policy")
     if result.gate:
         _draw_gate(axes, end * 1.03, result.gate, metric)
     reason = STOP_REASONS.get(result.stop_reason, result.status)

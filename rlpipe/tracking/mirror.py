@@ -5,8 +5,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,16 @@ from mlflow.exceptions import MlflowException
 from rlpipe.console.summary import headline, outcome_rows, tests_of
 from rlpipe.core.result import TrainResult
 from rlpipe.core.trees import flatten
-from rlpipe.store.journal import read_records
+from rlpipe.store import result_file
+from rlpipe.store.journal import each_point, read_in_parts
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking import artifacts, records, views
 from rlpipe.tracking.addresses import sqlite_file
 from rlpipe.tracking.bulk import Point, insert_points
+from rlpipe.tracking.curve import Curve
 from rlpipe.tracking.outcome import Outcome
 
 _BATCH = 1000  # the most points that MLflow's client takes at once
-_READ_BYTES = 1 << 20  # of the journal at a time
 _OUTCOME_TAGS = [
     f"rlpipe.{name}"
     for name in ("verdict", "unmet", "notes", "stop_reason", "error", "weights_sha256", "model")
@@ -47,6 +49,8 @@ class _Cursor:
     sent_step: float  # its last in MLflow, when the mirror was made
     step: float = -math.inf  # its highest in the journal so far
     time: int = 0  # likewise
+    count: int = 0  # of its points in the journal so far
+    seen: Counter[int] | None = None  # those points by step, once a step has come again
 
 
 class Mirror:
@@ -69,15 +73,11 @@ class Mirror:
         self._latest = {metric.key: metric for metric in self._run.data.to_proto().metrics}
         self._offset = 0
         self._cursors: dict[str, _Cursor] = {}  # by the journal's name
-        self._seen = Counter[tuple[str, int]]()  # the journal's points, where MLflow may have them
         self._points_by_step = cache(self._count_points)
         self._uploaded: dict[Path, int] = {}
         self._metric = manifest.get("metric", "return")
         name = self._metric if self._metric == "return" else f"info/{self._metric}"
-        self._curves: dict[str, list[tuple[int, float]]] = {
-            f"episode/{name}": [],
-            f"eval/{name}": [],
-        }
+        self._curves = {f"episode/{name}": Curve(), f"eval/{name}": Curve()}
         self._outcome = Outcome(client, self.run_id, ("gate/", "final/"))
         self._send_params_and_tags(manifest)
         self._saw_it_running = not folder.result.exists()
@@ -138,14 +138,13 @@ class Mirror:
         records.describe(self._client, self.run_id, rows, table)
 
     def send_metrics(self) -> None:
-        while True:
-            lines, offset = read_records(self._folder.journal, self._offset, _READ_BYTES)
+        for lines, end in read_in_parts(self._folder.journal, self._offset):
             self._send_points(list(self._unsent(lines)))
-            for name, series in self._curves.items():
-                series += [(x["step"], x["metrics"][name]) for x in lines if name in x["metrics"]]
-            has_caught_up, self._offset = offset < self._offset + _READ_BYTES, offset
-            if has_caught_up:
-                return
+            for name, curve in self._curves.items():
+                for line in lines:
+                    if name in line["metrics"]:
+                        curve.add(line["step"], line["metrics"][name])
+            self._offset = end
 
     def _send_points(self, points: list[Point]) -> None:
         file = sqlite_file(self._client.tracking_uri)
@@ -163,19 +162,26 @@ class Mirror:
             step, written_at = line["step"], line["time"]
             for name, value in line["metrics"].items():
                 own, at = cursors.get(name) or self._new_cursor(name), written_at
-                if is_sent := step <= own.sent_step:
-                    self._seen[own.key, step] += 1
+                own.count += 1
+                if (is_sent := step <= own.sent_step) and own.seen:
+                    own.seen[step] += 1
                 if step > own.step:
                     own.step = step
                 else:
                     at = max(at, own.time + 1)  # MLflow merges points that are alike in all else
-                    is_sent = is_sent and (
-                        self._seen[own.key, step] <= self._points_by_step(own.key)[step]
-                    )
+                    is_sent = is_sent and self._has_repeat(name, step)
                 if at > own.time:  # quicker than `max`
                     own.time = at
                 if not is_sent:
                     yield own.key, value, at, step, run_id
+
+    def _has_repeat(self, name: str, step: int) -> bool:
+        """Whether MLflow has as many points at this step as the journal has had so far."""
+        own = self._cursors[name]
+        if own.seen is None:  # only now, since most metrics never need the memory
+            so_far = islice(each_point(self._folder.journal, name), own.count)
+            own.seen = Counter(earlier for earlier, _ in so_far)
+        return own.seen[step] <= self._points_by_step(own.key)[step]
 
     def _new_cursor(self, name: str) -> _Cursor:
         latest = self._latest.get(key := records.key(name))
@@ -187,7 +193,7 @@ class Mirror:
 
     def send_outcome(self) -> None:
         """It goes before the files, so that no trouble with those leaves an earlier verdict."""
-        result, run = self._folder.read_result(), self._run
+        result, run = self._folder.read_outcome(), self._run
         tags = _outcome_tags(result) if result else {"rlpipe.status": "killed"}
         figures = result.final_metrics() if result and result.status != "interrupted" else {}
         step = result.total_transitions if result else 0
@@ -218,7 +224,7 @@ class Mirror:
             for stored in self._artifacts.list_artifacts(folder.checkpoints.name):
                 if folder.path / stored.path not in checkpoints:
                     self._try_to_delete(stored.path)
-        if is_last and (result := folder.read_result()):
+        if is_last and (result := folder.read_outcome()):
             self._send_last_files(result)
 
     def _try_to_delete(self, name: str) -> None:
@@ -230,18 +236,26 @@ class Mirror:
             self._artifacts.log_artifact(str(self._folder.journal))
         if result.status != "interrupted":  # which has only seconds to exit
             self._send_learning_curve(result)
-        synced = replace(result, run_id=self.run_id, synced=True)
         with tempfile.TemporaryDirectory() as scratch:
-            RunFolder(scratch).write_result(synced)
-            self._artifacts.log_artifact(str(RunFolder(scratch).result))
+            copy = RunFolder(scratch).result
+            result_file.copy_with({"runId": self.run_id, "synced": True}, self._folder.result, copy)
+            self._artifacts.log_artifact(str(copy))
 
     def _send_learning_curve(self, result: TrainResult) -> None:
         from rlpipe.tracking import learning_curve  # imports Matplotlib, which is slow
 
         folder, (episodes, scores) = self._folder, self._curves.values()
-        learning_curve.draw(folder.curve, self._title, result, episodes, scores, self._metric)
+        chosen = self._score_at(result.policy_step) if result.policy_step else None
+        title, metric = self._title, self._metric
+        learning_curve.draw(folder.curve, title, result, episodes, scores, chosen, metric)
         self._artifacts.log_artifact(str(folder.curve))
         self._on_progress()
+
+    def _score_at(self, step: int) -> float | None:
+        """The score of the evaluation at `step`, which the curve may have left out."""
+        _, (name, scores) = self._curves.items()
+        points = scores.points if scores.stride == 1 else each_point(self._folder.journal, name)
+        return next((score for at, score in points if at == step), None)
 
 
 def _outcome_tags(result: TrainResult) -> dict[str, Any]:

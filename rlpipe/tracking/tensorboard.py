@@ -8,7 +8,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from rlpipe.core.result import TrainResult
-from rlpipe.store.journal import read_records
+from rlpipe.store.journal import each_record
 from rlpipe.store.run_folder import RunFolder
 
 _SUFFIX = ".rlpipe"
@@ -26,7 +26,7 @@ class EventFile:
         self._writer = EventFileWriter(
             str(folder.tensorboard), max_queue_size=1000, flush_secs=2, filename_suffix=_SUFFIX
         )
-        for record in read_records(folder.journal)[0]:
+        for record in each_record(folder.journal):
             self.add(record)
 
     def add(self, record: dict[str, Any]) -> None:

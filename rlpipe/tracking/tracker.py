@@ -10,6 +10,7 @@ from dataclasses import replace
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub
+from rlpipe.store import result_file
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
 from rlpipe.tracking.uploader_process import UploaderProcess, release, uploader_for
@@ -42,13 +43,24 @@ class Tracker:
         wanted = (self.public_uri, manifest["tracking"]["experiment"], manifest["key"])
         return (link["uri"], link["experiment"], link["key"]) == wanted
 
-    def sync(self, result: TrainResult, patient: bool = False) -> TrainResult:
+    def sync(self, result: TrainResult) -> TrainResult:
         """Writes `result`, waits for the upload, and writes it again with `synced` filled in."""
         self._folder.write_result(replace(result, run_id=self._run_id(), synced=False))
-        synced = self.finish(hurry=result.stop_reason == "max_seconds" and not patient)
-        result = replace(result, run_id=self._run_id(), synced=synced)
-        self._folder.write_result(result)
-        return result
+        synced = self.finish(hurry=result.stop_reason == "max_seconds")
+        self._amend_result(synced)
+        return replace(result, run_id=self._run_id(), synced=synced)
+
+    def sync_stored(self) -> bool:
+        """Uploads the folder as it is, and says so in its result, if it has one."""
+        if self._folder.read_outcome() is None:
+            return self.finish()
+        self._amend_result(synced=False)
+        self._amend_result(synced := self.finish())
+        return synced
+
+    def _amend_result(self, synced: bool) -> None:
+        path = self._folder.result
+        result_file.copy_with({"runId": self._run_id(), "synced": synced}, path, path)
 
     def _run_id(self) -> str | None:
         link, manifest = read_link(self._folder), self._folder.read_manifest()

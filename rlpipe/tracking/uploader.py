@@ -33,7 +33,7 @@ class Upload:
         self._finishing = threading.Event()
         self._progressed_at = time.monotonic()
         self._resending_files = False
-        self.is_starting = True
+        self._is_starting = True
 
     def run(self) -> bool:
         """Uploads until told to finish, and returns whether MLflow has everything."""
@@ -55,7 +55,7 @@ class Upload:
             try:
                 if mirror is None:
                     client = open_store(uri, on_wait=self.progress)
-                    self.is_starting = False
+                    self._is_starting = False
                     mirror = (
                         StudyMirror(folder, client, self.progress)
                         if isinstance(folder, StudyFolder)
@@ -73,7 +73,7 @@ class Upload:
                 if not self._finishing.is_set():  # do this slow import now, not at the end
                     import_for_good("rlpipe.tracking.learning_curve")
             except Exception as error:  # a new mirror will send what MLflow still lacks
-                mirror, self.is_starting = None, False
+                mirror, self._is_starting = None, False
                 # Sending the same files again is no progress, or the wait would never end.
                 self._resending_files |= only_files_left
                 if last_round:
@@ -89,9 +89,20 @@ class Upload:
         self._finishing.set()
 
     def progress(self) -> None:
-        if self._resending_files:
-            return
-        self._progressed_at = time.monotonic()
+        if not self._resending_files:
+            self._progressed_at = time.monotonic()
+            self._keep_parent_waiting()
+
+    def computed(self) -> None:
+        """Using CPU is no hang: it may be imports, a migration, a long journal or a plot.
+
+        Only at the start does it put off giving up, since every retry computes too.
+        """
+        if self._is_starting:
+            self._progressed_at = time.monotonic()
+        self._keep_parent_waiting()
+
+    def _keep_parent_waiting(self) -> None:
         if self._finishing.is_set():  # before that, nobody reads the pipe
             os.write(sys.stdout.fileno(), b"progress\n")
 
@@ -130,9 +141,8 @@ def _listen(uploads: SimpleQueue[Upload]) -> NoReturn:
                         uploads.put(upload := Upload(**json.loads(line)))
                     elif upload:
                         upload.finish()
-            elif upload and upload.is_starting and time.process_time() > worked + 0.005:
-                # Using CPU counts as progress: imports and migrations are slow on a busy machine.
-                upload.progress()
+            elif upload and time.process_time() > worked + 0.005:
+                upload.computed()
     finally:
         os._exit(1)
 
