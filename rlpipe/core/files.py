@@ -6,6 +6,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,7 +46,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    parts = json.JSONEncoder(indent=2, allow_nan=False).iterencode(content)
+    with atomic_write(path) as file:  # in parts, since a result may list millions of episodes
+        while text := "".join(islice(parts, 10_000)):
+            file.write(text.encode())
+        file.write(b"\n")
 
 
 def read_json(path: Path, version: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
@@ -49,8 +50,8 @@ class Progress:
         self.steps = 0
         self.updates = self.episode_updates = 0
         self.loss_sum = self.episode_loss_sum = 0.0
-        self.returns: list[float] = []
-        self.lengths: list[int] = []
+        self.returns = array("d")  # not lists, which each checkpoint would have to convert
+        self.lengths = array("q")
         self.starts: set[int] = set()  # the fingerprints of the episodes' first observations
         self.worst_own_return: float | None = None  # from beneath the wrappers
         self.metric_ranges: Ranges = {}
@@ -110,7 +111,7 @@ class Progress:
     def load_state_dict(self, state: State) -> None:
         for name in self._PLAIN:
             setattr(self, name, state.get(name, getattr(self, name)))  # older runs lack some
-        self.returns, self.lengths = state["returns"].tolist(), state["lengths"].tolist()
+        self.returns, self.lengths = array("d", state["returns"]), array("q", state["lengths"])
         self.starts = set(state["starts"].tolist())
         self._started = time.monotonic() - state["elapsed"]
 
