@@ -1,3 +1,4 @@
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -43,20 +44,59 @@ OVERRIDES = {
     "agent.hidden=[1000000,1000000]": "65,536",
     "agent.hidden=[65536,65536,65536,65536,65536,65536]": "does not fit in memory",
     f"agent.hidden=[{'1,' * 300}1]": "256 entries",
+    "agent.convolutions=[[65537,3,1]]": "65,536",
+    "agent=rainbow agent.atom_size=65537": "65,536",
     "train.batch_size=1e9": "10,000,000",
+    "train.batch_size=1e7 agent.hidden=[4096,4096]": "does not fit in memory",
+    "replay.capacity=1e12 train.steps=1e12": "does not fit in memory",
     "train.gradient_steps=1e9": "10,000,000",
+    "agent=ppo agent.epochs=1e9": "10,000,000",
+    "agent.n_step=1e9": "10,000,000",
     "train.steps=1e30": "1,000,000,000,000,000,000",
+    "train.episodes=1e30": "1,000,000,000,000,000,000",
+    "checkpoint.every=1e30": "1,000,000,000,000,000,000",
+    "env.num_envs=1025": "1024",
+    "threads=1025": "1024",
+    "env.num_envs=200 env.subprocess=true env.processes=129": "128",
+    "agent=async_q agent.num_workers=129": "128",
+    f"run.name={'a' * 251}": "250 characters",
+    f"tracking.experiment={'a' * 251}": "250 characters",
+    f"publish.model_name={'a' * 251}": "250 characters",
     "gate.episodes=1e12": "10,000,000",
     "eval.episodes=1e12": "10,000,000",
     f"run.dir={'a' * 300}": "255 bytes",
     f"run.dir={'é' * 130}": "255 bytes",
+    f"run.dir={'a/' * 2000}": "3,000 bytes",
+    f"weights.dir={'a' * 300}": "255 bytes",
     f"weights.dir={'a/' * 2000}": "3,000 bytes",
+    f"+env.kwargs.a=[{'1,' * 100_001}1]": "100,000 values",
+    f"+env.kwargs.a={'x' * 2_000_001}": "2,000,000 characters",
     "seed=shuffle(range(100000000))": "10,000 values",
     "seed=sort(range(0,1,1e-9))": "10,000 values",
     f"+env.kwargs.a={'[' * 1000}{']' * 1000}": "32 levels",
     f"+env.kwargs{'.a' * 1000}=1": "32 levels",
     f"+env.kwargs.a={'${' * 1000}b{'}' * 1000}": "32 levels",
 }
+GRIDS = {
+    "--jobs 129 seed=1,2": "128",
+    "seed=range(101) train.steps=range(100,200)": "10,000 jobs",
+    "seed=range(10000) train.steps=range(1,10000) eval.every=range(10000)": "10,000 jobs",
+}
+SWEEPS = {
+    "trials=1e12": "10,000,000",
+    "seeds=1001": "1000",
+    "confirm.seeds=1001": "1000",
+    "rungs=101": "100",
+    "workers=4097": "4096",
+    f"dir={'a' * 300}": "255 bytes",
+    f"dir={'a/' * 2000}": "3,000 bytes",
+    f"base={'[' * 1000}{']' * 1000}": "32 levels",
+}
+CAPPED = """
+import json, pathlib
+from support.commands import call
+print(json.dumps([call(*own) for own in json.loads(pathlib.Path("commands.json").read_text())]))
+"""
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -74,15 +114,19 @@ def test_so_is_a_sweeps_file(name):
 
 @pytest.mark.parametrize("override", OVERRIDES, ids=lambda line: line[:30])
 def test_an_override_past_a_limit_is_refused_with_the_limit(override):
-    message = refusal("train", *tiny(override))
+    message = refusal("train", *tiny(*override.split()))
     assert OVERRIDES[override] in message
     assert len(message) < 400
 
 
-def test_a_sweeps_own_keys_have_limits():
-    assert "10,000,000" in refusal("sweep", sweep_file(), "trials=1e12")
-    assert "255 bytes" in refusal("sweep", sweep_file(), f"dir={'a' * 300}")
-    assert "32 levels" in refusal("sweep", sweep_file(), f"base={'[' * 1000}{']' * 1000}")
+@pytest.mark.parametrize("arguments", GRIDS)
+def test_a_grid_has_limits(arguments):
+    assert GRIDS[arguments] in refusal("train", "-m", *arguments.split())
+
+
+@pytest.mark.parametrize("override", SWEEPS, ids=lambda line: line[:30])
+def test_a_sweeps_own_keys_have_limits(override):
+    assert SWEEPS[override] in refusal("sweep", sweep_file(), override)
 
 
 @pytest.mark.parametrize("verb", ["resume", "eval", "sweep", "init", "compare", "sync", "clean"])
@@ -113,12 +157,16 @@ def test_the_deepest_nesting_that_is_allowed_can_be_read():
 
 @pytest.mark.slow
 def test_each_is_refused_under_a_cap_on_memory_and_time():
-    commands = [["train", *tiny(override)] for override in OVERRIDES]
-    for number, (content, _) in enumerate(FILES.values()):
-        commands.append(["train", *experiment(content, f"exp/file{number}.yaml")])
-    Path("all.py").write_text(
-        f"from rlpipe.cli.main import main\nprint({{main(own) for own in {commands!a}}})"
-    )
+    cases = [(["train", *tiny(*own.split())], limit) for own, limit in OVERRIDES.items()]
+    cases += [(["train", "-m", *own.split()], limit) for own, limit in GRIDS.items()]
+    cases += [(["sweep", sweep_file(), own], limit) for own, limit in SWEEPS.items()]
+    for number, (name, (content, limit)) in enumerate(FILES.items()):
+        cases.append((["train", *experiment(content, f"exp/file{number}.yaml")], limit))
+        if "references" not in name:  # a sweep's file leaves those as they are
+            cases.append((["sweep", f"conf/exp/file{number}.yaml"], limit))
+    Path("commands.json").write_text(json.dumps([command for command, _ in cases]))
     before = files()
-    done = shell(f"ulimit -v 3000000 -t 60; {shlex.join([sys.executable, '-B', 'all.py'])}")
-    assert (done.stdout, files()) == ("{2}\n", before), done.stderr
+    done = shell(f"ulimit -v 3000000 -t 60; {shlex.join([sys.executable, '-B', '-c', CAPPED])}")
+    assert (done.returncode, files()) == (0, before), done.stderr
+    for (_, limit), (code, _, message) in zip(cases, json.loads(done.stdout), strict=True):
+        assert (code, limit in message) == (2, True), message
