@@ -161,7 +161,7 @@ class Saboteur:
             if not ({*mode} & {*"wax+"} and (name := self._name(file))):
                 return real(file, mode, *more, **named)
             raw_mode = mode.replace("b", "").replace("t", "")
-            if isinstance(file, int) or ("w" not in mode and Path(file).exists()):
+            if isinstance(file, int) or ("w" not in mode and os.path.lexists(file)):
                 raw = Watched(file, raw_mode)
             else:
                 raw = do("create", name, lambda: Watched(file, raw_mode))

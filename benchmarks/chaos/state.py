@@ -73,7 +73,7 @@ def _content(path: Path, names: dict[str, str]) -> Any:
         return [(own.step, own.values) for own in ScalarReader(path.parent).read()]
     if path.name == "optuna.log":
         return _trials(path)
-    if path.suffix in (".npz", ".zip") and zipfile.is_zipfile(path):
+    if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
         members.pop("data", None)  # Stable-Baselines3's, which has the time

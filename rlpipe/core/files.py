@@ -3,18 +3,23 @@
 import io
 import json
 import zipfile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlpipe.core.disk import atomic_write, write_text
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.errors import ConfigError, DamagedFile
 from rlpipe.core.protocols import State
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    parts = json.JSONEncoder(indent=2, allow_nan=False).iterencode(content)
+    with atomic_write(path) as file:  # in parts, since a result may list millions of episodes
+        while text := "".join(islice(parts, 10_000)):
+            file.write(text.encode())
+        file.write(b"\n")
 
 
 def read_json(path: Path, version: int) -> dict[str, Any]:

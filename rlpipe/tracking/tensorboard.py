@@ -5,11 +5,11 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from rlpipe.core.disk import delete
+from rlpipe.core.disk import delete, open_log
 from rlpipe.core.result import TrainResult
-from rlpipe.store.journal import read_records
+from rlpipe.store.journal import each_record
 from rlpipe.store.run_folder import RunFolder
 
 _SUFFIX = ".rlpipe"
@@ -24,16 +24,22 @@ class EventFile:
     def __init__(self, folder: RunFolder) -> None:
         for earlier in folder.tensorboard.glob(f"*{_SUFFIX}"):
             delete(earlier)
-        self._writer = EventFileWriter(
-            str(folder.tensorboard), max_queue_size=1000, flush_secs=2, filename_suffix=_SUFFIX
-        )
-        for record in read_records(folder.journal)[0]:
+        folder.tensorboard.mkdir(exist_ok=True)
+        # A TensorBoard that is running reads on only in a file whose name sorts later.
+        name = f"events.out.tfevents.{time.time():.6f}{_SUFFIX}"
+        self._writer = RecordWriter(open_log(folder.tensorboard / name))
+        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        for record in each_record(folder.journal):
             self.add(record)
 
     def add(self, record: dict[str, Any]) -> None:
         values = [Summary.Value(tag=key, simple_value=x) for key, x in record["metrics"].items()]
         seconds, summary = record["time"] / 1000, Summary(value=values)
-        self._writer.add_event(Event(wall_time=seconds, step=record["step"], summary=summary))
+        self._write(Event(wall_time=seconds, step=record["step"], summary=summary))
+
+    def _write(self, event: Event) -> None:
+        self._writer.write(event.SerializeToString())
+        self._writer.flush()
 
     def add_final(self, result: TrainResult) -> None:
         step, metrics = result.total_transitions, result.final_metrics()
