@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+CHAOS := PYTHONPATH=benchmarks $(BIN)/python -m chaos
 INSTALLED := .venv/.installed
 ZOO := .venv/zoo/bin/python
 
@@ -54,11 +55,13 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/contrib_speed.py
 
 chaos: $(INSTALLED)
-	$(BIN)/python benchmarks/chaos.py $(ARGS)
+	$(CHAOS).writes $(ARGS)
+	$(CHAOS).kills $(ARGS)
 
 chaos-short: $(INSTALLED)
-	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 5 --cases LunarLander-v3/torch Hopper-v5/fused
-	$(BIN)/python benchmarks/chaos.py --seed 0 --kills 2 --cases vector/ppo subprocesses rainbow frames shared_encoder
+	$(CHAOS).writes --afresh --sample 4 'train/*' 'track/*' '*/builtin' 'resume*' 'weights/*' extend
+	$(CHAOS).kills --afresh --kills 5 --cases LunarLander-v3/torch Hopper-v5/fused
+	$(CHAOS).kills --afresh --kills 2 --cases vector/ppo subprocesses rainbow frames shared_encoder
 
 bench-sweep: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep_costs.py

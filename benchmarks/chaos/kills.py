@@ -2,6 +2,7 @@
 
 A run that is left alone gives the outcome to match, and a timeline of stages. Each kill draws a
 stage, one of its occurrences, and a moment within that. Then the same command is repeated.
+Cases that passed are noted under `.chaos`, and skipped while the seed and the code are the same.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import psutil
 
 import rlpipe
 from chaos.cases import CASES
+from chaos.notes import Notes, notes_folder
 
 STEPS, EVALUATE_EVERY = 600, 130
 COMMON = (
@@ -42,6 +44,11 @@ STAGES = {
     "sync": 2,
 }
 _TIMEOUT = 300
+_USUAL = (
+    *(name for name in CASES if name.endswith(("/fused", "/torch"))),
+    *("sb3/PPO/2", "sb3/SAC/1", "function/module", "function/closure"),
+    *("masks", "memory", "vector/ppo", "subprocesses"),
+)
 
 
 class Beacon(rlpipe.Callback):
@@ -257,18 +264,24 @@ def torment(case: str, kills: int, root: Path, rng: random.Random) -> list[tuple
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=10, help="SIGKILLs for each case, at least")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
+    parser.add_argument("--kills", type=int, default=13, help="SIGKILLs for each case, at least")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=_USUAL, metavar="CASE")
+    parser.add_argument("--afresh", action="store_true", help="neither read nor write .chaos")
     options = parser.parse_args()
-    print(f"Seed {options.seed}", flush=True)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     search = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search))
-    rng, hits = random.Random(options.seed), []
+    folder, hits = None if options.afresh else notes_folder(options.seed), []
     root = Path(tempfile.mkdtemp(prefix="rlpipe-chaos-")).resolve()
     for case in options.cases:
-        hits += torment(case, options.kills, root, rng)
+        notes = Notes(folder, f"{options.kills} kills/{case}")
+        rng = random.Random(f"{options.seed} {case}")
+        if notes.earlier:
+            hits += json.loads(notes.earlier[0])
+        else:
+            notes.add(json.dumps(own := torment(case, options.kills, root, rng)))
+            hits += own
     shutil.rmtree(root)  # a failure leaves it to be looked at
     stages = Counter(stage for stage, _ in hits if stage != "signal")
     print(f"{stages.total()} SIGKILLs hit a live run:", *(f"{s} {stages[s]}," for s in STAGES))

@@ -151,5 +151,5 @@ SCENARIOS = {
         "export run --out model.zip --trust-code", (_train(*_TRAINERS["sb3"]),), refusal=(2,)
     ),
     "init": Scenario("init project", refusal=(2,)),
-    **{f"train/{name}": Scenario(_train(*_LEARNING, *own)) for name, own in CASES.items()},
+    **{f"case/{name}": Scenario(_train(*_LEARNING, *own)) for name, own in CASES.items()},
 }

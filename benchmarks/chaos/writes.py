@@ -5,7 +5,6 @@ Faults that passed are noted under `.chaos`, and skipped while the seed and the 
 
 import argparse
 import gc
-import hashlib
 import os
 import random
 import re
@@ -23,10 +22,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-import rlpipe
 from chaos import places
 from chaos.commands import Ended, in_one_process, run, run_with_fault
 from chaos.faults import KINDS, Fault, Saboteur, Write
+from chaos.notes import Notes, notes_folder
 from chaos.scenarios import SCENARIOS, Scenario
 from chaos.state import differences, state_of
 
@@ -130,11 +129,10 @@ def _around_the_seam(writes: dict[Write, list[str]]) -> list[str]:
     ]
 
 
-def try_scenario(name: str, seed: int, sample: int | None, notes: Path | None) -> Tally:
+def try_scenario(name: str, seed: int, sample: int | None, folder: Path | None) -> Tally:
     scenario, rng = SCENARIOS[name], random.Random(f"{seed} {name}")
-    ledger = notes / name.replace("/", "-") if notes else Path(os.devnull)
-    passed = set(ledger.read_text().splitlines()) if ledger.exists() else set()
-    with tempfile.TemporaryDirectory() as root, in_one_process(), ledger.open("a", 1) as noted:
+    notes = Notes(folder, name)
+    with tempfile.TemporaryDirectory() as root, in_one_process():
         started = time.monotonic()
         try:
             stage = Stage(scenario, Path(root).resolve())
@@ -142,15 +140,15 @@ def try_scenario(name: str, seed: int, sample: int | None, notes: Path | None) -
             print(f"{name:<32}FAILED without any fault: {error}", flush=True)
             return Tally(Counter(), [str(error)], set())
         faults = faults_in(stage.writes, scenario, rng)
-        tally = Tally(Counter(), _around_the_seam(stage.writes), set())
+        tally, failed = Tally(Counter(), _around_the_seam(stage.writes), set()), 0
         for fault in rng.sample(faults, min(sample or len(faults), len(faults))):
             label = f"{fault.kind}: {fault.write}"
-            if label not in passed and (complaints := stage.complaints(fault)):
+            if label not in notes.earlier and (complaints := stage.complaints(fault)):
                 tally.failures.append("\n    ".join([label, *complaints[:4]]))
-                if len(tally.failures) >= _MOST_FAILURES:
+                if (failed := failed + 1) == _MOST_FAILURES:
                     break
                 continue
-            print(label, file=noted)
+            notes.add(label)
             tally.survived[fault.kind] += 1
             tally.callers.update(stage.writes[fault.write])
     count, seconds = tally.survived.total(), time.monotonic() - started
@@ -160,12 +158,6 @@ def try_scenario(name: str, seed: int, sample: int | None, notes: Path | None) -
     for failure in tally.failures:
         print(f"  FAILED {failure}", flush=True)
     return tally
-
-
-def _digest_of_the_code() -> str:
-    folders = Path(rlpipe.__file__).parent, Path(__file__).parent
-    files = sorted(path for folder in folders for path in folder.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 
 def main() -> int:
@@ -181,15 +173,12 @@ def main() -> int:
     names = [name for name in SCENARIOS if any(fnmatch(name, own) for own in options.patterns)]
     if not names:
         parser.error(f"the scenarios are {', '.join(SCENARIOS)}")
-    notes = None
-    if not options.afresh:
-        notes = Path(".chaos", f"{_digest_of_the_code()}-seed-{options.seed}").resolve()
-        notes.mkdir(parents=True, exist_ok=True)
+    folder = None if options.afresh else notes_folder(options.seed)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # no connection may cross a fork
     os.environ["MLFLOW_LOGGING_LEVEL"] = "ERROR"
     os.environ["OMP_NUM_THREADS"] = "1"  # nor may a pool of threads
-    work = partial(try_scenario, seed=options.seed, sample=options.sample, notes=notes)
+    work = partial(try_scenario, seed=options.seed, sample=options.sample, folder=folder)
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         tallies = list(pool.map(work, names))
     survived = sum((tally.survived for tally in tallies), Counter[str]())
