@@ -26,7 +26,8 @@ def pairs(comparison: Comparison) -> Table:
 
 
 def differences(comparison: Comparison) -> Table:
-    return [["Key", *(group.name for group in comparison.groups)]] + [
+    """Each key that differs, and its values in each group. It has no heading."""
+    return [
         [key, *(", ".join(group.values_of(key)) for group in comparison.groups)]
         for key in comparison.differing_keys
     ]
@@ -47,4 +48,6 @@ def _aligned(table: Table) -> list[str]:
 
 
 def _number(value: float) -> str:
+    if 0 < abs(value) < 0.01:
+        return f"{value:.3g}"
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3f}"

@@ -184,3 +184,11 @@ def test_an_experiment_gives_what_its_folders_give():
     assert [g["diverged"] for g in found["groups"]] == [2, 0]
     assert found == compared("all", *by_key)
     assert "Did you mean mine?" in refusal("compare", "mien")
+
+
+def test_no_two_of_forty_groups_are_drawn_alike():
+    assert len({report.Line.of(group) for group in range(40)}) == 40
+
+
+def test_small_scores_keep_their_digits(group):
+    assert "8.05e-05 to 8.05e-05" in call("compare", group("a", [8.05e-05])).out
