@@ -20,10 +20,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import ABSENT, flatten, is_under, put
 
-_TELL_RUNS_APART = ("trainer", "agent", "replay", "exploration", "env", "train", "extensions")
-_TRIVIAL = ("train.log_frequency", "train.max_seconds", "train.steps", "train.episodes")
 _WAS_NOT_STORED = "holds a credential, which was not stored. Pass it again."
-_TOO_LONG = ("trainer.command", "trainer.folder", "trainer.return_tag", "trainer.policy_file")
 
 
 @dataclass(frozen=True)
@@ -77,22 +74,6 @@ class Settings:
         for key in sorted(self._lacking):
             if is_under(key, *sections):
                 raise ConfigError(f"{key.removesuffix('.secret')} {_WAS_NOT_STORED}")
-
-    def run_name(self) -> str:
-        """A name for MLflow: what was typed about learning, or the experiment, and the seed."""
-        values, changes = flatten(self.public), []
-        for key in self.typed:
-            value = values.get(key, values.get(f"{key}.name"))
-            if (
-                value is not None
-                and is_under(key, *_TELL_RUNS_APART)
-                and key not in (*_TRIVIAL, *_TOO_LONG)
-            ):
-                changes.append(f"{key.rpartition('.')[2]}={value}".replace(" ", ""))
-        if "extensions" in self.typed:
-            changes += self.config.extensions.on
-        label = "-".join(changes) or self.config.tracking.experiment or "rlpipe"
-        return f"{label[:200]}-seed{self.config.seed}"
 
     @property
     def given(self) -> frozenset[str]:

@@ -28,13 +28,25 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def short_value(value: object) -> str:
+    """A value as one word. A float has four digits, or more if those would round it to 1."""
+    if not isinstance(value, float):
+        return str(value).replace(" ", "")
+    texts = (f"{value:.{digits}g}" for digits in range(4, 18))
+    return next(text for text in texts if text != "1" or value == 1)
+
+
 def assignments(values: dict[str, object]) -> str:
     """The values as short `key=value` words."""
-    shown = {
-        key: f"{value:.4g}" if isinstance(value, float) else str(value).replace(" ", "")
-        for key, value in values.items()
-    }
-    return " ".join(f"{key}={value}" for key, value in shown.items())
+    return " ".join(f"{key}={short_value(value)}" for key, value in values.items())
+
+
+def score_text(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
+
+
+def score_with_interval(mean: float, lower: float, upper: float) -> str:
+    return f"{score_text(mean)} (95% interval {score_text(lower)} to {score_text(upper)})"
 
 
 def camel_case(name: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlpipe.config.coherence import idle_keys, refuse_what_the_trainer_lacks
 from rlpipe.config.foreign_code import foreign_code, foreign_targets
+from rlpipe.config.run_names import name_to_store
 from rlpipe.config.settings import Settings
 from rlpipe.config.stored_values import record_origin
 from rlpipe.console.output import say
@@ -336,8 +337,7 @@ class _Invocation:
     def _store_config(self, command: Sequence[str]) -> None:
         config, settings = self._config, self._settings
         manifest = self._folder.read_manifest() or {}
-        named = manifest.get("tracking", {}).get("name")
-        name = config.run.name or named or settings.run_name()
+        naming = name_to_store(settings, manifest, vars(self._budget))
         fields: dict[str, Any] = {
             "seed": config.seed,
             "backend": config.backend,
@@ -347,7 +347,7 @@ class _Invocation:
             "metric": config.eval.metric,
             "backendReason": self._training.backend_reason,
             "budget": vars(self._budget),
-            "tracking": {"experiment": self._experiment, "name": name},
+            "tracking": {"experiment": self._experiment, **naming},
             **record_origin(settings.origin, manifest),
         }
         if self._target_source:
