@@ -73,10 +73,10 @@ def _training_score(score: float | None) -> str | None:
 
 
 def note_rows(notes: Sequence[Note]) -> dict[str, str]:
-    return _numbered("Note", [note.message for note in notes])
+    return numbered("Note", [note.message for note in notes])
 
 
-def _numbered(label: str, texts: Sequence[str]) -> dict[str, str]:
+def numbered(label: str, texts: Sequence[str]) -> dict[str, str]:
     if len(texts) == 1:
         return {label: texts[0]}
     return {f"{label} {number}": text for number, text in enumerate(texts, 1)}
@@ -90,7 +90,7 @@ def metric_rows(gate: Gate) -> dict[str, str]:
         for texts in [(metric.describe(name), _measured(metric, gate.episodes))]
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = _numbered("Require", ["  ".join(map(str.ljust, r, widths)).rstrip() for r in table])
+    rows = numbered("Require", ["  ".join(map(str.ljust, r, widths)).rstrip() for r in table])
     others = [
         f"{name} {metric.mean:.4g}"
         + f" (only {metric.episodes} episodes have it)" * (metric.episodes < gate.episodes)

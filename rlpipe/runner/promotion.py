@@ -116,9 +116,9 @@ def _description(alias: str, result: TrainResult) -> str:
     rows = outcome_rows(result)
     reasons = [label for label in rows if label.startswith(("Gate", "Baseline", "Require", "Note"))]
     lines = [f"- **{label}** {as_code(rows[label])}" for label in reasons]
-    return "\n".join(
-        [f"Promoted to @{alias}{'' if result.gate else ', with no gate'}.", "", *lines]
-    )
+    # The UI would link a bare @name to GitHub.
+    opening = f"Promoted to `@{alias}`{'' if result.gate else ', with no gate'}."
+    return "\n".join([opening, "", *lines])
 
 
 def _reasons(result: TrainResult) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import zlib
 from contextlib import suppress
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -10,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from rlpipe.core.errors import ConfigError, DamagedFile, install_extra, suggest
-from rlpipe.core.files import read_json
+from rlpipe.core.files import read_json, write_text
 from rlpipe.core.secrets import HIDDEN, scrub
 from rlpipe.store.run_folder import RunFolder
 
@@ -132,4 +133,24 @@ def how_to_open(link: dict[str, str]) -> str:
     store = " " + shlex.quote(f"tracking.uri={uri}")
     with suppress(ConfigError):  # a bad default URI is no concern of this run
         store = "" if uri == scrub(resolve_uri(None)) else store
-    return f"python -m rlpipe ui{store}, then http://127.0.0.1:{UI_PORT}{page}"
+    port = _last_port(uri)
+    option = "" if port == UI_PORT else f" --port {port}"
+    return f"python -m rlpipe ui{store}{option}, then http://127.0.0.1:{port}{page}"
+
+
+def remember_port(uri: str, port: int) -> None:
+    """Notes where `rlpipe ui` serves this store, so that later links to its runs lead there."""
+    with suppress(OSError, RuntimeError):  # there may be no home folder, or a read-only one
+        write_text(_port_file(uri), str(port))
+
+
+def _last_port(uri: str) -> int:
+    with suppress(OSError, RuntimeError, ValueError):
+        return int(_port_file(uri).read_bytes())
+    return UI_PORT
+
+
+def _port_file(uri: str) -> Path:
+    """It is not kept with the store, since each of those who share one has a port of their own."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    return cache / "rlpipe" / "ports" / f"{zlib.crc32(os.fsencode(scrub(uri))):08x}"

@@ -31,6 +31,7 @@ _OUTCOME_TAGS = [
     f"rlpipe.{name}"
     for name in ("verdict", "unmet", "notes", "stop_reason", "error", "weights_sha256", "model")
 ]
+_FIRST_ROWS = ("Gate", "Baseline", "Outcome")
 _STATUSES = {
     "finished": "FINISHED",
     "interrupted": "KILLED",
@@ -131,9 +132,9 @@ class Mirror:
             views.add_to_runs_view(self._client, self._run.info.experiment_id, keys)
 
     def _send_description(self, outcome: dict[str, str]) -> None:
-        rows = {"Run": self._title, **outcome, "Command": self._command}
-        if "Gate" in rows:  # the UI folds all but the first lines away
-            rows = {"Gate": rows["Gate"], **rows}
+        rows = {"Run": self._title, **outcome, "Began with": self._command}
+        # The UI folds all but the first lines away.
+        rows = {label: rows[label] for label in _FIRST_ROWS if label in rows} | rows
         table = views.link(self._run.info.experiment_id, views.RUNS)
         records.describe(self._client, self.run_id, rows, table)
 

@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.files import write_json
 from rlpipe.core.secrets import scrub
-from rlpipe.core.text import as_code
+from rlpipe.core.text import as_code, shorten
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking import views
 from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
@@ -22,7 +22,8 @@ KEY_TAG = "rlpipe.run_key"
 FOLDER_TAG = "rlpipe.run_dir"
 _NAME_TAG = "rlpipe.name"  # the name that rlpipe last gave the run
 _NOTE, _NOTE_CHECKSUM = "mlflow.note.content", "mlflow.note.rlpipe_checksum"
-_PARAM_LIMIT, _TAG_LIMIT = 6000, 5000
+_PARAM_LIMIT, _TAG_LIMIT, _NOTE_LIMIT = 6000, 5000, 4000
+_OWN_LINES = re.compile(r"\[Table of results\]\(.*`(\n\*\*.*`)*")
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
@@ -80,8 +81,9 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     }
     write_json(folder.mlflow_link, link)
     named = run.data.tags.get(_NAME_TAG)
-    if named != tracking["name"]:  # otherwise a name that it was given in the UI stands
-        if named:
+    if named != tracking["name"]:
+        # A name that it was given in the UI gives way only to a new `run.name`.
+        if named == run.info.run_name or (named and tracking.get("isOwnName", True)):
             client.update_run(run.info.run_id, name=tracking["name"])
         client.set_tag(run.info.run_id, _NAME_TAG, tracking["name"])
     return run, manifest
@@ -102,14 +104,28 @@ def tags(values: dict[str, Any]) -> list[RunTag]:
 
 
 def describe(client: MlflowClient, run_id: str, rows: dict[str, str], table: str) -> None:
-    """Sets the run's description, unless a person has edited it. `table` is a link."""
+    """Sets rlpipe's lines of the description, unless a person has edited them. `table` is a link.
+
+    What a person has written above or below them is kept.
+    """
+    # The UI shows five lines until it is asked for more, so the link gets none of its own.
+    lines = [f"**{label}** {as_code(shorten(text, 500))}" for label, text in rows.items()]
+    lines[0] = f"[Table of results]({table}) · {lines[0]}"
+    while len(own := "\n".join(lines)) > _NOTE_LIMIT and lines[1:]:
+        lines.pop()
     known = client.get_run(run_id).data.tags
-    if _NOTE not in known or str(zlib.crc32(known[_NOTE].encode())) == known.get(_NOTE_CHECKSUM):
-        lines = [f"- **{label}** {as_code(text[:500])}" for label, text in rows.items()]
-        note = "\n".join([f"[Table of results]({table})", "", *lines])
-        client.log_batch(
-            run_id, tags=tags({_NOTE: note, _NOTE_CHECKSUM: zlib.crc32(note.encode())})
-        )
+    note, checksum = known.get(_NOTE), known.get(_NOTE_CHECKSUM)
+    if note is None or _checksum(note) == checksum:
+        note = own
+    elif (before := _OWN_LINES.search(note)) and _checksum(before[0]) == checksum:
+        note = note.replace(before[0], own, 1)
+    else:
+        return
+    client.log_batch(run_id, tags=[RunTag(_NOTE, note), RunTag(_NOTE_CHECKSUM, _checksum(own))])
+
+
+def _checksum(text: str) -> str:
+    return str(zlib.crc32(text.encode()))
 
 
 @cache

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
 from rlpipe.core.files import read_json
-from rlpipe.core.text import assignments
 from rlpipe.core.trees import flatten
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
-from rlpipe.tracking import artifacts, records, store, views
+from rlpipe.tracking import artifacts, records, store, study_page, views
 from rlpipe.tracking.outcome import Outcome
 
 _PARENT_TAG, _NUMBER_TAG = "mlflow.parentRunId", "rlpipe.trial"
@@ -44,7 +44,7 @@ class StudyMirror:
         client.log_batch(
             self.run_id, params=records.params(manifest["definition"]), tags=records.tags(tags)
         )
-        definition, experiment = manifest["definition"], self._parent.info.experiment_id
+        definition = manifest["definition"]
         params = [key.removeprefix("params.") for key in definition if key.startswith("params.")]
         is_timed = definition["objective"] == "steps_to_threshold"
         lowest_first = is_timed or definition.get("base.eval.goal") == "min"
@@ -56,17 +56,16 @@ class StudyMirror:
             self._curve_key = "episode/return"
         self._scored_by = {"rlpipe.scored_by": scored_by}
         client.log_batch(self.run_id, tags=records.tags(self._scored_by))
-        view = views.trials_view_tag(
-            self.run_id, manifest["tracking"]["name"], params, lowest_first
+        keys = [records.key(key) for key in params]
+        self._view_tag = partial(
+            views.trials_view_tag, self.run_id, manifest["tracking"]["name"], keys, lowest_first
         )
-        with suppress(MlflowException):  # a very large space does not fit a tag
-            client.set_experiment_tag(experiment, *view)
-        rows = {"Sweep of": ", ".join(params), "Command": manifest["provenance"]["command"]}
+        rows = {"Sweep of": ", ".join(params), "Began with": manifest["provenance"]["command"]}
         if scored_by == "training":
             rows = {"Scores": "training returns, by the script's own figures", **rows}
         self._about, self._outcome = rows, Outcome(client, self.run_id, ("best/", "baseline/"))
         self._has_news = False  # of trials that MLflow lacked
-        self._best_shown: object = "none yet"
+        self._shown: dict[str, str] = {}  # the rows of the description, while the sweep runs
         self._winners: set[int] = set()  # the trials that are tagged as such
         self._children: dict[int, str] = {}
         self._running: set[int] = set()
@@ -85,10 +84,10 @@ class StudyMirror:
 
     def send_metrics(self) -> None:
         report = self._report()
-        if report["status"] == "running" and self._best_shown != report["best"]:
+        if report["status"] == "running" and self._shown != study_page.outcome_rows(report):
             self._send_standing(report)
             self._client.update_run(self.run_id, "RUNNING")
-            self._best_shown, self._has_news = report["best"], True
+            self._shown = study_page.outcome_rows(report)
         for trial in report["trials"]:
             number = trial["number"]
             if number in self._ended or (trial["state"] == "running" and number in self._running):
@@ -111,7 +110,7 @@ class StudyMirror:
         client, number, state = self._client, trial["number"], trial["state"]
         params = records.params(trial["params"])
         notes = {f"rlpipe.{key}": trial.get(key) for key in ("state", "seeds", "error", "diverged")}
-        notes |= self._scored_by
+        notes |= self._scored_by | {"rlpipe.values": study_page.short_values(trial["params"])}
         if state == "running":
             client.log_batch(run_id, params=params, tags=records.tags(notes))
             client.update_run(run_id, "RUNNING")
@@ -135,7 +134,13 @@ class StudyMirror:
 
     def send_files(self, is_last: bool) -> None:
         folder = self._folder
-        for path in (folder.manifest, folder.report, folder.best, *folder.plots.glob("*.png")):
+        # Plots are drawn when a sweep finishes, so any others are of an earlier ending.
+        plots = [*folder.plots.glob("*.png")]
+        if plots and self._report()["status"] != "finished":
+            plots = []
+            with suppress(Exception):  # the user may not be allowed to, and each store says so
+                self._artifacts(self._parent).delete_artifacts(folder.plots.name)
+        for path in (folder.manifest, folder.report, folder.best, *plots):
             if path.exists():
                 subfolder = None if path.parent == folder.path else path.parent.name
                 self._artifacts(self._parent).log_artifact(str(path), subfolder)
@@ -154,31 +159,44 @@ class StudyMirror:
         tags = {
             "rlpipe.status": report["status"],
             "rlpipe.best.trial": best.get("number"),
+            "rlpipe.best.values": study_page.short_values(best.get("params", {})) or None,
             "rlpipe.best.clearly_better": best.get("clearlyBetter"),
+            "rlpipe.verdict": best.get("againstBaseline"),
         }
         known = {key: value for key, value in figures.items() if value is not None}
         self._outcome.replace(known, len(report["trials"]), tags)
-        rows = {"Outcome": report.get("verdict") or report["status"].capitalize()}
-        if best:
-            label = "Winner" if is_final else "Best so far"
-            rows[label] = f"trial {best['number']}: {assignments(best['params'])}"
+        self._mark_winner(best.get("number") if is_final else None)
+        self._save_view(report["trials"])
         table = views.link(self._parent.info.experiment_id, self.run_id)
-        records.describe(self._client, self.run_id, rows | self._about, table)
-        winner = best.get("number") if is_final else None
+        rows = study_page.outcome_rows(report) | self._about
+        records.describe(self._client, self.run_id, rows, table)
+
+    def _mark_winner(self, winner: int | None) -> None:
         for number in self._winners - {winner}:
             self._client.delete_tag(self._children[number], _WINNER_TAG)
-        self._winners &= {winner}
+            self._winners.discard(number)
         if winner is not None:
             self._client.set_tag(self._children[winner], _WINNER_TAG, "winner")
             self._winners.add(winner)
 
+    def _save_view(self, trials: list[dict[str, Any]]) -> None:
+        longest = max((len(study_page.short_values(own["params"])) for own in trials), default=0)
+        experiment = self._parent.info.experiment_id
+        with suppress(MlflowException):  # the user may not edit the experiment
+            self._client.set_experiment_tag(experiment, *self._view_tag(longest))
+
     def send_outcome(self) -> None:
         report, parent = self._report(), self._parent.info
-        for number in self._running:
-            self._client.set_terminated(self._children[number], "KILLED")
-        self._send_standing(report)
+        if report["status"] == "running":  # and yet no process runs it
+            report["status"] = "killed"
         status = _STUDY_STATUSES.get(report["status"], "KILLED")
         ended_at = int(self._folder.report.stat().st_mtime * 1000)
         if parent.status == status and not self._has_news:
             ended_at = parent.end_time or ended_at  # a copied folder's files are newer
+        for trial in report["trials"]:
+            if trial["state"] == "running":
+                trial["state"], run_id = "unfinished", self._children[trial["number"]]
+                self._client.set_tag(run_id, "rlpipe.state", trial["state"])
+                self._client.set_terminated(run_id, "KILLED", ended_at)
+        self._send_standing(report)
         self._client.set_terminated(self.run_id, status, ended_at)

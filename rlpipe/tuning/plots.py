@@ -80,7 +80,10 @@ def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
         if parameter.low is not None and parameter.high is not None:
             axes.set_xscale("log" if parameter.log else "linear")
             axes.tick_params("x", which="minor", labelbottom=False)
-            for bound in (parameter.low, parameter.high):
+            bounds = parameter.low, parameter.high
+            if parameter.log and parameter.high < 100 * parameter.low:  # too few powers of ten
+                axes.set_xticks(bounds, [f"{bound:g}" for bound in bounds])
+            for bound in bounds:
                 axes.axvline(bound, color="silver", linestyle=":")
         axes.set(
             xlabel=escape_mathtext(key),

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.console.output import say
 from rlpipe.core.files import write_json, write_text
-from rlpipe.core.text import assignments
+from rlpipe.core.text import assignments, score_text, score_with_interval
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import notes, space
@@ -63,7 +63,8 @@ class Report:
         line = (
             f"[{done:>{len(str(spec.trials))}}/{spec.trials}] trial {trial.number:<3} {state:<14}"
         )
-        line += f"{_number(trial.value):>8}   best {_number(best.value if best else None):>8}   "
+        line += f"{score_text(trial.value):>9}   "
+        line += f"best {score_text(best.value if best else None):>9}   "
         notes = [assignments(self._public_values(trial)), trial.user_attrs.get("error")]
         if diverged := trial.user_attrs.get("diverged"):
             notes.append(f"{diverged} of {spec.seeds} seeds diverged")
@@ -105,6 +106,7 @@ class Report:
                 "tuningScore": best.value,
                 **self._scored(confirmed and confirmed.best),
                 "clearlyBetter": self._gain().lower > 0 if has_verdict else None,
+                "againstBaseline": self._comparison() if has_verdict else None,
                 "atEdge": self._edges(best),
             },
             "baseline": {
@@ -179,11 +181,12 @@ class Report:
     def _rows_of_the_best(self, best: FrozenTrial) -> list[tuple[str, str]]:
         objective = self._plan.objective.label
         rows = [("Best", f"trial {best.number}: {assignments(self._public_values(best))}")]
-        rows.append(("In tuning", f"{objective} {_number(best.value)}, which flatters it"))
+        rows.append(("In tuning", f"{objective} {score_text(best.value)}, which flatters it"))
         if confirmed := self.confirmed:
-            ours, theirs = confirmed.best.by_seed, confirmed.baseline.by_seed
-            rows.append(("Confirmed", f"{_interval(_estimate(ours))}, on {len(ours)} fresh seeds"))
-            rows.append(("Baseline", f"{_interval(_estimate(theirs))}, on the same"))
+            ours = score_with_interval(*_estimate(confirmed.best.by_seed))
+            theirs = score_with_interval(*_estimate(confirmed.baseline.by_seed))
+            rows.append(("Confirmed", f"{ours}, on {len(confirmed.best.by_seed)} fresh seeds"))
+            rows.append(("Baseline", f"{theirs}, on the same"))
             rows.append(("Verdict", self._verdict(confirmed)))
         for key, edge in self._edges(best).items():
             rows.append(("Edge", f"{key} is at the {edge} edge of its range. Try a wider one."))
@@ -192,10 +195,16 @@ class Report:
     def _verdict(self, confirmed: Confirmed) -> str:
         if not confirmed.has_verdict:
             return "NONE, since runs crashed in scoring. Repeating the command tries them again"
+        gain, comparison = self._gain(), self._comparison()
+        if comparison == "worse":
+            loss = score_with_interval(-gain.mean, -gain.upper, -gain.lower)
+            return f"WORSE than the baseline: it loses {loss}. Keep the baseline's values"
+        verdict = "Clearly better" if comparison == "better" else "NOT clearly better"
+        return f"{verdict} than the baseline: it gains {score_with_interval(*gain)}"
+
+    def _comparison(self) -> str:
         gain = self._gain()
-        verdict = "Clearly better than" if gain.lower > 0 else "NOT clearly better than"
-        verdict = "WORSE than" if gain.upper < 0 else verdict
-        return f"{verdict} the baseline: it gains {_interval(gain)}"
+        return "better" if gain.lower > 0 else "worse" if gain.upper < 0 else "inconclusive"
 
 
 def _mishaps(scores: Scores | None) -> dict[str, list[int]]:
@@ -205,14 +214,5 @@ def _mishaps(scores: Scores | None) -> dict[str, list[int]]:
     }
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
-
-
 def _estimate(scores: list[float]) -> Estimate:
     return estimate(scores, 0.975)  # on each side, for a 95% interval
-
-
-def _interval(found: Estimate) -> str:
-    mean, lower, upper = map(_number, found)
-    return f"{mean} (95% interval {lower} to {upper})"

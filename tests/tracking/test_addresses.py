@@ -4,7 +4,13 @@ import pytest
 import sqlalchemy
 
 from rlpipe import ConfigError
-from rlpipe.tracking.addresses import how_to_open, is_same_database, resolve_uri, sqlite_file
+from rlpipe.tracking.addresses import (
+    how_to_open,
+    is_same_database,
+    remember_port,
+    resolve_uri,
+    sqlite_file,
+)
 from support.commands import refusal
 
 SERVER, STORED = "http://me:password@127.0.0.1:9", "http://me:***@127.0.0.1:9"
@@ -36,6 +42,17 @@ def test_credentials_have_to_be_given_again(monkeypatch):
 )
 def test_directions(uri, start):
     assert how_to_open({"uri": uri, "experimentId": "1", "runId": "abc"}).startswith(start)
+
+
+def test_links_name_the_port_that_their_store_was_last_served_on(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
+    remember_port(resolve_uri(None), 5077)
+    served, other = (
+        how_to_open({"uri": resolve_uri(name), "experimentId": "1", "runId": "abc"})
+        for name in ("mlflow.db", "other.db")
+    )
+    assert served.startswith("python -m rlpipe ui --port 5077, then http://127.0.0.1:5077/#/")
+    assert "other.db, then http://127.0.0.1:5000/#/" in other
 
 
 @pytest.mark.parametrize(

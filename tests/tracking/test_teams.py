@@ -79,8 +79,8 @@ def test_a_sweep_marks_its_winner(store):
     number = study.data.tags["rlpipe.best.trial"]
     assert winner.info.run_name == f"trial-{number}"
     page = study.data.tags["mlflow.note.content"].splitlines()
-    assert "than the baseline" in page[2]
-    assert f"**Winner** ` trial {number}: env.kwargs.x=" in page[3]
+    assert "than the baseline" in page[0]
+    assert f"**Winner** ` trial {number}: env.kwargs.x=" in page[1]
     assert "exp/best.yaml" in artifacts(store, study.info.run_id)
 
 

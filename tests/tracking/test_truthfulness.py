@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 
 import rlpipe
+from rlpipe.store.study_folder import StudyFolder
 from support.commands import call, finish, refusal, result_in
 from support.processes import held, hold, running, until
-from support.sweeps import sweep_file
+from support.sweeps import report, sweep_file
 from support.tracking import artifacts, assert_mirrored, client, new_store, runs, tracked
 
 pytestmark = pytest.mark.slow
+
+NOTE = "mlflow.note.content"
 
 
 def test_an_extended_run_loses_its_verdict_until_it_has_a_new_one():
@@ -28,12 +31,65 @@ def test_an_extended_run_loses_its_verdict_until_it_has_a_new_one():
         assert finish(process).code == 0
     assert (during.info.status, during.data.tags["rlpipe.status"]) == ("RUNNING", "running")
     assert not {"rlpipe.verdict", "rlpipe.model"} & during.data.tags.keys()
-    assert "PASSED" not in during.data.tags["mlflow.note.content"]
+    assert "PASSED" not in during.data.tags[NOTE]
     assert math.isnan(during.data.metrics["gate/mean"])
     assert math.isnan(during.data.metrics["final/steps"])
     after = store.get_run(run_id).data
     assert (after.tags["rlpipe.verdict"], after.metrics["final/steps"]) == ("none", 200)
     assert math.isnan(after.metrics["gate/mean"])
+
+
+def test_an_extended_study_shows_only_the_best_so_far_until_it_has_a_new_winner():
+    store = new_store()
+    file = sweep_file(["tracking.enabled=true", hold(15)], confirm={"top": 1, "seeds": 2})
+    Path("go").touch()
+    assert call("sweep", file, "trials=2").code == 0
+    study_id = runs(store)[-1].info.run_id
+
+    def assert_undecided(status, outcome):
+        *trials, study = runs(store)
+        tags, note = study.data.tags, study.data.tags[NOTE]
+        assert (study.info.status, tags["rlpipe.status"]) == (status, outcome.lower())
+        assert f"**Outcome** ` {outcome} `\n**Best so far** ` trial 1: env.kwargs.x=" in note
+        assert not {"rlpipe.verdict", "rlpipe.best.clearly_better"} & tags.keys()
+        assert math.isnan(study.data.metrics["best/confirmed_score"])
+        assert math.isnan(study.data.metrics["baseline/confirmed_score"])
+        assert not [trial for trial in trials if "rlpipe.winner" in trial.data.tags]
+        return trials[0].info.status, trials[0].data.tags["rlpipe.state"]
+
+    Path("go").unlink()
+    with running("sweep", file):
+        until(lambda: len(runs(store)) == 4 and "rlpipe.state" in runs(store)[0].data.tags)
+        until(lambda: "plots/history.png" not in artifacts(store, study_id))
+        assert assert_undecided("RUNNING", "Running") == ("RUNNING", "running")
+    until(lambda: not StudyFolder("study").is_in_use())
+    assert call("sync", "study").code == 0
+    assert assert_undecided("KILLED", "Killed") == ("KILLED", "unfinished")
+
+    Path("go").touch()
+    assert call("sweep", file).code == 0
+    study = store.get_run(study_id)
+    assert (study.info.status, study.data.tags["rlpipe.verdict"]) == ("FINISHED", "better")
+    assert study.data.metrics["best/confirmed_score"] == report()["best"]["confirmedScore"]
+    assert sum("rlpipe.winner" in run.data.tags for run in runs(store)) == 1
+    assert "plots/history.png" in artifacts(store, study_id)
+
+    store.update_run(study_id, name="the good one")
+    assert (call("sweep", file).code, call("sync", "study").code) == (0, 0)
+    again = store.get_run(study_id).info
+    assert (again.run_name, again.end_time) == ("the good one", study.info.end_time)
+
+
+def test_a_remark_in_the_description_is_kept_and_the_verdict_beside_it_is_renewed():
+    store = new_store()
+    run_id = rlpipe.train(tracked("gate.min_return=-99")).run_id
+    store.set_tag(run_id, NOTE, f"Ship it?\n\n{store.get_run(run_id).data.tags[NOTE]}\n\nAsk Kim.")
+    rlpipe.train(tracked("gate.min_return=99"))
+    above, own, below = store.get_run(run_id).data.tags[NOTE].split("\n\n")
+    assert (above, "FAILED against 99" in own, below) == ("Ship it?", True, "Ask Kim.")
+    store.set_tag(run_id, NOTE, "All mine")
+    rlpipe.train(tracked("gate.min_return=-99"))
+    assert store.get_run(run_id).data.tags[NOTE] == "All mine"
 
 
 def test_a_sync_keeps_the_name_and_the_duration_and_a_new_name_is_sent():
@@ -44,6 +100,8 @@ def test_a_sync_keeps_the_name_and_the_duration_and_a_new_name_is_sent():
     assert call("sync", "run").code == 0
     after = store.get_run(run_id).info
     assert (after.run_name, after.end_time) == ("the good one", before.end_time)
+    assert call("train", *tracked("train.steps=65")).code == 0
+    assert store.get_run(run_id).info.run_name == "the good one"
     assert call("train", *tracked("run.name=typed", "train.steps=70")).code == 0
     assert store.get_run(run_id).info.run_name == "typed"
 

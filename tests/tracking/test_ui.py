@@ -22,7 +22,8 @@ def test_ui_says_why_it_cannot_start():
 
 
 @pytest.mark.slow
-def test_ui_serves_the_default_store_on_loopback():
+def test_ui_serves_the_default_store_on_loopback(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     new_store().create_experiment("findable")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -30,7 +31,7 @@ def test_ui_serves_the_default_store_on_loopback():
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with start("ui", "--port", str(port), stderr=subprocess.DEVNULL) as server:
         try:
-            assert f"http://127.0.0.1:{port}/" in server.stdout.readline()
+            assert f"http://127.0.0.1:{port}/#/experiments/1/runs?" in server.stdout.readline()
             answer, deadline = b"", time.monotonic() + 180
             while not answer and server.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.5)
