@@ -190,7 +190,7 @@ def _fail_to_answer(call: Callable[[], Any], is_received: bool) -> Any:
     if is_received:
         _ignoring_errors(call)
         if os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] != "0":
-            return call()  # as MLflow's client for a server does
+            return call()  # as MLflow's client for a server may
     raise MlflowException("API request failed with error code 503 != 200")
 
 

@@ -103,7 +103,11 @@ def _of_trainer(name: str, own: tuple[str, ...]) -> dict[str, Scenario]:
             each_place_once=name != "builtin",
         ),
         "sweep": Scenario(
-            "sweep study.yaml --trust-code", source, files=_sweep(name), each_place_once=True
+            "sweep study.yaml --trust-code",
+            source,
+            only="" if name == "builtin" else "^tuning/jobs",  # the rest is the same for all
+            each_place_once=True,
+            files=_sweep(name),
         ),
     }
     if name != "script":  # which has no checkpoints
@@ -151,5 +155,9 @@ SCENARIOS = {
         "export run --out model.zip --trust-code", (_train(*_TRAINERS["sb3"]),), refusal=(2,)
     ),
     "init": Scenario("init project", refusal=(2,)),
-    **{f"case/{name}": Scenario(_train(*_LEARNING, *own)) for name, own in CASES.items()},
+    **{
+        f"case/{name}": Scenario(_train(*_LEARNING, *own))
+        for name, own in CASES.items()
+        if not name.endswith("/1")  # SB3's write the same files with two environments
+    },
 }

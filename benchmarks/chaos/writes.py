@@ -5,6 +5,7 @@ Faults that passed are noted under `.chaos`, and skipped while the seed and the 
 
 import argparse
 import gc
+import json
 import os
 import random
 import re
@@ -131,7 +132,10 @@ def _around_the_seam(writes: dict[Write, list[str]]) -> list[str]:
 
 def try_scenario(name: str, seed: int, sample: int | None, folder: Path | None) -> Tally:
     scenario, rng = SCENARIOS[name], random.Random(f"{seed} {name}")
-    notes = Notes(folder, name)
+    notes, summary = Notes(folder, name), Notes(folder, f"{name} whole")
+    if summary.earlier and not sample:
+        survived, callers = json.loads(summary.earlier[0])
+        return Tally(Counter(survived), [], set(callers))
     with tempfile.TemporaryDirectory() as root, in_one_process():
         started = time.monotonic()
         try:
@@ -157,6 +161,8 @@ def try_scenario(name: str, seed: int, sample: int | None, folder: Path | None) 
     )
     for failure in tally.failures:
         print(f"  FAILED {failure}", flush=True)
+    if not (sample or tally.failures):
+        summary.add(json.dumps([tally.survived, sorted(tally.callers)]))
     return tally
 
 

@@ -10,8 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
+from rlpipe.core.disk import write_text
 from rlpipe.core.errors import ConfigError, DamagedFile, install_extra, suggest
-from rlpipe.core.files import read_json, write_text
+from rlpipe.core.files import read_json
 from rlpipe.core.secrets import HIDDEN, scrub
 from rlpipe.store.run_folder import RunFolder
 

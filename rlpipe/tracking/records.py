@@ -15,7 +15,7 @@ from rlpipe.core.files import write_json
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import as_code, shorten
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking import views
+from rlpipe.tracking import store, views
 from rlpipe.tracking.addresses import LINK_VERSION, sqlite_file
 
 KEY_TAG = "rlpipe.run_key"
@@ -63,14 +63,12 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
             with suppress(MlflowException):  # the user may not be allowed to
                 client.set_terminated(earlier.info.run_id, "KILLED")
                 client.delete_run(earlier.info.run_id)
-    found = _with_key(client, experiment, run_key)
-    run = (
-        found[0]
-        if found
-        else client.create_run(
-            experiment, manifest.get("createdAt"), {KEY_TAG: run_key}, tracking["name"]
-        )
-    )
+    if found := _with_key(client, experiment, run_key):
+        run = found[0]
+    else:
+        with store.without_retries():
+            started_at = manifest.get("createdAt")
+            run = client.create_run(experiment, started_at, {KEY_TAG: run_key}, tracking["name"])
     link = {
         "formatVersion": LINK_VERSION,
         "uri": scrub(client.tracking_uri),

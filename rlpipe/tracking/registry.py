@@ -50,7 +50,8 @@ class Registry:
             if (model.name, model.tags.get(_POLICY_TAG)) == (name, policy.sha256):
                 return int(model.version)
         source, tags = _upload(client, run_id, policy, onnx, beside), {_POLICY_TAG: policy.sha256}
-        return int(client.create_model_version(name, source, run_id, tags).version)
+        with store.without_retries():
+            return int(client.create_model_version(name, source, run_id, tags).version)
 
     def explain(self, name: str, version: int, description: str, tags: dict[str, object]) -> None:
         self._client.update_model_version(name, str(version), description[:_DESCRIPTION_LIMIT])

@@ -26,11 +26,12 @@ from rlpipe.tracking.addresses import is_missing, registry_uri, sqlite_file, sql
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _LOCK_WAIT_SECONDS = 30.0  # how long waiting for another job's migration counts as progress
+_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 _DEFAULTS = {
     "MLFLOW_ALLOW_FILE_STORE": "true",  # used only if the user's URI names one
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow's own retries would block for minutes. The uploader does the retrying.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    _RETRIES: "3",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "PGCONNECT_TIMEOUT": "15",
@@ -148,6 +149,16 @@ def what_went_wrong(error: BaseException) -> str:
     if re.search(r"(?i)max retries|timed? ?out|connection (refused|failed)|not resolve", text):
         return "does not answer"
     return f"says: {shorten(text, 400).rstrip('.')}"
+
+
+@contextmanager
+def without_retries() -> Iterator[None]:
+    """For a call that creates something. Older clients would make two if a reply was lost."""
+    before, os.environ[_RETRIES] = os.environ.get(_RETRIES, _DEFAULTS[_RETRIES]), "0"
+    try:
+        yield
+    finally:
+        os.environ[_RETRIES] = before
 
 
 @contextmanager

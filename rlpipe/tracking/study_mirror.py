@@ -95,7 +95,9 @@ class StudyMirror:
             if number not in self._children:
                 tags = {_PARENT_TAG: self.run_id, _NUMBER_TAG: str(number)}
                 experiment, name = self._parent.info.experiment_id, f"trial-{number}"
-                child = self._client.create_run(experiment, self._started_at(number), tags, name)
+                started_at = self._started_at(number)
+                with store.without_retries():
+                    child = self._client.create_run(experiment, started_at, tags, name)
                 self._children[number] = child.info.run_id
             self._send_trial(trial, self._children[number])
             self._has_news = True
