@@ -158,6 +158,6 @@ SCENARIOS = {
     **{
         f"case/{name}": Scenario(_train(*_LEARNING, *own))
         for name, own in CASES.items()
-        if not name.endswith("/1")  # SB3's write the same files with two environments
+        if not name.endswith("/1")  # Stable-Baselines3's write the same files with two environments
     },
 }

@@ -101,7 +101,7 @@ class Kernel(Generic[Arguments, Result]):
             routine.load()
         kinds = tuple(map(numba.typeof, arguments))
         self.__call__ = _compile(self._function, kinds, nogil=self._nogil).entry_point
-        return self.__call__(*arguments, **named)
+        return self(*arguments, **named)
 
 
 class Routine:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rlpipe.core.disk import atomic_write
 from rlpipe.core.errors import DamagedFile
-from rlpipe.core.files import atomic_write
 
 _LIST_OPENINGS = (b'  "episodeRewards": [\n', b'  "episodeSteps": [\n')
 _READ_BYTES = 1 << 16

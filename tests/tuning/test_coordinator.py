@@ -167,3 +167,11 @@ def test_mlflow_and_the_dashboard_show_the_study(monkeypatch):
 def test_the_study_cannot_be_kept_in_mlflows_database():
     file = sweep_file(["tracking.enabled=true"], storage="sqlite:///mlflow.db")
     assert "cannot share a database" in refusal("sweep", file)
+
+
+@pytest.mark.slow
+def test_repeating_a_finished_sweep_never_takes_its_outcome_back():
+    store, file = new_store(), sweep_file(["tracking.enabled=true"], confirm={"top": 1, "seeds": 2})
+    assert [call("sweep", file).code for _ in range(2)] == [0, 0]
+    (study,) = (run for run in runs(store) if "best/confirmed_score" in run.data.metrics)
+    assert len(history(store, study.info.run_id, "best/confirmed_score")) == 1
