@@ -3,6 +3,7 @@
 import logging
 import re
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -106,7 +107,8 @@ def _upload(
     """Uploads the policy as an MLflow model, and returns its artifact URI."""
     # The folder is named by the policy's hash, so extending the run cannot alter an older version.
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Add type hints")  # the model has a signature instead
         files = {"onnx": Path(scratch, "policy.onnx"), "policy": Path(scratch, _POLICY_FILE)}
         files["onnx"].write_bytes(onnx.model)
         write_policy(files["policy"], policy, **beside)
