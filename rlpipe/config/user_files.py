@@ -16,6 +16,11 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.trees import flatten, is_under
 
+_PLAINER = {
+    "found character '\\t' that cannot start any token": "use spaces in place of the tab",
+    "found character '`' that cannot start any token": "remove the backticks, or quote the value",
+}
+
 
 class UserFiles(FileConfigSource):
     @staticmethod
@@ -64,7 +69,7 @@ def read_yaml(path: Path) -> tuple[str, DictConfig]:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = error.problem
+        problem = _PLAINER.get(error.problem or "", error.problem)
         if pasted := re.search(r"(^ *|[:-])\xa0", text, re.MULTILINE):  # it looks like a space
             line, problem = text.count("\n", 0, pasted.end()) + 1, "retype its no-break space"
         raise ConfigError(f"{path}, line {line}: {problem}.") from None
