@@ -12,6 +12,7 @@ from rlpipe.core.protocols import Array
 
 Strata = Sequence[Array]
 _MAX_RUNS_FOR_EXACT = 80  # with more, the normal approximation is good enough
+_MOST_DRAWS = 2_000_000  # at a time, so that many runs take no more memory than few
 
 
 def iqm(scores: Array) -> Array:
@@ -26,11 +27,15 @@ def is_iqm_only_of_the_lowest(count: int, runs: int) -> bool:
 
 def iqm_interval(strata: Strata, resamples: int = 10_000) -> Array:
     """The IQM's 95% interval, by stratified percentile bootstrap. Runs are the last axis."""
-    rng, drawn = np.random.default_rng(0), []
-    for scores in map(np.asarray, strata):
-        runs = scores.shape[-1]
-        drawn.append(scores[..., rng.integers(runs, size=(resamples, runs))])
-    return np.quantile(iqm(np.concatenate(drawn, axis=-1)), [0.025, 0.975], axis=-1)
+    rng, iqms = np.random.default_rng(0), []
+    at_once = max(_MOST_DRAWS // sum(map(np.size, strata)), 1)
+    for done in range(0, resamples, at_once):
+        count, drawn = min(at_once, resamples - done), []
+        for scores in map(np.asarray, strata):
+            runs = scores.shape[-1]
+            drawn.append(scores[..., rng.integers(runs, size=(count, runs))])
+        iqms.append(iqm(np.concatenate(drawn, axis=-1)))
+    return np.quantile(np.concatenate(iqms, axis=-1), [0.025, 0.975], axis=-1)
 
 
 def probability_of_improvement(a: Strata, b: Strata) -> float:
