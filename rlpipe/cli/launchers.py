@@ -1,5 +1,6 @@
 """Runs Hydra's launchers so that they pass signals on, requeue, and leave no process behind."""
 
+import gc
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,7 @@ from rlpipe.core.trees import flatten
 
 Job = Callable[[Sequence[str]], int]  # overrides in, exit code out
 _ON_THIS_MACHINE = ("JoblibLauncher", "LocalLauncher")
+_BASIC_BATCH = 10
 
 
 def launch(
@@ -46,7 +48,13 @@ def launch(
         else:  # the jobs belong to a scheduler, so a signal ends only the wait for them
             stack.enter_context(interrupt.abandonable())
         try:
-            return [done.return_value for done in launcher.launch(jobs, initial_job_idx=first)]
+            # Hydra keeps each job's whole config until all that it was given have ended.
+            at_once = _BASIC_BATCH if kind == "BasicLauncher" else len(jobs)
+            return [
+                done.return_value
+                for start in range(0, len(jobs), at_once)
+                for done in launcher.launch(jobs[start : start + at_once], first + start)
+            ]
         except Exception as error:
             if interrupt.signalled:  # a signal can kill a worker that is still starting
                 raise Interrupted("signal") from error
@@ -54,6 +62,7 @@ def launch(
 
 
 def _task(job: Job, lock_file: str | None, by_submitit: bool, _: DictConfig) -> int:
+    gc.collect()  # the last job's parts refer to each other, and would pile up
     with ExitStack() as stack:
         if lock_file:
             parent_watch.watch_parent(lock_file)

@@ -1,5 +1,6 @@
 """A pool of local processes that save on a signal, and never outlive their parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -148,6 +149,9 @@ def _serve(
                 sys.stdout.flush()
                 sys.stderr.flush()
             pipe.send((result, interrupt.signalled))
+            gc.collect()  # a job's parts refer to each other, and would pile up
+            if not gc.get_freeze_count():
+                gc.freeze()  # so that later collections skip the libraries
     os._exit(0)  # tearing the libraries down would only keep the parent waiting
 
 

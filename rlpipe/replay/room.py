@@ -3,6 +3,7 @@
 Pages are only claimed as they fill, so without these checks the run would be killed hours later.
 """
 
+import gc
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,14 @@ from rlpipe.core.protocols import Array
 
 # Before this many transitions and checks, each environment's first stack would count for too much.
 _SETTLED_ROWS, _SETTLED_CHECKS = 256, 16
+_LARGE_BYTES = 50_000_000
 
 
 def allocate(key: str, capacity: int, dtype: np.dtype, beside: int) -> Array:
     """An empty table, if memory holds it with so many bytes `beside` each row."""
     row = dtype.itemsize + beside
+    if capacity * row > _LARGE_BYTES:
+        gc.collect()  # a run's parts refer to each other, so an earlier one's buffer may be left
     _require_room(key, capacity, row, memory_left())
     try:
         return np.zeros(capacity, dtype)
