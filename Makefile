@@ -3,14 +3,17 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALLED := .venv/.installed
 ZOO := .venv/zoo/bin/python
+EXTRAS := dev,atari,dashboard,dask,box2d,launchers,minatar,minigrid,mujoco,popgym,postgres,sb3,video
+LOWEST ?= .venv/lowest
+LOWEST_TORCH ?= 2.13.0
 
-.PHONY: install train test test-slow lint sweep ui results bench bench-sweep bench-compare bench-extensions chaos chaos-short
+.PHONY: install train test test-slow test-lowest lint sweep ui results bench bench-sweep bench-compare bench-extensions chaos chaos-short
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP_INSTALL) --editable '.[dev,atari,dashboard,dask,box2d,launchers,minatar,minigrid,mujoco,popgym,postgres,sb3,video]'
+	$(PIP_INSTALL) --editable '.[$(EXTRAS)]'
 	touch $@
 
 train: $(INSTALLED)
@@ -21,6 +24,17 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m pytest -m 'not slow' $(ARGS)
+
+# Each `>=` of pyproject.toml becomes `==`, but for torch, whose older wheels bring gigabytes of CUDA.
+$(LOWEST)/.installed: pyproject.toml
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -o '[a-z][^" ]*>=[0-9.]*' \
+		| sed 's/\[.*\]//; s/>=/==/; s/^torch==.*/torch==$(LOWEST_TORCH)/' > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/lowest.txt --editable '.[$(EXTRAS)]'
+	touch $@
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -52,6 +66,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/check_costs.py
 	$(BIN)/python benchmarks/sb3_overhead.py
 	$(BIN)/python benchmarks/contrib_speed.py
+	$(BIN)/python benchmarks/growth.py
 
 chaos: $(INSTALLED)
 	$(BIN)/python benchmarks/chaos.py $(ARGS)

@@ -15,7 +15,10 @@ def test_the_iqm_ignores_the_outer_quarters():
 def test_the_interval_agrees_with_scipys_bootstrap():
     scores = np.random.default_rng(0).gamma(2, size=20)
     theirs = stats.bootstrap(
-        [scores], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=1
+        [scores],
+        lambda x, axis: stats.trim_mean(x, 0.25, axis),
+        method="percentile",
+        random_state=1,
     )
     assert statistics.iqm_interval([scores]) == pytest.approx(theirs.confidence_interval, rel=0.02)
 

@@ -50,6 +50,7 @@ def test_a_curve_keeps_few_points_but_its_means_are_of_all(count):
     assert curve.moving_means(5) == pytest.approx(means)
 
 
+@pytest.mark.slow
 def test_sending_takes_no_more_memory_for_ten_times_the_episodes(monkeypatch):
     monkeypatch.setattr("rlpipe.store.journal._READ_BYTES", 20_000)
     store, peaks = new_store(), []
