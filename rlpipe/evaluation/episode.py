@@ -1,7 +1,6 @@
 """One episode of a policy in an environment, a step at a time."""
 
 from collections.abc import Sequence
-from struct import Struct
 from typing import Any
 from zlib import crc32
 
@@ -16,8 +15,6 @@ from rlpipe.envs.make import Env
 from rlpipe.envs.masks import MaskReader
 from rlpipe.envs.task_metrics import MetricPlan, StepValues, Tally, numbers_in, values_in
 from rlpipe.evaluation.metric_watch import MetricWatch
-
-_pack_step = Struct("<Id").pack  # an observation's fingerprint, and a reward
 
 
 class Episode:
@@ -111,7 +108,8 @@ class Episode:
         self.total_reward += reward
         self.own_reward += own_reward
         self.own_steps += own_steps
-        self.trajectory = crc32(_pack_step(seen, reward), self.trajectory)
+        # This is `fingerprint((seen, reward), self.trajectory)`, without its three calls.
+        self.trajectory = crc32(b"%d%r" % (seen, reward), self.trajectory)
 
     def _add_values(self, values: StepValues, changed_by_wrappers: Sequence[str]) -> None:
         self._tally.add(values)
