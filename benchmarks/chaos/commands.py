@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
 from types import SimpleNamespace
@@ -27,7 +28,7 @@ from rlpipe.cli import verbs
 from rlpipe.cli.main import main
 from rlpipe.runner.supervisor import Supervisor
 from rlpipe.store import journal
-from rlpipe.tracking import tracker, uploader
+from rlpipe.tracking import store, tracker, uploader
 from rlpipe.tuning import coordinator, report
 from rlpipe.tuning.jobs import run_job
 
@@ -165,6 +166,8 @@ def in_one_process() -> Iterator[None]:
             (uploader, "time", clock),
             (uploader, "os", SimpleNamespace(environ={}, chdir=os.chdir, write=lambda *_: None)),
             (uploader, "sys", SimpleNamespace(stdout=sys.__stdout__)),
+            # A new database is drafted under the process's id, and MLflow remembers each by name.
+            (store, "os", SimpleNamespace(environ=os.environ, getpid=count().__next__)),
             (Figure, "savefig", _save_the_points),
             (uploader, "_FILES_SECONDS", 0),
             (Supervisor, "checkpoint", upload_and_checkpoint),

@@ -50,7 +50,7 @@ _TRAINERS = {
 _SWEPT = {  # for each trainer, a key and two of its values
     "builtin": ("agent.step_size", [0.001, 0.01]),
     "sb3": ("trainer.kwargs.learning_rate", [0.001, 0.01]),
-    "function": ("env.normalize_rewards", [False, True]),
+    "function": ("env.step_limit", [12, 14]),
     "script": ("env.step_limit", [12, 14]),
     "fixed": ("env.step_limit", [12, 14]),
 }

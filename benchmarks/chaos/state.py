@@ -46,7 +46,11 @@ def state_of(folder: Path) -> dict[str, Any]:
         name = str(path.relative_to(folder))
         is_kept = all(own in names for own in _IDS.findall(name))
         if path.is_file() and is_kept and not _NO_CONTENT.fullmatch(path.name):
-            state[re.sub("tfevents.*", "", _plain(name, names))].append(_content(path, names))
+            try:
+                content = _content(path, names)
+            except (ValueError, zipfile.BadZipFile) as error:
+                content = f"damaged: {error}"
+            state[re.sub("tfevents.*", "", _plain(name, names))].append(content)
     return state
 
 
@@ -78,6 +82,7 @@ def _content(path: Path, names: dict[str, str]) -> Any:
             members = {name: archive.read(name) for name in archive.namelist()}
         members.pop("data", None)  # Stable-Baselines3's, which has the time
         text = members.pop("state.json", b"").decode()
+        text = re.sub(r'"has_continued": \w+', "", text)  # a loop's note that it was resumed
         return _plain(text, names), _digest(b"".join(members.values()))
     if path.suffix in (".png", ".gif", ".onnx", ".npz", ".zip", ".pkl", ".pyc"):
         return _digest(path.read_bytes())

@@ -116,7 +116,8 @@ class Comparison:
                 f"A higher {self.criterion.metric} counts as better. If not, add --goal min."
             )
         if tasks := [key for key in self.differing_keys if self._changes_the_task(key)]:
-            notes.append(f"The scores may not be comparable, since {', '.join(tasks)} differs.")
+            verb = "differ" if tasks[1:] else "differs"
+            notes.append(f"The scores may not be comparable, since {', '.join(tasks)} {verb}.")
         for group in self.groups:
             notes += self._divergence_notes(group)
             if len({(run.env, run.config["seed"]) for run in group.runs}) < len(group.runs):

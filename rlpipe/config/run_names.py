@@ -6,6 +6,7 @@ from typing import Any
 
 from rlpipe.config.schema import GROUPS
 from rlpipe.config.settings import Settings
+from rlpipe.core.secrets import HIDDEN
 from rlpipe.core.text import short_value, shorten
 from rlpipe.core.trees import flatten, is_under
 
@@ -44,6 +45,7 @@ def run_name(settings: Settings) -> str:
     values |= {group: values.get(f"{group}.name") for group in GROUPS}
     typed = [key for key in reversed(settings.typed) if not is_under(key, *_NO_BEARING)]
     keys = [k for k in typed if k in values and is_under(k, *_LEARNING) and k not in _TOO_LONG]
+    keys = [key for key in keys if values[key] != HIDDEN]
     keys[1:] = sorted(keys[1:], key=lambda key: key not in _BUDGET)
     words = [f"{_short_key(key)}={short_value(values[key])}" for key in keys]
     if "extensions" in typed:

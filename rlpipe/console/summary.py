@@ -115,11 +115,12 @@ def _measured(metric: GatedMetric, episodes: int) -> str:
     return f"mean {mean}{count}, bounds {lower} to {upper}{hint}"
 
 
-def tests_of(gate: Gate) -> dict[str, str]:
-    """The verdict of each test that the gate made, by what it was against."""
+def verdict_by_test(gate: Gate, is_terse: bool = False) -> dict[str, str]:
+    """The verdict of each test that the gate made. If terse, a lone threshold is just a number."""
     tests: dict[str, str] = {}
     if gate.min_return is not None:
-        name = f"{'return >= ' if gate.requirements else ''}{gate.min_return:.12g}"
+        subject = "" if is_terse and not gate.requirements else "return >= "
+        name = f"{subject}{gate.min_return:.12g}"
         tests[name] = verdict_of(gate.lower, gate.upper, gate.min_return)
     if gate.baseline and gate.baseline.found:
         tests["the baseline"] = gate.baseline.verdict
@@ -156,7 +157,7 @@ def _bounds(gate: Gate) -> str | None:
 
 def _tests(gate: Gate) -> str:
     """The verdict, with the tests that gave it, and then any that went better."""
-    if not (tests := tests_of(gate)):
+    if not (tests := verdict_by_test(gate, is_terse=True)):
         return "no threshold"
     deciding = " and ".join(name for name, verdict in tests.items() if verdict == gate.verdict)
     untabled = list(tests.items())[: len(tests) - len(gate.requirements)]
@@ -166,7 +167,7 @@ def _tests(gate: Gate) -> str:
 
 def _baseline(baseline: Baseline) -> str:
     if baseline.found is None:
-        return f"none: {baseline.name} does not exist yet"
+        return f"none: {baseline.name} did not exist yet"
     gains = [baseline.difference or 0.0, baseline.lower or 0.0, baseline.upper or 0.0]
     difference, lower, upper = _figures(gains, -baseline.margin, sign="+")
     return (

@@ -7,11 +7,13 @@ from urllib.parse import quote, quote_plus, unquote
 
 HIDDEN = "***"
 _KEYS = "api|access|private|secret|account|auth|app|client|license|session|signing|subscription"
+# Only after one of these is `pass` a password. `low_pass` and `render_pass` are none.
+_LOGINS = "db|database|sql|pg|postgres|redis|mongo|user|admin|root|login|proxy|smtp|ftp|ssh|mqtt"
 # These also name harmless numbers, as `pad_token` does.
-_WEAK_NAME = r"(?:token|auth|cookie)"
+_WEAK_NAME = r"(?:token|auth|cookie|(?<![\w-])pass)"
 _NAME = (
     r"(?:passw(?:or)?d|passphrase|pwd|secret|credentials?|authorization|webhook(?:[_-]?url)?"
-    rf"|(?:{_KEYS})[_-]?key|{_WEAK_NAME})"
+    rf"|(?:{_KEYS})[_-]?key|(?:{_LOGINS})[_-]?(?:pass|pw)|{_WEAK_NAME})"
 )
 _VARIABLE = r"\$\{oc\.env:\w+\}"
 _NO_REFERENCE = r"(?![\"']?(?:\w+ )?\$\{)"  # as in ${oc.env:KEY} and 'Bearer ${oc.env:KEY}'
@@ -59,7 +61,7 @@ def is_secret(key: str, value: object) -> bool:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return False
     names = [name for name in key.split(".") if is_secret_name(name)]
-    if not isinstance(value, str) and len(str(value)) < _MIN_LENGTH:
+    if isinstance(value, float) or (isinstance(value, int) and len(str(value)) < _MIN_LENGTH):
         names = [name for name in names if not re.search(rf"{_WEAK_NAME}$", name, re.IGNORECASE)]
     return bool(names) and not key.endswith("._target_")
 

@@ -1,9 +1,11 @@
 """Registers a run's policy and gives it the alias, unless its baseline has been replaced."""
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
+from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.schema import Config
-from rlpipe.console.summary import outcome_rows, tests_of
+from rlpipe.console.summary import outcome_rows, verdict_by_test
 from rlpipe.core.errors import CannotWrite, ConfigError
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Published, TrainResult
@@ -66,13 +68,17 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
 
     if note := next((n for n in result.notes if n.code == BEST_ACTIONS_FAIL), None):
         raise ConfigError(f"publish.model_name: {note.message}")
-    retry = f"To try again: python -m rlpipe resume {result.run_dir}"
+    trust = " --trust-code" if foreign_code(config) else ""
+    retry = f"To try again: python -m rlpipe resume {shlex.quote(str(result.run_dir))}{trust}"
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     try:
         return _promote(registry.Registry(uri), config, result, policy)
-    except (*store.FAILURES, OSError) as error:
-        cause = " ".join(scrub_message(str(error)).split())[:300].rstrip(".")
+    except store.FAILURES as error:
+        cause = f"the registry {store.what_went_wrong(error)}"
+        raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error
+    except OSError as error:
+        cause = scrub_message(str(error)).rstrip(".")
         raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error
 
 
@@ -126,7 +132,7 @@ def _reasons(result: TrainResult) -> dict[str, object]:
     gate, notes = result.gate, ", ".join(note.code for note in result.notes)
     reasons: dict[str, object] = {"verdict": gate.verdict if gate else "none", "notes": notes}
     if gate:
-        reasons["requirements"] = ", ".join(sorted(tests_of(gate).keys() - {"the baseline"}))
+        reasons["requirements"] = ", ".join(sorted(verdict_by_test(gate).keys() - {"the baseline"}))
     if gate and gate.baseline and gate.baseline.found:
         baseline = gate.baseline
         reasons |= {"baseline": baseline.found, "margin": f"{baseline.margin:g}"}

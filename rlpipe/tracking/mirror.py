@@ -16,8 +16,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 
-from rlpipe.console.summary import headline, outcome_rows, tests_of
-from rlpipe.core.result import TrainResult
+from rlpipe.console.summary import headline, outcome_rows, verdict_by_test
+from rlpipe.core.files import write_json
+from rlpipe.core.result import RESULT_VERSION, TrainResult
 from rlpipe.core.trees import flatten
 from rlpipe.store import result_file
 from rlpipe.store.journal import each_point, read_in_parts
@@ -33,6 +34,7 @@ _OUTCOME_TAGS = [
     f"rlpipe.{name}"
     for name in ("verdict", "unmet", "notes", "stop_reason", "error", "weights_sha256", "model")
 ]
+_NO_RESULT = {"formatVersion": RESULT_VERSION, "status": "running"}
 _FIRST_ROWS = ("Gate", "Baseline", "Outcome")
 _STATUSES = {
     "finished": "FINISHED",
@@ -91,8 +93,16 @@ class Mirror:
         self._send_description({})
         self._client.update_run(self.run_id, "RUNNING")
         if "rlpipe.verdict" in self._run.data.tags:
-            for path in (self._folder.result, self._folder.curve, self._folder.clip):
+            self._take_back_result()
+            for path in (self._folder.curve, self._folder.clip):
                 self._try_to_delete(path.name)
+
+    def _take_back_result(self) -> None:
+        """A user who may not delete it can still replace it."""
+        if not self._try_to_delete(name := self._folder.result.name):
+            with tempfile.TemporaryDirectory() as scratch:
+                write_json(Path(scratch, name), _NO_RESULT)
+                self._artifacts.log_artifact(str(Path(scratch, name)))
 
     def _send_params_and_tags(self, manifest: dict[str, Any]) -> None:
         config = yaml.safe_load(self._folder.config.read_bytes())
@@ -228,9 +238,11 @@ class Mirror:
         if is_last and (result := folder.read_outcome()):
             self._send_last_files(result)
 
-    def _try_to_delete(self, name: str) -> None:
+    def _try_to_delete(self, name: str) -> bool:
         with suppress(Exception):  # the user may not be allowed to, and each store says so its way
             self._artifacts.delete_artifacts(name)
+            return True
+        return False
 
     def _send_last_files(self, result: TrainResult) -> None:
         if self._folder.journal.exists():
@@ -261,7 +273,7 @@ class Mirror:
 
 def _outcome_tags(result: TrainResult) -> dict[str, Any]:
     gate, published = result.gate, result.published
-    tests = tests_of(gate) if gate else {}
+    tests = verdict_by_test(gate) if gate else {}
     unmet = [test for test, verdict in tests.items() if verdict != "passed"]
     return {
         "rlpipe.verdict": gate.verdict if gate else "none",

@@ -1,5 +1,6 @@
 """Finds or creates a folder's MLflow experiment and run, and formats its params and tags."""
 
+import os
 import re
 import zlib
 from contextlib import suppress
@@ -67,8 +68,8 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
         run = found[0]
     else:
         with store.without_retries():
-            started_at = manifest.get("createdAt")
-            run = client.create_run(experiment, started_at, {KEY_TAG: run_key}, tracking["name"])
+            own = {KEY_TAG: run_key, "mlflow.user": user_name()}
+            run = client.create_run(experiment, manifest.get("createdAt"), own, tracking["name"])
     link = {
         "formatVersion": LINK_VERSION,
         "uri": scrub(client.tracking_uri),
@@ -85,6 +86,11 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
             client.update_run(run.info.run_id, name=tracking["name"])
         client.set_tag(run.info.run_id, _NAME_TAG, tracking["name"])
     return run, manifest
+
+
+def user_name() -> str:
+    """The login at a server with passwords, or else the one on this machine."""
+    return os.environ.get("MLFLOW_TRACKING_USERNAME") or os.environ.get("USER") or "unknown"
 
 
 def _with_key(client: MlflowClient, experiment: str, run_key: str) -> list[Run]:

@@ -56,7 +56,7 @@ class Registry:
 
     def explain(self, name: str, version: int, description: str, tags: dict[str, object]) -> None:
         self._client.update_model_version(name, str(version), description[:_DESCRIPTION_LIMIT])
-        for tag in records.tags(tags):
+        for tag in records.tags(tags | {"rlpipe.user": records.user_name()}):
             self._client.set_model_version_tag(name, str(version), tag.key, tag.value)
 
     def turn(self, name: str, version: int) -> Turn:
@@ -105,10 +105,9 @@ def _upload(
     client: MlflowClient, run_id: str, policy: Policy, onnx: Exported, beside: State
 ) -> str:
     """Uploads the policy as an MLflow model, and returns its artifact URI."""
-    # The folder is named by the policy's hash, so extending the run cannot alter an older version.
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*Add type hints")  # the model has a signature instead
+    # MLflow asks for type hints where the model has a signature, in a warning that no filter stops.
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(record=True):
         files = {"onnx": Path(scratch, "policy.onnx"), "policy": Path(scratch, _POLICY_FILE)}
         files["onnx"].write_bytes(onnx.model)
         write_policy(files["policy"], policy, **beside)
@@ -127,6 +126,7 @@ def _upload(
             pip_requirements=[f"{package}=={version(package)}" for package in _REQUIREMENTS],
             metadata={"rlpipe_format_version": EXPORT_VERSION},
         )
+        # Named by the policy's hash, so that extending the run cannot alter an older version.
         folder, uri = f"model-{policy.sha256[:12]}", client.tracking_uri
         home = artifacts.address(uri, client.get_run(run_id).info.artifact_uri)
         with artifacts.opened(uri, home) as stored:

@@ -145,7 +145,10 @@ def what_went_wrong(error: BaseException) -> str:
     if re.search(r"error code 401|401 Client Error|UNAUTHENTICATED|authentication failed", text):
         return "refuses the user name or password"
     if re.search(r"error code 403|403 Client Error|PERMISSION_DENIED|AccessDenied|\(403\)", text):
-        return f"does not permit it (403): {shorten(text, 300).rstrip('.')}"
+        return (
+            f"does not permit it (403): {shorten(text, 300).rstrip('.')}. On a server with "
+            "passwords, each experiment and each model needs READ to read it and EDIT to write"
+        )
     if re.search(r"(?i)max retries|timed? ?out|connection (refused|failed)|not resolve", text):
         return "does not answer"
     return f"says: {shorten(text, 400).rstrip('.')}"

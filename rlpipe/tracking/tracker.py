@@ -84,9 +84,10 @@ class Tracker:
         if problem:
             log.warning(
                 "The run is not fully synced to MLflow: %s. Its folder has everything. "
-                "To send the rest: python -m rlpipe sync %s",
+                "To send the rest: python -m rlpipe sync %s%s",
                 problem.rstrip("."),
                 shlex.quote(str(self._folder.path)),
+                "" if self.uri == self.public_uri else " tracking.uri=URI_WITH_ITS_PASSWORD",
             )
         return not problem
 

@@ -14,7 +14,9 @@ from rlpipe.console.summary import row
 from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile, Exit, Interrupted
 from rlpipe.core.files import read_json
 from rlpipe.core.interrupts import catching_signals
-from rlpipe.core.secrets import scrub, scrub_message
+from rlpipe.core.secrets import HIDDEN, scrub, scrub_message
+from rlpipe.core.text import counted
+from rlpipe.core.trees import flatten
 from rlpipe.store.provenance import provenance
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tracking.addresses import how_to_open, is_same_database, read_link
@@ -76,8 +78,9 @@ def sweep(
                 cleanup.callback(tracker.close)
                 tracker.start()
             say(
-                f"Sweeping {plan.name} in {folder.path}: {options.trials} trials of "
-                f"{options.seeds} seeds, {pool.size} at a time, for {plan.objective.label}"
+                f"Sweeping {plan.name} in {folder.path}: {counted(options.trials, 'trial')} of "
+                f"{counted(options.seeds, 'seed')}, {pool.size} at a time, "
+                f"for {plan.objective.label}"
                 f"{', lowest first' if plan.objective.sign < 0 else ''}."
             )
             tuning = Tuning(plan, study, storage, folder, dispatcher, report.on_finished)
@@ -171,7 +174,9 @@ def _summary(
     rows, path = report.rows(), shlex.quote(str(folder.path))
     if status == "finished":
         trust = " --trust-code" if plan.trust_code else ""
-        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best{trust}"))
+        hidden = [key for key, value in flatten(plan.base.public).items() if value == HIDDEN]
+        rest = trust + "".join(f" {key}=SECRET" for key in hidden)
+        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best{rest}"))
     elif status == "interrupted" or report.cannot_write:
         rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
     needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"

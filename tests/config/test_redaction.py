@@ -23,6 +23,8 @@ TYPED = (
     "+env.kwargs.pem=${oc.env:PEM}",
     "+env.kwargs.source=postgresql://me:planted-uri@127.0.0.1/db",
     "+env.kwargs.auth=[planted-name,planted-word]",
+    "+env.kwargs.db_pass=planted-pass",
+    "+env.kwargs.login={pass:planted-bare-pass}",
     "+gate.env.kwargs.token=planted-gate",
     "+callbacks.notify={_target_:support.leaky.Notify,webhook:planted-hook}",
     "+run.tags.secret=planted-tag",
@@ -78,6 +80,7 @@ def test_no_command_stores_or_prints_a_secret():
     outcomes = [spawn(*command) for command in commands]
     assert [code for code, _, _ in outcomes] == list(commands.values()), outcomes
     assert "refused" in outcomes[3].err
+    assert "Warning" not in outcomes[2].err  # such as MLflow's, on the published model
     assert not leaks(*outcomes)
 
 
@@ -102,7 +105,7 @@ def test_a_sweep_hides_the_secrets_in_its_base_and_its_choices():
 @pytest.mark.slow
 def test_a_winners_file_asks_for_the_secret_that_it_lacks():
     file = sweep_file([LEAKY, "+env.kwargs.password=planted-base"], trials=1)
-    assert call("sweep", file).code == 0
+    assert "+exp=best env.kwargs.password=SECRET" in call("sweep", file).out
     winner = "train", "--config-dir", "study", "+exp=best"
     assert "env.kwargs.password holds a credential, which was not stored" in refusal(*winner)
     assert call(*winner, "env.kwargs.password=planted-base").code == 0
@@ -144,6 +147,11 @@ def test_a_study_that_stored_its_choices_in_the_clear_goes_on():
     ("value", "hidden"),
     [
         ({"credentials": {"user": "me", "pin": 1}}, {"credentials": {"user": "***", "pin": "***"}}),
+        (
+            {"db_pass": "a", "dbPw": 7, "pass": "b"},
+            dict.fromkeys(["db_pass", "dbPw", "pass"], "***"),
+        ),
+        ({"render_pass": "depth", "bypass": "x", "rewards": {"pass": 0.123456}}, None),
         ({"credentials": {"_target_": "a.B"}}, None),
         ({"token": {"id": 3}, "sig": 0.123456, "observation_key": "pixels"}, None),
         (

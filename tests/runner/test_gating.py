@@ -52,7 +52,7 @@ def test_a_worse_policy_fails_until_the_margin_covers_it():
 def test_an_alias_not_yet_set_is_no_baseline_and_the_run_says_so():
     code, out, _ = call("train", *tiny("gate.baseline=models:/new@champion", "run.dir=run"))
     assert (code, result_in("run")["gate"]["verdict"]) == (0, "none")
-    assert "models:/new@champion does not exist yet" in out
+    assert "models:/new@champion did not exist yet" in out
 
 
 @pytest.mark.parametrize(

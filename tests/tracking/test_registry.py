@@ -59,7 +59,7 @@ def test_only_a_run_that_exits_0_moves_the_alias_and_only_once():
     code, out, err = call("train", *first)
     assert (code, err.count("\n"), champion(store)) == (0, 1, 1)
     assert call("train", *first, "publish.alias=staging").code == 0
-    assert "does not exist yet" in out
+    assert "did not exist yet" in out
 
     second = tracked(*PUBLISH, "seed=1")
     assert call("train", *second, "gate.min_return=99").code == 3

@@ -1,6 +1,7 @@
 """Every command, against servers that are set up as docs/teams.md says."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,10 @@ def test_train_extend_promote_compare_and_load_from_elsewhere(store, monkeypatch
     assert result_in("second")["gate"]["baseline"]["found"] == "models:/walker/1"
     assert call("sync", "second").code == 0
     assert_mirrored(store, "second")
+    tags = store.get_model_version("walker", "1").tags
+    assert tags["rlpipe.requirements"] == "return >= -99"
+    if login := os.environ.get("MLFLOW_TRACKING_USERNAME"):
+        assert tags["rlpipe.user"] == store.get_run(first.run_id).info.user_id == login
 
     mean = result_in("run")["gate"]["mean"]
     Path("run").rename("moved")
@@ -82,6 +87,15 @@ def test_a_sweep_marks_its_winner(store):
     assert "than the baseline" in page[0]
     assert f"**Winner** ` trial {number}: env.kwargs.x=" in page[1]
     assert "exp/best.yaml" in artifacts(store, study.info.run_id)
+
+
+@pytest.mark.parametrize("server", ["passwords"], indirect=True)
+def test_an_old_result_that_cannot_be_deleted_is_replaced(store):
+    run_id = rlpipe.train(tracked("gate.min_return=-99")).run_id
+    Path("run/result.json").unlink()  # as if killed while it was being extended
+    assert call("sync", "run").code == 0
+    stored = json.loads(Path(store.download_artifacts(run_id, "result.json", ".")).read_text())
+    assert stored == {"formatVersion": 1, "status": "running"}
 
 
 @pytest.mark.parametrize("server", ["passwords"], indirect=True)
