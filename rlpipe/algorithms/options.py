@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from rlpipe.agents.agent import Agent
 from rlpipe.agents.off_policy import OffPolicyAgent
+from rlpipe.algorithms import search
 from rlpipe.core.fields import (
     Added,
     AnyCase,
@@ -117,6 +118,15 @@ class AgentOptions(Pluggable):
         if self.gradient_limit is None:
             yield ("gradient_clip",), "there is no limit"
 
+    def search_space(self, config: ConfigValues) -> search.Ranges:
+        """What `rlpipe sweep` tunes if it is given no file."""
+        steps = search.steps_of(config)
+        own = {
+            "agent.step_size": search.step_sizes(steps),
+            "agent.discount": search.discounts(steps),
+        }
+        return own | search.exploration(config)
+
     def blueprint_values(self) -> dict[str, Any]:
         """The fields of the `Blueprint` that it sets by its own keys."""
         return {}
@@ -135,6 +145,9 @@ class OffPolicyOptions(AgentOptions):
     target_sync_unit: Annotated[Literal["step", "update"], AnyCase, Added(before="step")] = "step"
     rho: Rho = 0.005
     n_step: Repeats = 1
+
+    def search_space(self, config: ConfigValues) -> search.Ranges:
+        return super().search_space(config) | {"agent.rho": search.rhos(self.target_sync_interval)}
 
     def blueprint_values(self) -> dict[str, Any]:
         return {"rho": self.rho}

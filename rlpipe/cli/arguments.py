@@ -82,8 +82,12 @@ def _init(parser: ArgumentParser) -> None:
 
 def _sweep(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="a sweep file, or the name of one that `list` shows")
-    _overrides(parser, "trials=100 workers=4, or any override for train")
+    add(
+        "file",
+        metavar="FILE",
+        help="a sweep file, the name of one that `list` shows, or +exp=NAME for the standard space",
+    )
+    _overrides(parser, "max_seconds=600 workers=4, or any override for train")
     _config_dir(parser)
     _trust_code(parser, _OF_POLICIES)
 

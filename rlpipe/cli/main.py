@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import time
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         flag = unknown[0].partition("=")[0]
         hint = f" A config key has no dashes: {flag[2:]}=VALUE" if flag.startswith("--") else ""
         parser.error(f"{verb} does not take {flag}.{hint if 'overrides' in options else ''}")
-    options.command = ["rlpipe", *arguments]
+    options.command, options.started = ["rlpipe", *arguments], time.monotonic()
     if isinstance(sys.stdout, io.TextIOWrapper):  # non-ASCII text must not crash under LC_ALL=C
         sys.stdout.reconfigure(errors="backslashreplace")
     # BLAS would start a thread per core on import. `threads` raises the number again.

@@ -124,7 +124,8 @@ def run_sweep(options: Namespace) -> int:
     from rlpipe.tuning.coordinator import sweep
 
     own = [f"config_dir={options.config_dir}"] if options.config_dir else []
-    return sweep(options.file, [*options.overrides, *own], options.command, options.trust_code)[0]
+    overrides = [*options.overrides, *own]
+    return sweep(options.file, overrides, options.command, options.trust_code, options.started)[0]
 
 
 def run_runs(options: Namespace) -> int:

@@ -14,6 +14,7 @@ class StudyFolder(RunFolder):
         super().__init__(path)
         self.manifest = self.path / "study.json"
         self.report = self.path / "sweep.json"
+        self.sweep_file = self.path / "sweep.yaml"  # of a sweep that was given none
         self.optuna_journal = self.path / "optuna.log"
         self.best = self.path / "exp" / "best.yaml"
         self.plots = self.path / "plots"

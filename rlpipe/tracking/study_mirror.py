@@ -46,7 +46,7 @@ class StudyMirror:
         )
         definition = manifest["definition"]
         params = [key.removeprefix("params.") for key in definition if key.startswith("params.")]
-        is_timed = definition["objective"] == "steps_to_threshold"
+        is_timed = definition["objective"].endswith("_to_threshold")
         lowest_first = is_timed or definition.get("base.eval.goal") == "min"
         metric = definition.get("base.eval.metric", "return")
         self._curve_key = records.key(
@@ -142,7 +142,7 @@ class StudyMirror:
             plots = []
             with suppress(Exception):  # the user may not be allowed to, and each store says so
                 self._artifacts(self._parent).delete_artifacts(folder.plots.name)
-        for path in (folder.manifest, folder.report, folder.best, *plots):
+        for path in (folder.manifest, folder.report, folder.sweep_file, folder.best, *plots):
             if path.exists():
                 subfolder = None if path.parent == folder.path else path.parent.name
                 self._artifacts(self._parent).log_artifact(str(path), subfolder)
@@ -153,7 +153,7 @@ class StudyMirror:
 
     def _send_standing(self, report: dict[str, Any]) -> None:
         """The winner and its scores or, until there is one, the best trial so far."""
-        best, is_final = report["best"] or {}, report["status"] == "finished"
+        best = report["best"] or {}
         figures = {"best/tuning_score": best.get("tuningScore")}
         for name, scored in (("best", best), ("baseline", report["baseline"])):
             figures[f"{name}/confirmed_score"] = scored.get("confirmedScore")
@@ -167,7 +167,7 @@ class StudyMirror:
         }
         known = {key: value for key, value in figures.items() if value is not None}
         self._outcome.replace(known, len(report["trials"]), tags)
-        self._mark_winner(best.get("number") if is_final else None)
+        self._mark_winner(best["number"] if study_page.has_winner(report) else None)
         self._save_view(report["trials"])
         table = views.link(self._parent.info.experiment_id, self.run_id)
         rows = study_page.outcome_rows(report) | self._about

@@ -9,11 +9,11 @@ from rlpipe.core.text import assignments, score_text, score_with_interval
 
 def outcome_rows(report: dict[str, Any]) -> dict[str, str]:
     """The outcome, and the winner or the best trial so far. The UI folds later rows away."""
-    best, is_final = report["best"], report["status"] == "finished"
+    best = report["best"]
     states = Counter(trial["state"] for trial in report["trials"])
     rows = {"Outcome": report.get("verdict") or report["status"].capitalize()}
     if best:
-        label = "Winner" if is_final else "Best so far"
+        label = "Winner" if has_winner(report) else "Best so far"
         rows[label] = f"trial {best['number']}: {assignments(best['params'])}"
     if best and best["confirmedScore"] is not None:
         rows["Confirmed"] = f"{_confirmed(best)}, on {len(best['seeds'])} fresh seeds"
@@ -23,6 +23,11 @@ def outcome_rows(report: dict[str, Any]) -> dict[str, str]:
     if states:
         rows["Trials"] = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
     return rows | numbered("Note", [note["message"] for note in report.get("notes", ())])
+
+
+def has_winner(report: dict[str, Any]) -> bool:
+    best = report["best"]
+    return report["status"] == "finished" and best.get("meetsRequirements") is not False
 
 
 def short_values(params: dict[str, Any]) -> str:

@@ -5,7 +5,10 @@ which is why the seeds that choose the winner do not also score it.
 """
 
 import logging
+import math
+import time
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -13,7 +16,12 @@ from typing import NamedTuple
 from rlpipe.console.output import say
 from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
 from rlpipe.tuning.jobs import last_line
-from rlpipe.tuning.plan import Plan, Values
+from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.standings import Standings, mostly_unmet
+from rlpipe.tuning.task import Values
+from rlpipe.tuning.timetable import Timetable
+
+_FEWEST_CHOOSING_SEEDS = 3  # fewer would say less than tuning has
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +29,14 @@ log = logging.getLogger(__name__)
 class Scores(NamedTuple):
     """One config's score on each seed. A seed that crashed or diverged has the worst."""
 
+    seeds: list[int]
     by_seed: list[float]
+    by_task: list[float]  # the mean over seeds, on the task's own scale
     crashed: list[int]
     diverged: list[int]
     error: str | None  # of one crash
     unscored: list[int]  # the seeds without a value of `eval.metric`, which have the worst too
+    unmet: dict[str, int]  # the required metrics that at least half of the seeds missed
 
     @property
     def mean(self) -> float:
@@ -43,59 +54,91 @@ class Confirmed(NamedTuple):
         """A crash leaves a score unknown, and leaving its seed out would favour what crashes."""
         return not (self.best.crashed or self.baseline.crashed)
 
+    @property
+    def seed_counts(self) -> dict[str, int]:
+        choosing = next((len(own.seeds) for own in self.candidates.values()), 0)
+        return {"choose": choosing, "score": len(self.best.seeds)}
+
 
 @dataclass(frozen=True)
 class Confirmation:
     plan: Plan
     folder: Path
     dispatcher: Dispatcher
+    timetable: Timetable
+    standings: Standings  # at the end of tuning, for its scale
+    seed_counts: dict[str, int] | None = None  # of an earlier confirmation, which this repeats
 
     def run(self, candidates: dict[int, Values]) -> Confirmed:
         """Picks a winner from `candidates` (values by trial number, best first) and scores it."""
-        winner, choosing = self.choose(candidates)
-        seeds = self.plan.spec.seed_set("score")
-        say(f"Scoring trial {winner} and the baseline on {len(seeds)} fresh seeds.")
+        winner, choosing = self._choose(candidates)
+        seeds, fewest = self.plan.spec.seed_set("score"), self.timetable.fewest_scoring_seeds
+        if self.seed_counts:
+            seeds = seeds[: (fewest := self.seed_counts["score"])]
+        count = f"{fewest} to {len(seeds)}" if fewest < len(seeds) else fewest
+        say(f"Scoring trial {winner} and the baseline on {count} fresh seeds.")
         entries = {f"scoring/{winner:04d}": candidates[winner], "scoring/baseline": {}}
         # Score by the gate's mean, since a run's best evaluation is biased upward too.
-        best, baseline = self.train(entries, seeds, gated=self.plan.objective.name == "return")
+        gated = self.plan.objective.name == "return" or self.plan.has_requirements
+        best, baseline = self._train(entries, seeds, fewest, self.timetable.end, gated)
         return Confirmed(winner, choosing, best, baseline)
 
-    def choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, Scores]]:
-        if len(candidates) == 1:
+    def _choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, Scores]]:
+        seeds, timetable = self.plan.spec.seed_set("choose"), self.timetable
+        deadline = timetable.end - timetable.seconds_to_score(len(seeds))
+        fewest = min(_FEWEST_CHOOSING_SEEDS, len(seeds)) if timetable.is_limited else len(seeds)
+        if self.seed_counts:
+            seeds = seeds[: (fewest := self.seed_counts["choose"])]
+        elif time.monotonic() + timetable.seconds_for(fewest * len(candidates)) > deadline:
+            seeds = []
+        if len(candidates) == 1 or not seeds:
             return next(iter(candidates)), {}
-        seeds = self.plan.spec.seed_set("choose")
-        say(f"Choosing among trials {', '.join(map(str, candidates))} on {len(seeds)} fresh seeds.")
+        count = f"{fewest} to {len(seeds)}" if fewest < len(seeds) else fewest
+        say(f"Choosing among trials {', '.join(map(str, candidates))} on {count} fresh seeds.")
         entries = {f"choosing/{number:04d}": values for number, values in candidates.items()}
-        scores = dict(zip(candidates, self.train(entries, seeds), strict=True))
+        scores = dict(zip(candidates, self._train(entries, seeds, fewest, deadline), strict=True))
         sign = self.plan.objective.sign
-        return max(scores, key=lambda number: sign * scores[number].mean), scores
+        return max(scores, key=lambda n: (not scores[n].unmet, sign * scores[n].mean)), scores
 
-    def train(
-        self, entries: dict[str, Values], seeds: list[int], gated: bool = False
+    def _train(
+        self,
+        entries: dict[str, Values],
+        seeds: list[int],
+        fewest: int,
+        deadline: float,
+        gated: bool = False,
     ) -> list[Scores]:
-        """Trains each entry, in a subfolder of its name, and returns its score on each seed."""
-        plan, dispatcher = self.plan, self.dispatcher
-        cohorts = [
-            Cohort(
-                plan.variants.settings(values), self.folder / name, seeds, plan.spec.rungs, gated
-            )
-            for name, values in entries.items()
-        ]
+        """Trains each entry, in a subfolder of its name, on the `fewest` seeds and then on as many
+        more as end by the deadline."""
+        plan, dispatcher, cohorts = self.plan, self.dispatcher, []
+        for name, values in entries.items():
+            settings = [task.variants.settings(values) for task in plan.tasks]
+            cohorts.append(Cohort(settings, self.folder / name, [], plan.spec.rungs, gated))
+        for count, dispatcher.deadline in ((fewest, math.inf), (len(seeds), deadline)):
+            for cohort in cohorts:
+                cohort.seeds = seeds[:count]
+            dispatcher.add(*cohorts)
+            while not dispatcher.is_idle:
+                dispatcher.advance()
+        unfinished = {run.seed for cohort in cohorts for run in cohort.awaited}
         for cohort in cohorts:
-            dispatcher.add(cohort)
-        while not dispatcher.is_idle:
-            dispatcher.advance()
-        for cohort in cohorts:
-            delete_replay(cohort.folder)
+            cohort.seeds = list(takewhile(lambda seed: seed not in unfinished, seeds))
+            for seed in cohort.seeds:  # the others may go on in a later command
+                delete_replay(cohort.folder, seed)
             if error := cohort.error:
                 log.warning("A crash in %s counts as the worst score:\n%s", cohort.folder, error)
         return [self._scores(cohort) for cohort in cohorts]
 
     def _scores(self, cohort: Cohort) -> Scores:
+        rows, standings = self.dispatcher.scores(cohort), self.standings
+        outcomes = {seed: cohort.outcomes_of(seed) for seed in cohort.seeds}
         return Scores(
-            self.dispatcher.scores(cohort),
-            crashed=[seed for seed in cohort.seeds if cohort.runs[seed].has_crashed],
-            diverged=[seed for seed in cohort.seeds if cohort.runs[seed].status == "diverged"],
+            cohort.seeds,
+            by_seed=list(map(standings.combined, rows)),
+            by_task=list(map(fmean, zip(*map(standings.with_penalties, rows), strict=True))),
+            crashed=[seed for seed, own in outcomes.items() if any(o.has_crashed for o in own)],
+            diverged=[seed for seed, own in outcomes.items() if any(o.has_diverged for o in own)],
             error=cohort.error and last_line(cohort.error),
-            unscored=[seed for seed in cohort.seeds if cohort.runs[seed].is_unscored],
+            unscored=[seed for seed, own in outcomes.items() if any(o.is_unscored for o in own)],
+            unmet=mostly_unmet(self.dispatcher.unmet(cohort)),
         )

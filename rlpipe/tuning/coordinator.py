@@ -1,16 +1,20 @@
 """`rlpipe sweep`: the one process that owns a study, from reading the file to the winner."""
 
 import logging
+import math
 import secrets
 import shlex
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from rlpipe.console.output import say, say_on_stderr
 from rlpipe.console.summary import row
+from rlpipe.core.disk import write_text
 from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile, Exit, Interrupted
 from rlpipe.core.files import read_json
 from rlpipe.core.interrupts import catching_signals
@@ -21,7 +25,7 @@ from rlpipe.store.provenance import provenance
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tracking.addresses import how_to_open, is_same_database, read_link
 from rlpipe.tracking.tracker import Tracker
-from rlpipe.tuning import continuation, spec
+from rlpipe.tuning import continuation, spec, standard
 from rlpipe.tuning.cluster import DaskPool
 from rlpipe.tuning.confirmation import Confirmation
 from rlpipe.tuning.dispatch import Dispatcher
@@ -29,17 +33,29 @@ from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.pools import LocalPool, Pool
 from rlpipe.tuning.report import Report
 from rlpipe.tuning.search import SweepFailed, Tuning
+from rlpipe.tuning.standings import Standings
 from rlpipe.tuning.study import open_database, open_journal, open_study
+from rlpipe.tuning.timetable import Timetable, TooLittleTime
 
 log = logging.getLogger(__name__)
 
 
 def sweep(
-    name: str, overrides: Sequence[str], command: Sequence[str], trust_code: bool = False
+    name: str,
+    overrides: Sequence[str],
+    command: Sequence[str],
+    trust_code: bool = False,
+    started: float | None = None,
 ) -> tuple[int, StudyFolder]:
-    """Runs or continues a study, and returns the exit code and the study's folder."""
-    file = spec.load(name, overrides)
-    folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.path.stem}"))
+    """Runs or continues a study, and returns the exit code and the study's folder.
+
+    `name` is a sweep file, or the first override of a sweep without one. `max_seconds` counts from
+    `started`, a time by `time.monotonic`.
+    """
+    started = started or time.monotonic()
+    has_file = "=" not in name or Path(name).exists()
+    file = spec.load(name, overrides) if has_file else standard.load([name, *overrides])
+    folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.name}"))
     folder.check_usable()
     warnings: list[str] = []
     if manifest := folder.read_manifest():
@@ -47,7 +63,7 @@ def sweep(
     plan = Plan(file, command, manifest, trust_code)
     options, base = plan.spec, plan.base.config
     continuation.check_same_study(plan, folder)
-    for warning in (*warnings, *plan.warnings):
+    for warning in (*warnings, *plan.tasks[0].warnings):
         log.warning("%s", warning)
     with catching_signals() as interrupt, ExitStack() as cleanup:
         tracker = Tracker(folder, base.tracking.uri, interrupt) if base.tracking.enabled else None
@@ -70,31 +86,38 @@ def sweep(
                     f"{folder.path} has more trials than the {known} in {_storage(plan, folder)}. "
                     "Restore that, or start another study with dir=FOLDER."
                 )
-            report, dispatcher = Report(plan, study, folder), Dispatcher(plan, pool, interrupt)
-            if _has_finished_before(plan, folder):
+            timetable, report = Timetable(plan, pool.size, started), Report(plan, study, folder)
+            dispatcher = Dispatcher(plan, pool, interrupt, timetable)
+            if is_repeat := _has_finished_before(plan, folder):
                 report.keep_until_finished()
             report.write("running")
             if tracker:
                 cleanup.callback(tracker.close)
                 tracker.start()
-            say(
-                f"Sweeping {plan.name} in {folder.path}: {counted(options.trials, 'trial')} of "
-                f"{counted(options.seeds, 'seed')}, {pool.size} at a time, "
-                f"for {plan.objective.label}"
-                f"{', lowest first' if plan.objective.sign < 0 else ''}."
-            )
-            tuning = Tuning(plan, study, storage, folder, dispatcher, report.on_finished)
+            _announce(plan, folder, pool.size)
+            tuning = Tuning(plan, study, storage, folder, dispatcher, timetable, report.on_finished)
             interrupt.set_time_limit(base.train.max_seconds)
             cleanup.callback(interrupt.set_time_limit, None)
-            status, problem = _tune_and_confirm(plan, folder, tuning, dispatcher, report)
+            # A repeat goes over the same trials and seeds, however long that takes.
+            counts = (manifest or {}).get("confirmedOn") if is_repeat else None
+            confirm = partial(
+                Confirmation, plan, folder.path, dispatcher, timetable, seed_counts=counts
+            )
+            limit = 0 if is_repeat else options.trial_limit
+            status, problem = _tune_and_confirm(plan, folder, tuning, limit, confirm, report)
+        if status == "finished":
+            report.draw_lessons()
         report.write(status)
         if status == "finished":
-            folder.write_manifest({"finishedWith": _settings(plan)})
+            counts = report.confirmed.seed_counts if report.confirmed else None
+            folder.write_manifest({"finishedWith": _settings(plan), "confirmedOn": counts})
             from rlpipe.tuning import plots  # Matplotlib is slow to import
 
-            plots.draw(plan, study, folder.plots)
+            plots.draw(plan, report.standings(), report.importances, folder.plots)
         if tracker:
             tracker.finish()
+        if isinstance(problem, TooLittleTime):
+            raise problem
         say(_summary(plan, folder, report, status, problem, tracker is not None))
     if status == "failed":
         say_on_stderr(f"rlpipe: {problem}")
@@ -102,25 +125,45 @@ def sweep(
     return codes[status], folder
 
 
+def _announce(plan: Plan, folder: StudyFolder, workers: int) -> None:
+    options, limit = plan.spec, plan.spec.trial_limit
+    trials = counted(int(limit), "trial") if limit < math.inf else "trials"
+    seeds = f"{'up to ' * options.racing}{counted(options.seeds, 'seed')}"
+    within = f" within {options.max_seconds:g} s" if options.max_seconds else ""
+    say(
+        f"Sweeping {plan.name} in {folder.path}: {trials} of {seeds}{within}, {workers} at a time, "
+        f"for {plan.score_label}{', lowest first' if plan.objective.sign < 0 else ''}."
+    )
+    if plan.is_standard:
+        write_text(folder.sweep_file, standard.as_file(plan))
+        say(f"Its space, which is also in {folder.sweep_file}:")
+        say("\n".join(standard.describe(plan.space)))
+
+
 def _tune_and_confirm(
-    plan: Plan, folder: StudyFolder, tuning: Tuning, dispatcher: Dispatcher, report: Report
-) -> tuple[str, str | None]:
+    plan: Plan,
+    folder: StudyFolder,
+    tuning: Tuning,
+    limit: float,
+    confirm: Callable[[Standings], Confirmation],
+    report: Report,
+) -> tuple[str, Exception | None]:
     """Runs the trials and confirms the winner. Returns the status, and what went wrong."""
     try:
-        tuning.run(on_tick=report.refresh)
+        tuning.run(limit, on_tick=report.refresh)
         report.write("running")
-        if not (ranking := report.ranking()):
+        if not (ranking := (standings := report.standings()).ranking()):
             raise SweepFailed(f"No trial completed. Each one's error is in {folder.report}.")
         if plan.spec.confirm.enabled:
             top = {trial.number: report.values(trial) for trial in ranking[: plan.spec.confirm.top]}
-            report.confirmed = Confirmation(plan, folder.path, dispatcher).run(top)
+            report.confirmed = confirm(standings).run(top)
     except Interrupted as interruption:
-        return "interrupted", str(interruption)
+        return "interrupted", interruption
     except CannotWrite as error:
         report.cannot_write = str(error)
-        return "failed", str(error)
-    except SweepFailed as error:
-        return "failed", str(error)
+        return "failed", error
+    except (SweepFailed, TooLittleTime) as error:
+        return "failed", error
     return "finished", None
 
 
@@ -154,7 +197,9 @@ def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) ->
 
 def _settings(plan: Plan) -> dict[str, Any]:
     """What may differ from one command on a study to the next."""
-    return plan.spec.model_dump(include={"trials", "sampler", "pruner", "confirm"})
+    settings = plan.spec.model_dump(include={"sampler", "pruner", "confirm"})
+    limits = {"trials": plan.spec.trial_limit, "max_seconds": plan.spec.max_seconds or math.inf}
+    return settings | {key: limit for key, limit in limits.items() if limit < math.inf}
 
 
 def _has_finished_before(plan: Plan, folder: StudyFolder) -> bool:
@@ -169,7 +214,7 @@ def _storage(plan: Plan, folder: StudyFolder) -> str:
 
 
 def _summary(
-    plan: Plan, folder: StudyFolder, report: Report, status: str, problem: str | None, tracked: bool
+    plan: Plan, folder: StudyFolder, report: Report, status: str, problem: object, tracked: bool
 ) -> str:
     rows, path = report.rows(), shlex.quote(str(folder.path))
     if status == "finished":

@@ -1,10 +1,14 @@
-"""Hands each seed's run to a worker, and reports when all seeds of a config reach their rung."""
+"""Hands each run to a worker, and reports when all runs of a config have reached their rung."""
 
 import logging
+import math
+import time
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from rlpipe.config.settings import Settings
 from rlpipe.core.disk import delete_folder
@@ -14,6 +18,7 @@ from rlpipe.store.run_folder import RunFolder
 from rlpipe.tuning.jobs import Outcome
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.pools import Pool
+from rlpipe.tuning.timetable import Timetable
 
 _ATTEMPTS = 3  # for a job whose worker dies: it may be the job that kills it
 _POLL_SECONDS = 0.25
@@ -21,41 +26,59 @@ _POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
+class Run(NamedTuple):
+    seed: int
+    task: int  # its place in the plan's tasks
+
+
 @dataclass(eq=False)
 class Cohort:
-    """One config on several seeds, trained together up to `rung`, a share of the budget."""
+    """One config on several seeds and each task, trained up to `rung`, a share of the budget."""
 
-    settings: Settings
+    settings: list[Settings]  # for each task
     folder: Path
     seeds: list[int]
     rung: int
     gated: bool = False
-    runs: dict[int, Outcome] = field(default_factory=dict)
-    awaited: set[int] = field(default_factory=set)
-    deaths: Counter[int] = field(default_factory=Counter)
+    outcomes: dict[Run, Outcome] = field(default_factory=dict)
+    reached: dict[Run, int] = field(default_factory=dict)  # the rung of each outcome
+    awaited: set[Run] = field(default_factory=set)
+    deaths: Counter[Run] = field(default_factory=Counter)
 
-    def run_folder(self, seed: int) -> Path:
-        return self.folder / f"seed={seed}"
+    def runs_of(self, seed: int) -> list[Run]:
+        return [Run(seed, task) for task in range(len(self.settings))]
+
+    def outcomes_of(self, seed: int) -> list[Outcome]:
+        return [self.outcomes[run] for run in self.runs_of(seed)]
+
+    def run_folder(self, run: Run) -> Path:
+        return self.folder / (
+            f"seed={run.seed}" + f"-task={run.task + 1}" * bool(self.settings[1:])
+        )
 
     def largest_budget(self) -> int:
-        """The largest budget that any of its runs was given, in the unit of `Plan.horizon`."""
-        manifests = (RunFolder(self.run_folder(seed)).read_manifest() for seed in self.seeds)
-        budgets = [manifest["budget"] for manifest in manifests if manifest]
+        """The largest that a run of the first task was given, in the unit of `Task.horizon`."""
+        folders = (RunFolder(self.run_folder(Run(seed, 0))) for seed in self.seeds)
+        budgets = [own["budget"] for own in map(RunFolder.read_manifest, folders) if own]
         return max((budget["steps"] or budget["episodes"] for budget in budgets), default=0)
 
     @property
     def error(self) -> str | None:
-        return next((run.error for run in self.runs.values() if run.has_crashed), None)
+        outcomes = (own for seed in self.seeds for own in self.outcomes_of(seed))
+        return next((own.error for own in outcomes if own.has_crashed), None)
 
 
 class Dispatcher:
-    def __init__(self, plan: Plan, pool: Pool, interrupt: Interrupt) -> None:
-        self.lowest: float | None = None  # the lowest merit seen in any run
+    def __init__(self, plan: Plan, pool: Pool, interrupt: Interrupt, timetable: Timetable) -> None:
+        # For each task, the lowest merit seen in any run.
+        self.lowest: list[float | None] = [None] * len(plan.tasks)
+        self.deadline = math.inf  # runs then save and end, and their cohorts are dropped
         self._plan = plan
         self._pool = pool
         self._interrupt = interrupt
-        self._queue: deque[tuple[Cohort, int]] = deque()
-        self._running: dict[object, tuple[Cohort, int]] = {}
+        self._timetable = timetable
+        self._queue: deque[tuple[Cohort, Run]] = deque()
+        self._running: dict[object, tuple[Cohort, Run]] = {}
         self._cohorts: list[Cohort] = []
 
     @property
@@ -66,20 +89,22 @@ class Dispatcher:
     def is_idle(self) -> bool:
         return not self._cohorts
 
-    def add(self, cohort: Cohort) -> None:
-        self._cohorts.append(cohort)
-        for seed in cohort.seeds:
-            if seed not in cohort.runs or not self._plan.objective.is_score_final(
-                cohort.runs[seed]
-            ):
-                cohort.awaited.add(seed)
-                self._queue.append((cohort, seed))
+    def add(self, *cohorts: Cohort) -> None:
+        """Their runs go by seed, so that a deadline leaves them with the same seeds."""
+        self._cohorts += cohorts
+        runs = [(own, run) for own in cohorts for seed in own.seeds for run in own.runs_of(seed)]
+        for cohort, run in sorted(runs, key=lambda pair: pair[1]):
+            objective, outcome = self._plan.tasks[run.task].objective, cohort.outcomes.get(run)
+            is_short = cohort.reached.get(run, 0) < cohort.rung
+            if is_short and not (outcome and objective.is_score_final(outcome)):
+                cohort.awaited.add(run)
+                self._queue.append((cohort, run))
 
     def advance(self) -> list[Cohort]:
-        """Waits briefly, and returns the cohorts whose seeds have all reached their rung."""
+        """Waits briefly, and returns the cohorts whose runs have all reached their rung."""
         self._interrupt.check()
         self._submit_queued()
-        if all(cohort.awaited for cohort in self._cohorts):
+        if self._running and all(cohort.awaited for cohort in self._cohorts):
             outcomes = self._pool.collect(_POLL_SECONDS)
             self._interrupt.check()  # do not blame workers for a signal to the whole job
             for ticket, outcome in outcomes:
@@ -87,41 +112,66 @@ class Dispatcher:
             self._submit_queued()
         done = [cohort for cohort in self._cohorts if not cohort.awaited]
         self._cohorts = [cohort for cohort in self._cohorts if cohort.awaited]
+        if not self._running and time.monotonic() >= self.deadline:
+            self._cohorts, self._queue = [], deque()
         return done
 
     def _submit_queued(self) -> None:
         while self._queue and len(self._running) < self._pool.size:
-            cohort, seed = self._queue.popleft()
-            folder = cohort.run_folder(seed)
-            job = self._plan.job(cohort.settings, seed, folder, cohort.rung, cohort.gated)
-            self._running[self._pool.submit(job)] = cohort, seed
+            if (left := self.deadline - time.monotonic()) <= 0:
+                return
+            cohort, run = self._queue.popleft()
+            limit = self._timetable.first_look or (left if left < math.inf else None)
+            job = self._plan.tasks[run.task].job(
+                cohort.settings[run.task],
+                *(run.seed, cohort.run_folder(run), cohort.rung, cohort.gated, limit),
+            )
+            self._running[self._pool.submit(job)] = cohort, run
 
-    def _record_outcome(self, cohort: Cohort, seed: int, outcome: Outcome) -> None:
+    def _record_outcome(self, cohort: Cohort, run: Run, outcome: Outcome) -> None:
         if outcome.status == "unwritable":  # it says nothing about the config, so it gets no score
             raise CannotWrite(
-                f"The run in {cohort.run_folder(seed)} cannot write: {outcome.error}. It is not "
+                f"The run in {cohort.run_folder(run)} cannot write: {outcome.error}. It is not "
                 "counted against its trial. Once that is put right, repeat the command."
             )
-        cohort.deaths[seed] += outcome.status == "lost"
-        if outcome.status == "lost" and cohort.deaths[seed] < _ATTEMPTS:
-            log.warning("%s is tried again. %s", cohort.run_folder(seed), outcome.error)
+        if outcome.status in ("finished", "interrupted"):
+            self._timetable.look_at(outcome.seconds)
+        cohort.deaths[run] += outcome.status == "lost"
+        if outcome.status == "lost" and cohort.deaths[run] < _ATTEMPTS:
+            log.warning("%s is tried again. %s", cohort.run_folder(run), outcome.error)
         elif outcome.status != "interrupted":
-            cohort.runs[seed] = outcome
-            cohort.awaited.remove(seed)
-            seen = (value for value in (self.lowest, outcome.lowest) if value is not None)
-            self.lowest = min(seen, default=None)
+            cohort.outcomes[run], cohort.reached[run] = outcome, cohort.rung
+            cohort.awaited.remove(run)
+            seen = (x for x in (self.lowest[run.task], outcome.lowest) if x is not None)
+            self.lowest[run.task] = min(seen, default=None)
             return
-        self._queue.appendleft((cohort, seed))
+        self._queue.appendleft((cohort, run))
 
-    def scores(self, cohort: Cohort) -> list[float]:
-        plan, config = self._plan, cohort.settings.config
-        horizon, budget = (plan.horizon(config, rung) for rung in (cohort.rung, plan.spec.rungs))
-        floor = self.lowest or 0.0
-        return [plan.objective.score(cohort.runs[s], horizon, budget, floor) for s in cohort.seeds]
+    def scores(self, cohort: Cohort) -> list[list[float | None]]:
+        """For each seed, on each task."""
+        return [[self._score(cohort, run) for run in cohort.runs_of(seed)] for seed in cohort.seeds]
+
+    def _score(self, cohort: Cohort, run: Run) -> float | None:
+        task, config = self._plan.tasks[run.task], cohort.settings[run.task].config
+        rungs = cohort.rung, self._plan.spec.rungs
+        horizon, budget = (task.horizon(config, rung) for rung in rungs)
+        return task.objective.score(
+            cohort.outcomes[run], horizon, budget, self.lowest[run.task] or 0
+        )
+
+    def unmet(self, cohort: Cohort) -> list[list[str]]:
+        """For each seed, the metrics whose requirement it missed on any task."""
+        required = [settings.config.gate.require.keys() for settings in cohort.settings]
+        return [
+            sorted(
+                {*chain(*(names - own.met for names, own in zip(required, outcomes, strict=True)))}
+            )
+            for outcomes in map(cohort.outcomes_of, cohort.seeds)
+        ]
 
 
-def delete_replay(folder: Path) -> None:
+def delete_replay(folder: Path, seed: int | str = "") -> None:
     """Deletes the replay buffers of a cohort's runs, which will not be trained further."""
-    for run in folder.glob("seed=*"):
+    for run in folder.glob(f"seed={seed}*"):
         with suppress(OSError):  # it only frees space
             delete_folder(RunFolder(run).replay)

@@ -18,6 +18,7 @@ from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.core import secrets
 from rlpipe.core.errors import CannotWrite, ConfigError, Interrupted
 from rlpipe.core.progress import Budget
+from rlpipe.core.result import TrainResult
 from rlpipe.envs import factories
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner.invocation import train
@@ -50,12 +51,19 @@ class Outcome:
     error: str | None = None
     is_whole: bool = False  # it could not be paused, and so ran through all the rungs
     training_score: float | None = None
+    seconds_so_far: float = 0.0  # of training and its evaluations
+    seconds: float = 0.0  # what it would take to the end of the budget, at that pace
+    met: frozenset[str] = frozenset()  # the metrics whose `gate.require` its policy meets
 
     @property
     def is_unscored(self) -> bool:
         """Whether it finished without a finite value of `eval.metric` to be scored by."""
         is_lacking = not self.curve if self.gate_mean is None else math.isnan(self.gate_mean)
         return self.status == "finished" and is_lacking
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.status == "diverged"
 
     @property
     def has_crashed(self) -> bool:
@@ -143,7 +151,35 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         error=result.error,
         is_whole=result.status == "finished" and (is_fixed or not folder.step_checkpoints()),
         training_score=result.training_score if is_by_training else None,
+        seconds_so_far=result.summary.total_time,
+        seconds=result.summary.total_time / _share_done(job.settings.config, result),
+        met=frozenset(_requirements_met(job.settings.config, result, folder)),
     )
+
+
+def _share_done(config: Config, result: TrainResult) -> float:
+    """How much of its training is behind it."""
+    if result.status != "interrupted" and result.stop_reason != "budget":
+        return 1.0
+    budget, counts = config.train.budget, (result.total_transitions, result.episodes_completed)
+    limits = budget.steps, budget.episodes
+    share = max(count / limit for count, limit in zip(counts, limits, strict=True) if limit)
+    return min(share, 1.0) if share and scored_by(config) == "evaluations" else 1.0
+
+
+def _requirements_met(config: Config, result: TrainResult, folder: RunFolder) -> Iterator[str]:
+    """By the gate's verdict, or else by the mean of the evaluation that chose the policy."""
+    for name, bounds in config.gate.require.items() if result.status == "finished" else ():
+        if result.gate:
+            is_met = result.gate.metrics[name].verdict == "passed"
+        else:
+            means = dict(read_series(folder.journal, f"eval/info/{name}"))
+            mean = means.get(result.policy_step or 0, math.nan)
+            is_met = (bounds.min is None or mean >= bounds.min) and (
+                bounds.max is None or mean <= bounds.max
+            )
+        if is_met:
+            yield name
 
 
 def _obstacle_to_writing(error: Exception, trace: str, folder: RunFolder) -> str | None:

@@ -1,19 +1,18 @@
 """Plots of a study: its history, the parameters' importances, and the score along each."""
 
 import math
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from optuna import Study
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
 from rlpipe.core.disk import atomic_write
 from rlpipe.core.text import escape_mathtext
 from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.standings import Standings
 
 _STYLES: dict[TrialState, dict[str, Any]] = {
     TrialState.COMPLETE: {"label": "complete", "color": "tab:blue"},
@@ -21,11 +20,22 @@ _STYLES: dict[TrialState, dict[str, Any]] = {
 }
 
 
-def draw(plan: Plan, study: Study, folder: Path) -> None:
-    trials = study.get_trials(deepcopy=False, states=tuple(_STYLES))
+class _Point(NamedTuple):
+    number: int
+    state: TrialState
+    params: dict[str, Any]
+    value: float
+
+
+def draw(plan: Plan, standings: Standings, importances: dict[str, float], folder: Path) -> None:
+    trials = [
+        _Point(own.number, own.state, own.params, value)
+        for own in standings.trials
+        if own.state in _STYLES and (value := standings.value(own)) is not None
+    ]
     figures = {
         "history": _history(plan, trials),
-        "importances": _importances(study),
+        "importances": _importances(importances),
         "slices": _slices(plan, trials),
     }
     for name, figure in figures.items():
@@ -33,7 +43,7 @@ def draw(plan: Plan, study: Study, folder: Path) -> None:
             figure.savefig(file, format="png")
 
 
-def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+def _history(plan: Plan, trials: list[_Point]) -> Figure:
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     _scatter(axes, [(trial.number, trial) for trial in trials])
@@ -51,23 +61,16 @@ def _history(plan: Plan, trials: list[FrozenTrial]) -> Figure:
     return figure
 
 
-def _importances(study: Study) -> Figure:
-    scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
-    shares: dict[str, float] = {}
-    if len(scores) > 1:  # or Optuna would give every parameter an equal share
-        from optuna.importance import get_param_importances  # imports scikit-learn, which is slow
-
-        with warnings.catch_warnings(action="ignore"):
-            shares = get_param_importances(study)
+def _importances(shares: dict[str, float]) -> Figure:
     figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
     axes = figure.subplots()
     axes.barh([escape_mathtext(key) for key in shares][::-1], list(shares.values())[::-1])
-    title = "Importance among complete trials (PED-ANOVA)" if shares else "Too few different scores"
+    title = "Importance (PED-ANOVA)" if shares else "Too few different scores"
     axes.set(xlabel="share", title=title)
     return figure
 
 
-def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
+def _slices(plan: Plan, trials: list[_Point]) -> Figure:
     columns = min(len(plan.space), 3)
     rows = math.ceil(len(plan.space) / columns)
     figure = Figure((1 + 3.3 * columns, 3.3 * rows), layout="constrained")
@@ -94,7 +97,7 @@ def _slices(plan: Plan, trials: list[FrozenTrial]) -> Figure:
     return figure
 
 
-def _scatter(axes: Axes, points: list[tuple[float, FrozenTrial]]) -> None:
+def _scatter(axes: Axes, points: list[tuple[float, _Point]]) -> None:
     for state, style in _STYLES.items():
         if shown := [(x, trial.value) for x, trial in points if trial.state == state]:
             axes.scatter(*zip(*shown, strict=True), **style)

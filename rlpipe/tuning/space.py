@@ -71,6 +71,19 @@ class Parameter(Section):
         """One of its values, as that is stored and shown."""
         return self.public_choices[self.choices.index(value)] if self.choices else value
 
+    def has(self, value: Any) -> bool:
+        """Whether a trial could be given this value."""
+        if self.low is None or self.high is None:
+            return value in self.public_choices
+        if type(value) not in (int, float) or not self.low <= value <= self.high:
+            return False
+        steps = (value - self.low) / self.step if self.step else 0
+        return math.isclose(steps, round(steps))
+
+    def stored(self, value: Any) -> Any:
+        """A value that it `has`, as Optuna stores it."""
+        return _label(value) if self.choices else type(self.low or self.high)(value)  # type: ignore[misc]
+
     @property
     def extremes(self) -> list[Any]:
         """The values to validate: every choice, or both ends of the range."""
@@ -108,6 +121,18 @@ class Parameter(Section):
         low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
         share = (at - low) / (high - low)
         return "low" if share <= _EDGE else "high" if share >= 1 - _EDGE else None
+
+    def beyond(self, edge: str) -> list[float]:
+        """Bounds that would widen the range at that edge, the widest first."""
+        assert self.low is not None
+        assert self.high is not None
+        bound, sign = (self.low, -1) if edge == "low" else (self.high, 1)
+        if self.log:
+            bounds = [bound * factor**sign for factor in (10, 3)]
+        else:
+            bounds = [bound + sign * (self.high - self.low) * share for share in (0.5, 0.1)]
+        wider = [round(x) if isinstance(bound, int) else float(f"{x:.3g}") for x in bounds]
+        return [x for x in wider if sign * (x - bound) > 0 and (x > 0 or not self.log)]
 
 
 Space = dict[str, Parameter]

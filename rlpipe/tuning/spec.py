@@ -1,5 +1,6 @@
 """The schema of a sweep file, and a reader whose errors name the line."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -14,7 +15,7 @@ from rlpipe.config.overrides import respell_key
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.user_files import first_comment, read_plain, read_value, resolve
 from rlpipe.core.errors import ConfigError, suggest
-from rlpipe.core.fields import AnyCase, Count, PositiveCount, Repeats, Section
+from rlpipe.core.fields import AnyCase, Count, Positive, PositiveCount, Repeats, Section
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under
@@ -22,6 +23,8 @@ from rlpipe.tuning.space import Parameter
 
 PACKAGED = Path(str(files("rlpipe.sweeps")))
 SEEDS_PER_SET = 1000
+_USUAL_TRIALS = 40  # without `max_seconds`
+_MOST_SEEDS_IN_A_RACE = 8  # by default
 _TEXT_KEYS = ("dir", "config_dir", "storage", "cluster")
 _NullIsNone = BeforeValidator(lambda value: "none" if value is None else value)
 
@@ -38,11 +41,16 @@ class Confirm(Section):
 class Spec(Section):
     base: list[str] = []
     params: Annotated[dict[str, Parameter], Field(min_length=1)]
-    trials: Repeats = 40
+    tasks: Annotated[list[list[str]], Field(max_length=100)] = []
+    trials: Repeats | None = None
+    max_seconds: Positive | None = None
+    racing: bool = False
     seeds: Annotated[PositiveCount, Field(le=SEEDS_PER_SET)] = 3
     rungs: Annotated[PositiveCount, Field(le=100)] = 4
-    objective: Annotated[Literal["return", "area", "steps_to_threshold"], AnyCase] = "return"
-    sampler: Annotated[Literal["tpe", "random"], AnyCase] = "tpe"
+    objective: Annotated[
+        Literal["return", "area", "steps_to_threshold", "seconds_to_threshold"], AnyCase
+    ] = "return"
+    sampler: Annotated[Literal["tpe", "gp", "random"], AnyCase] = "tpe"
     pruner: Annotated[Literal["median", "hyperband", "none"], AnyCase, _NullIsNone] = "median"
     confirm: Confirm = Field(default_factory=Confirm)
     seed: Count = 0
@@ -51,6 +59,10 @@ class Spec(Section):
     config_dir: str | None = None
     storage: str | None = None
     cluster: str | None = None
+
+    @property
+    def trial_limit(self) -> float:
+        return self.trials or (math.inf if self.max_seconds else _USUAL_TRIALS)
 
     def seed_set(self, purpose: Literal["tune", "choose", "score"]) -> list[int]:
         """The seeds for one stage. They overlap no other stage's, nor another sweep seed's."""
@@ -62,6 +74,8 @@ class Spec(Section):
 @dataclass(frozen=True)
 class SweepFile:
     path: Path
+    name: str
+    is_standard: bool  # there is no file, and the space is the agent's own
     spec: Spec
     lines: dict[str, int]  # the line number of each dotted key whose value comes from the file
     given: frozenset[str]  # the keys that are the user's, and not a packaged file's or defaults
@@ -80,7 +94,19 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
         values["params"] = {_parameter_name(key): value for key, value in params.items()}
         if len(values["params"]) < len(params):
             raise _error_at(path, lines, "params", "a key is there twice, in two spellings.")
-    is_packaged = path.resolve().parent == PACKAGED.resolve()
+    return from_values(path, values, overrides, lines=lines)
+
+
+def from_values(
+    path: Path,
+    values: dict[str, Any],
+    overrides: Sequence[str],
+    name: str | None = None,
+    lines: dict[str, int] | None = None,
+) -> SweepFile:
+    """Checks a file's values, with `overrides` on top. A standard space has no `lines`."""
+    is_packaged = lines is None or path.resolve().parent == PACKAGED.resolve()
+    is_standard, lines = lines is None, lines or {}
     given = set() if is_packaged else {key for key in lines if key != "confirm"}
     for override in overrides:
         given.add(key := _apply_override(values, override))
@@ -90,6 +116,11 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
             values[key] = resolve(values[key])
         except ConfigError as error:
             raise _error_at(path, lines, key, error) from None
+    if isinstance(values.get("params"), dict):  # params.KEY=null takes one out of the search
+        dropped = {line.lstrip("+").removesuffix("=null") for line in overrides}
+        values["params"] = {
+            k: x for k, x in values["params"].items() if f"params.{k}" not in dropped
+        }
     try:
         spec = Spec.model_validate(values)
     except ValidationError as error:
@@ -113,13 +144,17 @@ def load(name: str, overrides: Sequence[str]) -> SweepFile:
             problem += f", and not {first['input']!a}"
             if location == ["objective"]:
                 problem += ". For a task metric, put eval.metric=NAME in the base"
+        elif location[0] == "tasks" and first["type"] != "too_long":
+            location, problem = ["tasks"], "must be lists of overrides: [[env.id=A], [env.id=B]]"
         elif first["type"] == "model_type":
             problem = "must be a mapping, such as " + (
                 "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"
             )
         raise _error_at(path, lines, ".".join(location), problem) from None
+    if spec.racing and "seeds" not in values:
+        spec = spec.model_copy(update={"seeds": _MOST_SEEDS_IN_A_RACE})
     typed = [line for line in spec.base if line in overrides or not is_packaged]
-    file = SweepFile(path, spec, lines, frozenset(given), typed)
+    file = SweepFile(path, name or path.stem, is_standard, spec, lines, frozenset(given), typed)
     if spec.confirm.enabled and spec.confirm.seeds < 2:
         raise file.error_at("confirm.seeds", "must be at least 2 for an interval, or 0 for none")
     return file

@@ -1,16 +1,15 @@
-"""The Optuna study: its storage, sampler and pruner."""
+"""The Optuna study: its storage and pruner."""
 
 from pathlib import Path
 
 import optuna
-from optuna import Study, Trial
+from optuna import Study
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
 from rlpipe.core.disk import cut
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub
-from rlpipe.core.seeds import generator
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.spec import Spec
 
@@ -61,15 +60,3 @@ def _pruner(spec: Spec) -> optuna.pruners.BasePruner:
     if spec.pruner == "hyperband":
         return optuna.pruners.HyperbandPruner(1, spec.rungs, reduction_factor=2)
     return optuna.pruners.MedianPruner() if spec.pruner == "median" else optuna.pruners.NopPruner()
-
-
-def take_trial(study: Study, storage: BaseStorage, spec: Spec, number: int, is_new: bool) -> Trial:
-    """Asks for a new trial or reopens a stored one, with a sampler seeded by its number."""
-    # Optuna stores no sampler state, so one seed for all would repeat trials after a restart.
-    seed = int(generator(spec.seed, f"trial {number}").integers(2**32))
-    samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
-    study.sampler = samplers[spec.sampler](seed=seed)
-    if is_new:
-        return study.ask()
-    study_id = storage.get_study_id_from_name(study.study_name)
-    return Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))

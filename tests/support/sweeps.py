@@ -33,7 +33,23 @@ class Hill(Steady):
         return super().step(action)
 
 
+class Rough(Steady):
+    """`Hill` with its top anywhere, on any scale, and with noise. `x` is also its cost."""
+
+    def __init__(self, x=0.9, top=0.3, scale=1.0, noise=0.0, delay=0.0):
+        super().__init__(reward=-((x - top) ** 2), terminates=True)
+        self._x, self._scale, self._noise, self._delay = x, scale, noise, delay
+
+    def step(self, action):
+        time.sleep(self._delay)
+        observation, reward, *ends, _ = super().step(action)
+        reward += self._noise * self.np_random.normal()
+        return observation, self._scale * reward, *ends, {"cost": self._x}
+
+
 gym.register("Hill-v0", Hill, max_episode_steps=5)
+gym.register("Rough-v0", Rough, max_episode_steps=5)
+ROUGH = "env.id=support.sweeps:Rough-v0"
 
 BASE = [
     *("env.id=support.sweeps:Hill-v0", "agent.hidden=[4]", "train.steps=20", "train.batch_size=4"),

@@ -1,6 +1,7 @@
 import optuna
 import pytest
 
+from rlpipe.tuning.lessons import importances
 from rlpipe.tuning.plots import _importances
 
 
@@ -8,4 +9,4 @@ from rlpipe.tuning.plots import _importances
 def test_tied_trials_show_no_importances(slope, bars):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     study.optimize(lambda trial: slope * trial.suggest_float("x", 0, 1), n_trials=6)
-    assert len(_importances(study).axes[0].patches) == bars
+    assert len(_importances(importances(study)).axes[0].patches) == bars

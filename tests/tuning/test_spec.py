@@ -139,7 +139,12 @@ def test_no_two_seed_sets_overlap():
 
 def test_rungs_end_on_evaluations():
     made = plan(sweep_file(["train.steps=95"], rungs=4))
-    assert [made.horizon(made.base.config, rung) for rung in (1, 2, 3, 4)] == [20, 40, 70, 95]
+    assert [made.tasks[0].horizon(made.base.config, rung) for rung in (1, 2, 3, 4)] == [
+        20,
+        40,
+        70,
+        95,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from rlpipe.algorithms import search
 from rlpipe.algorithms.asynchronous.agent import OnlineAgent
 from rlpipe.algorithms.dqn.network import Head, Switches
 from rlpipe.algorithms.options import AgentOptions, AgentSetup, ConfigValues, Rho
@@ -47,6 +48,9 @@ class Asynchronous(AgentOptions):
                 raise ConfigError(
                     f"{key} needs agent.num_workers=1, since workers cannot share it."
                 )
+
+    def search_space(self, config: ConfigValues) -> search.Ranges:
+        return super().search_space(config) | {"agent.rho": search.rhos(self.target_sync_interval)}
 
     def blueprint_values(self) -> dict[str, Any]:
         return {"rho": self.rho, "batch_size": self.update_interval}

@@ -6,9 +6,10 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from rlpipe.agents.off_policy import OffPolicyAgent
+from rlpipe.algorithms import search
 from rlpipe.algorithms.dqn.network import Head, Switches
 from rlpipe.algorithms.dqn.support_check import SupportCheck
-from rlpipe.algorithms.options import AgentSetup, OffPolicyOptions, Rho
+from rlpipe.algorithms.options import AgentSetup, ConfigValues, OffPolicyOptions, Rho
 from rlpipe.core.fields import Count, Number, PositiveCount, Repeats, at_most
 from rlpipe.core.limits import MAX_WIDTH
 
@@ -48,6 +49,9 @@ class DQN(OffPolicyOptions):
         yield from super().idle_keys()
         if not self.categorical:
             yield ("atom_size", "v_min", "v_max"), "agent.categorical is off"
+
+    def search_space(self, config: ConfigValues) -> search.Ranges:
+        return super().search_space(config) | {"agent.n_step": search.log_range(1, 10)}
 
     def make_agent(self, setup: AgentSetup) -> OffPolicyAgent:
         agent = super().make_agent(setup)

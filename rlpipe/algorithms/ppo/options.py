@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from rlpipe.algorithms import search
 from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, ConfigValues
 from rlpipe.algorithms.ppo.agent import OnPolicyAgent
 from rlpipe.algorithms.ppo.one_pass import OnePassAgent
@@ -73,6 +74,19 @@ class PPO(AgentOptions):
                 f"train.steps={steps} ends within the first "
                 f"agent.rollout_steps={self.rollout_steps}, so nothing is learned."
             )
+
+    def search_space(self, config: ConfigValues) -> search.Ranges:
+        steps = search.steps_of(config)
+        shortest = max(
+            config["train.batch_size"], config["env.num_envs"], min(steps // 200, 512), 2
+        )
+        longest = max(min(steps // 10, 8192), 2 * shortest)
+        return super().search_space(config) | {
+            "agent.rollout_steps": search.log_range(shortest, longest),
+            "agent.epochs": search.log_range(3, 20),
+            "agent.gae_lambda": {"low": 0.8, "high": 1.0},
+            "agent.entropy_weight": {"low": 0.0, "high": 0.02},
+        }
 
     def make_agent(self, setup: AgentSetup) -> OnPolicyAgent:
         # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.

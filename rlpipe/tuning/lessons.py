@@ -1,0 +1,78 @@
+"""What a finished sweep has learned beside its winner, and what to try next."""
+
+import warnings
+
+from optuna import Study
+from optuna.trial import TrialState
+
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.text import score_text, short_value
+from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.standings import Standings
+from rlpipe.tuning.task import Values
+
+FEWEST_TRIALS = 10  # that are scored. Until then the samplers only draw at random
+_WORTH_NAMING = 0.1  # a parameter's share of the importance
+
+
+def importances(study: Study) -> dict[str, float]:
+    """Each parameter's share, largest first, by PED-ANOVA over the complete trials."""
+    scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
+    if len(scores) < 2:  # Optuna would give every parameter an equal share
+        return {}
+    from optuna.importance import get_param_importances  # imports scikit-learn, which is slow
+
+    with warnings.catch_warnings(action="ignore"):
+        return {key: float(share) for key, share in get_param_importances(study).items()}
+
+
+def what_mattered(shares: dict[str, float], trials: int) -> str | None:
+    if trials < FEWEST_TRIALS or len(shares) < 2:
+        return None
+    named = [f"{key} ({share:.0%})" for key, share in shares.items() if share >= _WORTH_NAMING]
+    return f"{', '.join(named) or 'no parameter stands out'}, by {trials} trials"
+
+
+def wider_ranges(plan: Plan, winner: Values) -> dict[str, tuple[str, float | None]]:
+    """For each value at an edge: which, and a bound beyond it if the key allows one."""
+    found = {}
+    for key, value in winner.items():
+        if edge := plan.space[key].edge(value):
+            bounds = plan.space[key].beyond(edge)
+            found[key] = edge, next((x for x in bounds if _is_valid(plan, winner | {key: x})), None)
+    return found
+
+
+def _is_valid(plan: Plan, values: Values) -> bool:
+    try:
+        plan.variants.settings(values)
+    except ConfigError:
+        return False
+    return True
+
+
+def widening_advice(key: str, edge: str, bound: float | None) -> str:
+    advice = "It can go no further." if bound is None else f"Try {edge}: {short_value(bound)}."
+    return f"{key} is at the {edge} edge of its range. {advice}"
+
+
+def outlook(plan: Plan, standings: Standings) -> str:
+    """What more time would probably buy, by what the later half of the trials did."""
+    count = sum(standings.value(trial) is not None for trial in standings.trials)
+    if count < 2 * FEWEST_TRIALS:
+        return f"may well help: with {count} scored, the search has hardly begun"
+    ranking, half = standings.ranking(), len(standings.trials) // 2
+    earlier = next((trial for trial in ranking if trial.number < half), None)
+    if earlier is ranking[0]:
+        later = len(standings.trials) - earlier.number - 1
+        return f"will probably buy little: the last {later} trials found nothing better"
+    if earlier is None:
+        return "may well help: only the later half of the trials had any that completed"
+    pairs = zip(standings.scores(ranking[0]), standings.scores(earlier), strict=False)
+    gains = [plan.objective.sign * (new - old) for new, old in pairs]
+    if (gain := sum(gains) / len(gains)) <= 0:
+        return "will probably buy little: the later half of the trials scored no higher"
+    return (
+        f"may help: the later half of the trials gained {score_text(gain)} in tuning, and as many "
+        "again would probably gain less"
+    )
