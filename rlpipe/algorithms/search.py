@@ -38,9 +38,10 @@ def exploration(config: Mapping[str, Any]) -> Ranges:
     budget = steps_of(config)
     if config["exploration.unit"] == "episode":
         budget = config["train.episodes"] or budget // _STEPS_AN_EPISODE
+    schedules = ["linear", "cosine", *(["exponential"] if config["exploration.end"] else [])]
     is_noise = name in ("gaussian", "ornstein_uhlenbeck")
     return {
-        "exploration.schedule": {"choices": ["linear", "exponential", "cosine"]},
+        "exploration.schedule": {"choices": schedules},
         **({"exploration.start": log_range(0.05, 1.0)} if is_noise else {}),
         "exploration.end": log_range(0.01, 0.3) if is_noise else log_range(start / 200, start / 5),
         "exploration.decay": log_range(max(budget // 50, 1), max(budget * 2 // 3, 2)),

@@ -7,8 +7,9 @@ which is why the seeds that choose the winner do not also score it.
 import logging
 import math
 import time
+from collections import Counter
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -36,7 +37,11 @@ class Scores(NamedTuple):
     diverged: list[int]
     error: str | None  # of one crash
     unscored: list[int]  # the seeds without a value of `eval.metric`, which have the worst too
-    unmet: dict[str, int]  # the required metrics that at least half of the seeds missed
+    misses: Counter[str]  # of seeds, by the metric whose `gate.require` they missed
+
+    @property
+    def unmet(self) -> list[str]:
+        return mostly_unmet(self.misses, len(self.seeds))
 
     @property
     def mean(self) -> float:
@@ -79,7 +84,9 @@ class Confirmation:
         say(f"Scoring trial {winner} and the baseline on {count} fresh seeds.")
         entries = {f"scoring/{winner:04d}": candidates[winner], "scoring/baseline": {}}
         # Score by the gate's mean, since a run's best evaluation is biased upward too.
-        gated = self.plan.objective.name == "return" or self.plan.has_requirements
+        # Requirements need the gate too, unless its time would count in the score.
+        name = self.plan.objective.name
+        gated = name == "return" or (self.plan.has_requirements and name != "seconds_to_threshold")
         best, baseline = self._train(entries, seeds, fewest, self.timetable.end, gated)
         return Confirmed(winner, choosing, best, baseline)
 
@@ -91,6 +98,8 @@ class Confirmation:
             seeds = seeds[: (fewest := self.seed_counts["choose"])]
         elif time.monotonic() + timetable.seconds_for(fewest * len(candidates)) > deadline:
             seeds = []
+            if len(candidates) > 1:
+                say("There is no time to choose among the best trials, so tuning's best is taken.")
         if len(candidates) == 1 or not seeds:
             return next(iter(candidates)), {}
         count = f"{fewest} to {len(seeds)}" if fewest < len(seeds) else fewest
@@ -114,7 +123,8 @@ class Confirmation:
         for name, values in entries.items():
             settings = [task.variants.settings(values) for task in plan.tasks]
             cohorts.append(Cohort(settings, self.folder / name, [], plan.spec.rungs, gated))
-        for count, dispatcher.deadline in ((fewest, math.inf), (len(seeds), deadline)):
+        for count, until in ((fewest, math.inf), (len(seeds), deadline)):
+            dispatcher.deadline = until
             for cohort in cohorts:
                 cohort.seeds = seeds[:count]
             dispatcher.add(*cohorts)
@@ -124,6 +134,7 @@ class Confirmation:
         for cohort in cohorts:
             cohort.seeds = list(takewhile(lambda seed: seed not in unfinished, seeds))
             for seed in cohort.seeds:  # the others may go on in a later command
+                self.standings.allow_for([run.seconds for run in cohort.outcomes_of(seed)])
                 delete_replay(cohort.folder, seed)
             if error := cohort.error:
                 log.warning("A crash in %s counts as the worst score:\n%s", cohort.folder, error)
@@ -140,5 +151,5 @@ class Confirmation:
             diverged=[seed for seed, own in outcomes.items() if any(o.has_diverged for o in own)],
             error=cohort.error and last_line(cohort.error),
             unscored=[seed for seed, own in outcomes.items() if any(o.is_unscored for o in own)],
-            unmet=mostly_unmet(self.dispatcher.unmet(cohort)),
+            misses=Counter(chain(*self.dispatcher.unmet(cohort))),
         )

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import secrets
 import shlex
 import time
@@ -53,7 +54,7 @@ def sweep(
     `started`, a time by `time.monotonic`.
     """
     started = started or time.monotonic()
-    has_file = "=" not in name or Path(name).exists()
+    has_file = "=" not in name or os.path.exists(name)  # noqa: PTH110  It takes any length
     file = spec.load(name, overrides) if has_file else standard.load([name, *overrides])
     folder = StudyFolder(file.spec.dir or Path("runs", f"sweep-{file.name}"))
     folder.check_usable()
@@ -86,9 +87,10 @@ def sweep(
                     f"{folder.path} has more trials than the {known} in {_storage(plan, folder)}. "
                     "Restore that, or start another study with dir=FOLDER."
                 )
-            timetable, report = Timetable(plan, pool.size, started), Report(plan, study, folder)
+            report, is_repeat = Report(plan, study, folder), _has_finished_before(plan, folder)
+            timetable = Timetable(plan, pool.size, started, is_repeat)
             dispatcher = Dispatcher(plan, pool, interrupt, timetable)
-            if is_repeat := _has_finished_before(plan, folder):
+            if is_repeat:
                 report.keep_until_finished()
             report.write("running")
             if tracker:

@@ -56,9 +56,9 @@ class Cohort:
             f"seed={run.seed}" + f"-task={run.task + 1}" * bool(self.settings[1:])
         )
 
-    def largest_budget(self) -> int:
-        """The largest that a run of the first task was given, in the unit of `Task.horizon`."""
-        folders = (RunFolder(self.run_folder(Run(seed, 0))) for seed in self.seeds)
+    def largest_budget(self, task: int) -> int:
+        """The largest that a run of that task was given, in the unit of `Task.horizon`."""
+        folders = (RunFolder(self.run_folder(Run(seed, task))) for seed in self.seeds)
         budgets = [own["budget"] for own in map(RunFolder.read_manifest, folders) if own]
         return max((budget["steps"] or budget["episodes"] for budget in budgets), default=0)
 
@@ -83,7 +83,9 @@ class Dispatcher:
 
     @property
     def has_room(self) -> bool:
-        return len(self._queue) + len(self._running) < self._pool.size
+        """Not while a cohort is ready to be judged, since that may give the workers more to do."""
+        is_any_ready = not all(cohort.awaited for cohort in self._cohorts)
+        return len(self._queue) + len(self._running) < self._pool.size and not is_any_ready
 
     @property
     def is_idle(self) -> bool:

@@ -3,7 +3,7 @@
 import warnings
 
 from optuna import Study
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import score_text, short_value
@@ -52,26 +52,30 @@ def _is_valid(plan: Plan, values: Values) -> bool:
 
 
 def widening_advice(key: str, edge: str, bound: float | None) -> str:
-    advice = "It can go no further." if bound is None else f"Try {edge}: {short_value(bound)}."
+    advice = (
+        "It can go no further."
+        if bound is None
+        else f"Try {edge}: {short_value(bound)}, in a new study."
+    )
     return f"{key} is at the {edge} edge of its range. {advice}"
 
 
-def outlook(plan: Plan, standings: Standings) -> str:
+def outlook(plan: Plan, standings: Standings, best: FrozenTrial) -> str:
     """What more time would probably buy, by what the later half of the trials did."""
     count = sum(standings.value(trial) is not None for trial in standings.trials)
     if count < 2 * FEWEST_TRIALS:
         return f"may well help: with {count} scored, the search has hardly begun"
     ranking, half = standings.ranking(), len(standings.trials) // 2
     earlier = next((trial for trial in ranking if trial.number < half), None)
-    if earlier is ranking[0]:
-        later = len(standings.trials) - earlier.number - 1
+    if best.number < half:
+        later = len(standings.trials) - best.number - 1
         return f"will probably buy little: the last {later} trials found nothing better"
     if earlier is None:
         return "may well help: only the later half of the trials had any that completed"
-    pairs = zip(standings.scores(ranking[0]), standings.scores(earlier), strict=False)
+    pairs = zip(standings.scores(best), standings.scores(earlier), strict=False)
     gains = [plan.objective.sign * (new - old) for new, old in pairs]
     if (gain := sum(gains) / len(gains)) <= 0:
-        return "will probably buy little: the later half of the trials scored no higher"
+        return "will probably buy little: the best trial came late, but scored no higher in tuning"
     return (
         f"may help: the later half of the trials gained {score_text(gain)} in tuning, and as many "
         "again would probably gain less"

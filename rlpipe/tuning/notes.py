@@ -45,13 +45,13 @@ def of_confirmation(confirmed: Confirmed) -> Iterator[Note]:
         yield from _of_runs(f"Trial {number}", "choosing", scores, "may have decided the winner")
     for name, scores in (("The winner", confirmed.best), ("The baseline", confirmed.baseline)):
         yield from _of_runs(name, "scoring", scores, "no run earned")
-    if confirmed.best.unmet:
+    if confirmed.best.misses and not confirmed.best.crashed:
         yield Note("misses_requirement", f"Trial {confirmed.winner} {missed(confirmed.best)}.")
 
 
 def missed(scores: Scores) -> str:
     """The requirements that a config misses, as the rest of a sentence."""
-    counts = [f"{name} on {n} of {len(scores.seeds)} seeds" for name, n in scores.unmet.items()]
+    counts = [f"{name} on {n} of {len(scores.seeds)} seeds" for name, n in scores.misses.items()]
     return f"misses gate.require for {', and for '.join(counts)}"
 
 

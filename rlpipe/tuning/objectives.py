@@ -34,11 +34,6 @@ class Objective:
         """1 if a higher score is better, and -1 if a lower one is."""
         return -1 if self.name.endswith("_to_threshold") else self.criterion.sign
 
-    @property
-    def can_prune(self) -> bool:
-        """Rungs are shares of the steps, and the quickest setting may need the most of those."""
-        return self.name != "seconds_to_threshold"
-
     def is_score_final(self, run: Outcome) -> bool:
         """Whether more training could not change the run's score."""
         return run.is_over or self._reached(run) is not None

@@ -62,6 +62,11 @@ class Plan:
         return any(task.base.config.gate.require for task in self.tasks)
 
     @property
+    def can_prune(self) -> bool:
+        """The quickest setting may need the most steps, and several tasks' scale keeps changing."""
+        return self.objective.name != "seconds_to_threshold" and not self.tasks[1:]
+
+    @property
     def score_label(self) -> str:
         """What a score is, for people."""
         scaled = f", scaled from 0 to 1 over {len(self.tasks)} tasks" if self.tasks[1:] else ""
@@ -88,8 +93,8 @@ class Plan:
                 "trainer.policy_file is outside {out}, so runs at the same time may take each "
                 "other's policy. Have the script write to {out}, or set workers=1."
             )
-        if "pruner" in self.given and self.spec.pruner != "none" and not self.objective.can_prune:
-            log.warning("pruner has no effect: a setting that needs more steps may be the faster.")
+        if "pruner" in self.given and self.spec.pruner != "none" and not self.can_prune:
+            log.warning("pruner has no effect with several tasks, or with seconds_to_threshold.")
 
     def _warn_about_idle_keys(self) -> None:
         """Warns of keys that have no effect, since the runs' own warnings are muted."""
@@ -151,7 +156,7 @@ class Plan:
 
     def definition(self) -> Values:
         """The settings that must stay the same for a study's scores to be comparable."""
-        spec = self.spec
+        spec, (first, *others) = self.spec, [task.fixed_base() for task in self.tasks]
         return {
             **{
                 key: getattr(spec, key) for key in ("seed", "seeds", "rungs", "objective", "racing")
@@ -160,7 +165,13 @@ class Plan:
             "threshold": self.objective.threshold,
             "storage": spec.storage and secrets.scrub(spec.storage),
             **{f"params.{key}": definition(self.space, key) for key in self.space},
-            **{f"base.{key}": value for key, value in self.tasks[0].fixed_base().items()},
+            **{f"base.{key}": value for key, value in first.items()},
+            **{
+                f"task{number}.{key}": value
+                for number, own in enumerate(others, 2)
+                for key, value in own.items()
+                if value != first.get(key)
+            },
         }
 
     def baseline(self) -> Values:

@@ -65,9 +65,11 @@ class Report:
         study = ranked_study(standings) if learns_from_ranks(plan) else self._study
         self.importances = lessons.importances(study)
         count = len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
+        best = self._best(standings)
+        assert best
         self._lessons = {
             "mattered": lessons.what_mattered(self.importances, count),
-            "moreTime": lessons.outlook(plan, standings),
+            "moreTime": lessons.outlook(plan, standings, best),
         }
 
     def on_finished(self, trial: FrozenTrial) -> None:
@@ -133,7 +135,7 @@ class Report:
             "scoredBy": plan.objective.scored_by,
             "notes": [note._asdict() for note in self._notes(best)],
             "tasks": [task.label for task in plan.tasks] if plan.spec.tasks else [],
-            "learned": self._lessons and {"importances": self.importances, **self._lessons},
+            "learned": {"importances": self.importances, **self._lessons} if self._lessons else {},
             "best": best
             and {
                 "number": best.number,
@@ -164,7 +166,7 @@ class Report:
         self._written = self._progress()
 
     def _meets_requirements(self, standings: Standings, best: FrozenTrial) -> bool | None:
-        if not self._plan.has_requirements:
+        if not self._plan.has_requirements or (self.confirmed and self.confirmed.best.crashed):
             return None
         return not (self.confirmed.best.unmet if self.confirmed else standings.misses(best))
 

@@ -65,8 +65,8 @@ class Tuning:
         self._update_times()
         asked = len(stored)
         while True:
-            may_ask = asked < limit and time.monotonic() < self._timetable.last_start
-            if may_ask and dispatcher.has_room:
+            has_time = time.monotonic() < self._timetable.last_start or not asked
+            if asked < limit and has_time and dispatcher.has_room:
                 self._start(asked, 0)
                 asked += 1
             elif dispatcher.is_idle:
@@ -76,8 +76,8 @@ class Tuning:
                     self._prune_or_promote(cohort)
                 self._update_times()
             on_tick()
-        for cohort, trial in (self._waiting | self._training).items():
-            self._close(trial, cohort)
+        for cohort, still_open in (self._waiting | self._training).items():
+            self._close(still_open, cohort)
 
     def _update_times(self) -> None:
         self._timetable.update(self._standings())
@@ -98,7 +98,10 @@ class Tuning:
         rung = max(rungs_reported, 1)
         cohort = Cohort(settings, self._folder.trial(number), spec.seed_set("tune")[:count], rung)
         # A kill can fall between a report and pruning, so only a larger budget proves promotion.
-        if cohort.largest_budget() > plan.tasks[0].horizon(settings[0].config, rung):
+        horizons = (
+            task.horizon(own.config, rung) for task, own in zip(plan.tasks, settings, strict=True)
+        )
+        if any(cohort.largest_budget(task) > horizon for task, horizon in enumerate(horizons)):
             cohort.rung += 1
         self._train(trial, cohort)
 
@@ -114,7 +117,12 @@ class Tuning:
         self._anything_worked = True
         if any(run.is_whole for run in cohort.outcomes.values()):
             cohort.rung = rungs
-        self._store_scores(trial, cohort)
+        stored = self._standings().trials[trial.number]
+        # After a restart a waiting trial keeps its scores, though the study's worst has moved.
+        if stored.last_step != rungs or len(stored.user_attrs.get(RUN_SCORES, ())) < len(
+            cohort.seeds
+        ):
+            self._store_scores(trial, cohort)
         standings = self._standings()
         value = standings.value(standings.trials[trial.number])
         assert value is not None
@@ -159,12 +167,12 @@ class Tuning:
         if self._plan.has_requirements:
             trial.set_user_attr(UNMET, dispatcher.unmet(cohort))
         by_task = zip(*by_seed, strict=True)
-        trial.set_user_attr(RUN_SECONDS, [fmean(run.seconds for run in own) for own in by_task])
+        trial.set_user_attr(RUN_SECONDS, [max(run.seconds for run in own) for own in by_task])
         trial.set_user_attr(RUN_SCORES, dispatcher.scores(cohort))
 
     def _should_prune(self, trial: Trial, value: float, rung: int) -> bool:
         objective = self._plan.objective
-        if not (objective.can_prune and trial.should_prune()):
+        if not (self._plan.can_prune and trial.should_prune()):
             return False
         standings = self._standings()
         if not self._plan.has_requirements or standings.misses(standings.trials[trial.number]):
@@ -220,11 +228,8 @@ class Tuning:
         if error and not self._anything_worked:
             self._early_errors.append(re.sub(r"[\d.e+-]*\d", "#", last_line(error)))
             early = min(_EARLY_TRIALS, self._plan.spec.trial_limit)
-            has_time = time.monotonic() < self._timetable.end
             if len(self._early_errors) >= early and len(set(self._early_errors)) == 1:
                 raise SweepFailed(f"The first {early} trials all failed alike:\n{error.rstrip()}")
-            if not has_time:
-                raise SweepFailed(f"max_seconds is up, and every trial failed:\n{error.rstrip()}")
 
 
 def _mean_curve(cohort: Cohort) -> list[tuple[int, float]]:

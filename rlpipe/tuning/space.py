@@ -82,7 +82,9 @@ class Parameter(Section):
 
     def stored(self, value: Any) -> Any:
         """A value that it `has`, as Optuna stores it."""
-        return _label(value) if self.choices else type(self.low or self.high)(value)  # type: ignore[misc]
+        if self.choices:
+            return _label(value)
+        return int(value) if isinstance(self.low, int) else float(value)
 
     @property
     def extremes(self) -> list[Any]:

@@ -116,11 +116,6 @@ def from_values(
             values[key] = resolve(values[key])
         except ConfigError as error:
             raise _error_at(path, lines, key, error) from None
-    if isinstance(values.get("params"), dict):  # params.KEY=null takes one out of the search
-        dropped = {line.lstrip("+").removesuffix("=null") for line in overrides}
-        values["params"] = {
-            k: x for k, x in values["params"].items() if f"params.{k}" not in dropped
-        }
     try:
         spec = Spec.model_validate(values)
     except ValidationError as error:
@@ -200,7 +195,10 @@ def _apply_override(values: dict[str, Any], override: str) -> str:
         if not isinstance(node.get(parent), dict):
             node[parent] = {}
         node = node[parent]
-    node[leaf] = text if head in _TEXT_KEYS and text != "null" else read_value(key, text)
+    if parents != ["params"] or text != "null":
+        node[leaf] = text if head in _TEXT_KEYS and text != "null" else read_value(key, text)
+    elif node.pop(leaf, None) is None:  # it takes a parameter out of the search
+        raise ConfigError(f"{key}: {leaf} is not swept. {suggest(leaf, node)}")
     return ".".join([*parents, leaf])
 
 

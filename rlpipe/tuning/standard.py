@@ -12,7 +12,7 @@ from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.variants import Variants
 from rlpipe.core.errors import ConfigError, install_extra
-from rlpipe.core.secrets import scrub
+from rlpipe.core.secrets import scrub_message
 from rlpipe.core.text import short_value
 from rlpipe.core.trees import flatten
 from rlpipe.tuning import spec
@@ -26,6 +26,7 @@ _HEADER = "# To change the search, edit a copy of this file, and run: rlpipe swe
 def load(overrides: Sequence[str]) -> spec.SweepFile:
     """The sweep that a file with the standard space would give, with `overrides` on top."""
     path = Path("the standard space")
+    # The space depends on the base, so a first reading, with any parameter, gets that.
     typed = spec.from_values(path, {"params": {"seed": {"choices": [0]}}}, _no_params(overrides))
     lines = with_task(typed.spec.base, next(iter(typed.spec.tasks), []))
     variants = Variants(lines, lines, typed.spec.config_dir)
@@ -96,11 +97,12 @@ def as_file(plan: Plan) -> str:
     keys = plan.spec.model_dump(
         exclude={"base", "params", "tasks", "dir", "storage", "cluster"}, exclude_defaults=True
     )
-    tasks = [list(map(scrub, task)) for task in plan.spec.tasks]
+    tasks = [list(map(scrub_message, task)) for task in plan.spec.tasks]
     content = {
-        "base": list(map(scrub, plan.spec.base)),
+        "base": list(map(scrub_message, plan.spec.base)),
         **({"tasks": tasks} if tasks else {}),
         **keys,
+        "seeds": plan.spec.seeds,  # whose default depends on racing
         "params": {key: definition(plan.space, key) for key in plan.space},
     }
     return _HEADER + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)

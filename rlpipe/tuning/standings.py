@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, zip_longest
 from statistics import fmean, variance
 from typing import Literal
 
@@ -19,7 +20,7 @@ from rlpipe.tuning.plan import Plan
 
 # A trial's user attributes.
 RUN_SCORES = "runScores"  # for each seed, on each task. None if it never reached the threshold
-RUN_SECONDS = "runSeconds"  # on each task, what a run to the end of the budget takes
+RUN_SECONDS = "runSeconds"  # on each task, the longest that a run takes to its end
 UNMET = "unmet"  # for each seed, the metrics whose `gate.require` it missed
 OUT_OF_TIME = "outOfTime"  # `max_seconds` cut it short
 
@@ -47,6 +48,11 @@ class Standings:
         columns = zip(*map(self.with_penalties, rows), strict=True)
         return [(min(column), max(column)) for column in columns]
 
+    def allow_for(self, seconds: Sequence[float]) -> None:
+        """Makes a miss worse than runs outside tuning too, which took so long on each task."""
+        pairs = zip_longest(self._penalties, seconds, fillvalue=0.0)
+        self._penalties = [max(penalty, 2 * own) for penalty, own in pairs]
+
     def with_penalties(self, scores: RunScores) -> list[float]:
         return [self._penalties[task] if x is None else x for task, x in enumerate(scores)]
 
@@ -70,11 +76,12 @@ class Standings:
 
     def misses(self, trial: FrozenTrial, seeds: int | None = None) -> bool:
         """Whether it misses a requirement, on its first so many seeds."""
-        return bool(mostly_unmet(trial.user_attrs.get(UNMET, [])[:seeds]))
+        by_seed = trial.user_attrs.get(UNMET, [])[:seeds]
+        return bool(mostly_unmet(Counter(chain(*by_seed)), len(by_seed)))
 
     def has_whole_runs(self, trial: FrozenTrial) -> bool:
         is_open = trial.state == TrialState.RUNNING and trial.last_step == self._plan.spec.rungs
-        return is_open or trial.state == TrialState.COMPLETE
+        return (is_open and RUN_SCORES in trial.user_attrs) or trial.state == TrialState.COMPLETE
 
     def _merit(self, trial: FrozenTrial) -> tuple[bool, int, float, int]:
         """Higher is better. Ties go to the one with fewer diverged seeds."""
@@ -141,7 +148,6 @@ class Standings:
         return math.sqrt(fmean([variance(samples[index]) for index in repeats], repeats.values()))
 
 
-def mostly_unmet(by_seed: Sequence[Sequence[str]]) -> dict[str, int]:
-    """The requirements that at least half of the seeds missed, with how many did."""
-    counts = Counter(name for names in by_seed for name in names)
-    return {name: count for name, count in counts.items() if 2 * count >= len(by_seed)}
+def mostly_unmet(counts: Counter[str], seeds: int) -> list[str]:
+    """The requirements that at least half of the seeds missed."""
+    return [name for name, count in counts.items() if 2 * count >= seeds]

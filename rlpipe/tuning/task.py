@@ -50,7 +50,7 @@ class Task:
     ) -> None:
         """`lines` go on top of the base. `manifest` is that of the study which this continues."""
         spec, self._command, self._trust_code = file.spec, tuple(command), trust_code
-        self.label = " ".join(map(secrets.scrub, lines))
+        self._lines = lines
         self.warnings: list[str] = []  # to give once the study is known to go on
         self._rungs = spec.rungs
         try:
@@ -68,6 +68,10 @@ class Task:
         self._factory = factories.pack(config.env.id)
         self._loop = registry.pack(config.trainer.target)
         self.objective = objective_of(file, config)
+
+    @property
+    def label(self) -> str:
+        return " ".join(map(secrets.scrub_message, self._lines))
 
     def check(self, values: Values) -> None:
         """Refuses values that `train` would, by building a run's parts."""
@@ -104,7 +108,7 @@ class Task:
         max_seconds: float | None,
     ) -> Job:
         config, objective = settings.config, self.objective
-        values = {"seed": seed, "run.dir": str(folder), **FOR_EVERY_RUN}
+        values: Values = {"seed": seed, "run.dir": str(folder), **FOR_EVERY_RUN}
         values["train.max_seconds"] = max_seconds
         if objective.name == "seconds_to_threshold":  # its whole time is then its score
             stop = {"reward_threshold": objective.threshold, "confirmations": 1, "monitor": "eval"}

@@ -24,14 +24,15 @@ class TooLittleTime(ConfigError):
 class Timetable:
     """Times are by `time.monotonic`. Without `max_seconds`, they are all infinite."""
 
-    def __init__(self, plan: Plan, workers: int, started: float) -> None:
+    def __init__(self, plan: Plan, workers: int, started: float, is_repeat: bool) -> None:
         self._plan, self._workers, self._started = plan, workers, started
         self._total = plan.spec.max_seconds or math.inf
         self.end = started + self._total - _CLOSING_SECONDS[plan.base.config.tracking.enabled]
-        self.last_start = self.end_of_tuning = math.inf  # the first is for a new trial
+        self.last_start = self.end  # of a new trial
+        self.end_of_tuning = math.inf
         self.run_seconds = 0.0  # for one seed of the slower of the leader and the average trial
         self.is_limited = bool(plan.spec.max_seconds)
-        self._has_looked = False
+        self._has_looked = is_repeat  # which trains nothing
 
     @property
     def first_look(self) -> float | None:
@@ -62,7 +63,7 @@ class Timetable:
                 f"{self.run_seconds:.3g} s, and one trial and its confirmation need "
                 f"{counted(tuning + scoring, 'run')}, {self._workers} at a time. Repeat it with "
                 f"max_seconds={math.ceil((self._total + lacking) * _MARGIN)} or more, or with a "
-                "smaller train.steps."
+                "smaller train.steps and another dir=FOLDER."
             )
 
     def seconds_for(self, runs: int) -> float:
@@ -81,7 +82,6 @@ class Timetable:
             if RUN_SECONDS in own.user_attrs
         }
         if seconds:  # an earlier release did not keep them
-            self._has_looked = True
             self.run_seconds = max(fmean(seconds.values()), seconds.get(ranking[0].number, 0))
         spec, reserve = self._plan.spec, 0.0
         if spec.confirm.enabled:

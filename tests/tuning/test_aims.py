@@ -6,7 +6,7 @@ import pytest
 
 from rlpipe.tuning.space import Parameter
 from support.commands import call, refusal
-from support.sweeps import ROUGH, report, sweep_file
+from support.sweeps import ROUGH, report, sweep_file, trouble
 
 CONFIRM = {"top": 1, "seeds": 2}
 
@@ -37,6 +37,12 @@ def test_too_little_time_is_refused_with_an_estimate():
 
 
 @pytest.mark.slow
+def test_time_ends_it_though_no_trial_ever_completes():
+    file = sweep_file([trouble({"trials": "nan"})], trials=None)
+    assert call("sweep", file, "max_seconds=6").code == 1
+
+
+@pytest.mark.slow
 def test_a_task_with_large_returns_does_not_outvote_the_others():
     tops = [(0.2, 1), (0.2, 1), (0.8, 1000)]
     tasks = [[f"+env.kwargs.top={top}", f"+env.kwargs.scale={scale}"] for top, scale in tops]
@@ -47,6 +53,13 @@ def test_a_task_with_large_returns_does_not_outvote_the_others():
     assert best["tuningScore"] == pytest.approx(2 / 3)
     assert best["byTask"] == pytest.approx([0, 0, -360])
     assert "-360 against -10, with +env.kwargs.top=0.8" in out
+
+
+@pytest.mark.slow
+def test_a_change_that_reaches_only_a_later_task_is_refused():
+    file = sweep_file(tasks=[["train.steps=20"], []], trials=1, seeds=1)
+    assert call("sweep", file).code == 0
+    assert "task2.train.steps" in refusal("sweep", file, "train.steps=30")
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,12 @@ def test_a_lucky_score_ranks_below_what_has_held_up_and_the_sampler_is_told_so()
     assert told == pytest.approx([0.2533, 0.8416, -0.8416, -0.2533], abs=1e-4)
 
 
+def test_a_trial_that_an_earlier_release_left_open_is_not_ranked():
+    made = standings([1], [2])
+    made.trials[-1].user_attrs.clear()
+    assert [trial.number for trial in made.ranking(with_open=True)] == [0]
+
+
 def test_missing_a_requirement_ranks_last():
     made = standings([9, 9], [1], [2], unmet=[0])
     assert [trial.number for trial in made.ranking(with_open=True)] == [2, 1, 0]
@@ -64,6 +70,8 @@ def test_never_reaching_the_threshold_is_worse_than_the_slowest_run_of_any_trial
     timed = {"objective": "seconds_to_threshold", "base": ["gate.min_return=0"]}
     made = standings([None], [1.5], [3.0], **timed)
     assert list(map(made.value, made.trials)) == [6.0, 1.5, 3.0]
+    made.allow_for([30.0])  # a slow baseline's
+    assert made.combined([None]) == 60
 
 
 @pytest.mark.slow

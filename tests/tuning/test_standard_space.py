@@ -51,6 +51,10 @@ def test_ranges_follow_the_budget_take_in_the_base_and_can_be_overridden():
         0.5,
     ]
     assert "agent.n_step" not in space
+    assert "Did you mean agent.n_step?" in refusal(
+        "sweep", "agent=dqn", "params.agent.n_steps=null"
+    )
+    assert plan("exploration.end=0").first_trial()["exploration.end"] == 0
 
 
 def test_a_trainer_without_one_is_refused():
