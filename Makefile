@@ -79,6 +79,7 @@ chaos-short: $(INSTALLED)
 	$(CHAOS).kills --afresh --kills 2 --cases vector/ppo subprocesses rainbow frames shared_encoder
 
 bench-sweep: $(INSTALLED)
+	$(BIN)/python benchmarks/sweep_errors.py
 	$(BIN)/python benchmarks/sweep_costs.py
 	$(BIN)/python benchmarks/sweep_winners.py
 

@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
 from pathlib import Path
@@ -15,6 +16,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlpipe.console.output import say
+from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
 from rlpipe.tuning.jobs import last_line
 from rlpipe.tuning.plan import Plan
@@ -63,6 +65,12 @@ class Confirmed(NamedTuple):
     def seed_counts(self) -> dict[str, int]:
         choosing = next((len(own.seeds) for own in self.candidates.values()), 0)
         return {"choose": choosing, "score": len(self.best.seeds)}
+
+
+def paired_gain(winner: Sequence[float], baseline: Sequence[float], sign: int = 1) -> Estimate:
+    """The mean gain on the same seeds, with its 95% interval. `sign` is -1 if lower is better."""
+    pairs = zip(winner, baseline, strict=True)
+    return estimate([sign * (ours - theirs) for ours, theirs in pairs], 0.975)
 
 
 @dataclass(frozen=True)

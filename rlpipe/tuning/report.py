@@ -15,7 +15,7 @@ from rlpipe.core.text import assignments, counted, score_text, score_with_interv
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import lessons, notes, space
-from rlpipe.tuning.confirmation import Confirmed, Scores
+from rlpipe.tuning.confirmation import Confirmed, Scores, paired_gain
 from rlpipe.tuning.notes import Note
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.sampling import learns_from_ranks, ranked_study
@@ -203,10 +203,9 @@ class Report:
         }
 
     def _gain(self) -> Estimate:
-        """The winner's mean gain over the baseline, paired by seed, with its 95% interval."""
         assert self.confirmed
-        pairs = zip(self.confirmed.best.by_seed, self.confirmed.baseline.by_seed, strict=True)
-        return _estimate([self._plan.objective.sign * (ours - theirs) for ours, theirs in pairs])
+        best, baseline = self.confirmed.best, self.confirmed.baseline
+        return paired_gain(best.by_seed, baseline.by_seed, self._plan.objective.sign)
 
     def _edges(self, best: FrozenTrial) -> dict[str, str]:
         edges = {key: self._plan.space[key].edge(value) for key, value in self.values(best).items()}

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from rlpipe.evaluation.interval import estimate
+from rlpipe.tuning.confirmation import paired_gain
 from rlpipe.tuning.jobs import Outcome
 from rlpipe.tuning.objectives import Objective
 
@@ -38,3 +40,12 @@ def test_a_run_trains_on_only_while_its_score_can_change():
 def test_an_estimate_is_at_least_students_interval():
     # The mean is 2, its standard error 1/sqrt(3), and t(0.975, 2) is 4.3027.
     assert estimate([1.0, 2.0, 3.0], 0.975) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)
+
+
+@pytest.mark.parametrize("seeds", [4, 10])
+def test_a_winner_like_the_baseline_is_seldom_clearly_better_and_a_far_better_one_is(seeds):
+    rng = np.random.default_rng(seeds)
+    learned = rng.random((1000, 2, seeds)) < 0.5
+    sweeps = 100 * learned + rng.normal(0, 10, learned.shape)
+    assert np.mean([paired_gain(a, b).lower > 0 for a, b in sweeps]) <= 0.06
+    assert all(paired_gain(a - 500, b, sign=-1).lower > 0 for a, b in sweeps[:100])
