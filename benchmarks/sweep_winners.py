@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
-from rlpipe.analysis.statistics import probability_of_improvement
+from rlpipe.analysis.comparison import judge
 from rlpipe.store.journal import read_series
 from rlpipe.tuning.objectives import area
 
@@ -30,7 +30,7 @@ METHODS = {
     "untuned": (),
     "random": (*_ONE_SEED, "sampler=random", "pruner=none"),
     "tpe": (*_ONE_SEED, "sampler=tpe", "pruner=median"),
-    "three_seeds": ("racing=false", "seeds=3", f"max_seconds={SECONDS}"),
+    "three_seeds": ("racing=false", "seeds=3", "objective=return", f"max_seconds={SECONDS}"),
     "default": (f"max_seconds={SECONDS}",),
     "default_in_half": (f"max_seconds={SECONDS // 2}",),
 }
@@ -76,12 +76,15 @@ def main(tasks: list[str]) -> None:
         method: [[own["score"] for own in repeats] for repeats in by_task.values()]
         for method, by_task in results.items()
     }
-    print("| Method | CPU seconds |", " | ".join(tasks), "| P(beats tpe) |")
+    print("| Method | CPU seconds |", " | ".join(tasks), "| Against tpe |")
     for method, by_task in scores.items():
         seconds = fmean(own["seconds"] for repeats in results[method].values() for own in repeats)
         means = (f"{fmean(own):.0f} ± {stdev(own) / len(own) ** 0.5:.0f}" for own in by_task)
-        chance = probability_of_improvement(by_task, scores["tpe"])
-        print(f"| {method} | {seconds:.0f} | {' | '.join(means)} | {chance:.2f} |")
+        # The test of `rlpipe compare`, on one score a sweep: a winner's seeds are not independent.
+        verdict = "{verdict}, wins {probabilityOfImprovement:.0%}, p = {pValue:.3f}".format(
+            **judge(by_task, scores["tpe"])
+        )
+        print(f"| {method} | {seconds:.0f} | {' | '.join(means)} | {verdict} |")
 
 
 if __name__ == "__main__":

@@ -133,7 +133,7 @@ def test_persisted_weights_load():
 @pytest.mark.slow
 def test_a_study_goes_on():
     shutil.copytree(FIXTURES / "study", "study")
-    before = report()["trials"]
+    before = [trial | {"scores": []} for trial in report()["trials"]]  # it kept only their mean
     assert call("sweep", FIXTURES / "sweep.yaml", "trials=3").code == 0
     assert (report()["trials"][:2], report()["trials"][2]["state"]) == (before, "complete")
 

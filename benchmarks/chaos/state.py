@@ -98,9 +98,14 @@ def _trials(journal: Path) -> list[Any]:
     from optuna.storages import JournalStorage
     from optuna.storages.journal import JournalFileBackend
 
+    from rlpipe.tuning.standings import RUN_SECONDS
+
     storage = JournalStorage(JournalFileBackend(str(journal)))
     return [
-        (own.number, own.state.name, own.params, own.value, own.intermediate_values, own.user_attrs)
+        (
+            *(own.number, own.state.name, own.params, own.value, own.intermediate_values),
+            sorted((key, x) for key, x in own.user_attrs.items() if key != RUN_SECONDS),
+        )
         for study in storage.get_all_studies()
         for own in storage.get_all_trials(study._study_id)
     ]

@@ -1,7 +1,6 @@
 """How far a run has come, and what is due because of it."""
 
 import math
-import time
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rlpipe.core import clock
 from rlpipe.core.events import EpisodeEvent
 from rlpipe.core.protocols import Metrics, State
 
@@ -58,12 +58,12 @@ class Progress:
         self.start_clock()
 
     def start_clock(self) -> None:
-        self._started = time.monotonic()
+        self._started = clock.now()
 
     @property
     def elapsed(self) -> float:
         """Seconds of training, summed over all the commands that trained this run."""
-        return time.monotonic() - self._started
+        return clock.now() - self._started
 
     def add_updates(self, count: int, loss_sum: float) -> None:
         self.updates += count
@@ -113,7 +113,7 @@ class Progress:
             setattr(self, name, state.get(name, getattr(self, name)))  # older runs lack some
         self.returns, self.lengths = array("d", state["returns"]), array("q", state["lengths"])
         self.starts = set(state["starts"].tolist())
-        self._started = time.monotonic() - state["elapsed"]
+        self._started = clock.now() - state["elapsed"]
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import rlpipe
+from rlpipe.agents.agent import Agent
 from support.training import tiny, train
 
 ANNOUNCEMENT = "Compiling the fused kernels"
@@ -68,6 +70,14 @@ def test_auto_takes_fused_says_why_and_never_imports_torch():
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.endswith("fused it covers dqn with MLPs on a CPU False\n")
+
+
+def test_compiling_is_not_counted_as_training(monkeypatch):
+    # A day passes on the clock, so that the test does not depend on the machine's speed.
+    days, monotonic = [], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 86_400 * len(days))
+    monkeypatch.setattr(Agent, "compile_kernels", lambda *_: days.append(1))
+    assert 0 < train("backend=fused").summary.total_time < 86_400 * len(days)
 
 
 def test_fused_on_a_gpu_is_refused():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rlpipe.agents.agent import Agent
-from rlpipe.core import user_log
+from rlpipe.core import clock, user_log
 from rlpipe.core.policy import Policy
 from rlpipe.core.progress import Budget
 from rlpipe.core.protocols import Metrics, Reporter, Ring, State, Stateful, Weights
@@ -53,7 +53,7 @@ class BuiltinTrainer:
         driver.begin(self._is_restored, run.record_interval)
         if self.info.backend == "fused":
             # Compiling takes long, and in the middle of a step a signal could not cut it short.
-            with user_log.muted():
+            with user_log.muted(), clock.stopped():
                 driver.agent.compile_kernels(run.interrupt)
         while run.keep_going():
             for step in driver.tick(run.steps, run.episodes, run.next_duty):
