@@ -1,9 +1,6 @@
 """What a finished sweep has learned beside its winner, and what to try next."""
 
-import warnings
-
-from optuna import Study
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import score_text, short_value
@@ -12,25 +9,15 @@ from rlpipe.tuning.standings import Standings
 from rlpipe.tuning.task import Values
 
 FEWEST_TRIALS = 10  # that are scored. Until then the samplers only draw at random
-_WORTH_NAMING = 0.1  # a parameter's share of the importance
-
-
-def importances(study: Study) -> dict[str, float]:
-    """Each parameter's share, largest first, by PED-ANOVA over the complete trials."""
-    scores = {trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])}
-    if len(scores) < 2:  # Optuna would give every parameter an equal share
-        return {}
-    from optuna.importance import get_param_importances  # imports scikit-learn, which is slow
-
-    with warnings.catch_warnings(action="ignore"):
-        return {key: float(share) for key, share in get_param_importances(study).items()}
 
 
 def what_mattered(shares: dict[str, float], trials: int) -> str | None:
-    if trials < FEWEST_TRIALS or len(shares) < 2:
+    if trials < FEWEST_TRIALS:
         return None
-    named = [f"{key} ({share:.0%})" for key, share in shares.items() if share >= _WORTH_NAMING]
-    return f"{', '.join(named) or 'no parameter stands out'}, by {trials} trials"
+    if not shares:
+        return f"no parameter stands out from the noise in {trials} trials"
+    named = ", ".join(f"{key} ({share:.0%})" for key, share in shares.items())
+    return f"{named}: the share that each explains of the differences among {trials} trials"
 
 
 def wider_ranges(plan: Plan, winner: Values) -> dict[str, tuple[str, float | None]]:

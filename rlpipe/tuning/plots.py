@@ -15,7 +15,7 @@ from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.standings import Standings
 
 _STYLES: dict[TrialState, dict[str, Any]] = {
-    TrialState.COMPLETE: {"label": "complete", "color": "tab:blue"},
+    TrialState.COMPLETE: {"label": "complete", "color": "tab:blue", "alpha": 0.7},
     TrialState.PRUNED: {"label": "pruned, at its last rung", "color": "silver", "marker": "x"},
 }
 
@@ -25,11 +25,15 @@ class _Point(NamedTuple):
     state: TrialState
     params: dict[str, Any]
     value: float
+    seeds: int  # that it earned in a race, and else 1
 
 
 def draw(plan: Plan, standings: Standings, importances: dict[str, float], folder: Path) -> None:
+    earned = {
+        own.number: len(standings.scores(own)) for own in standings.trials if plan.spec.racing
+    }
     trials = [
-        _Point(own.number, own.state, own.params, value)
+        _Point(own.number, own.state, own.params, value, earned.get(own.number, 1))
         for own in standings.trials
         if own.state in _STYLES and (value := standings.value(own)) is not None
     ]
@@ -54,7 +58,7 @@ def _history(plan: Plan, trials: list[_Point]) -> Figure:
     axes.set(
         xlabel="trial",
         ylabel=escape_mathtext(plan.objective.label),
-        title="Scores on the tuning seeds",
+        title="Scores on the tuning seeds" + ". A larger dot had more of them" * plan.spec.racing,
     )
     axes.locator_params("x", integer=True)
     axes.legend()
@@ -65,8 +69,9 @@ def _importances(shares: dict[str, float]) -> Figure:
     figure = Figure((7, 1.2 + 0.4 * max(len(shares), 2)), layout="constrained")
     axes = figure.subplots()
     axes.barh([escape_mathtext(key) for key in shares][::-1], list(shares.values())[::-1])
-    title = "Importance (PED-ANOVA)" if shares else "Too few different scores"
-    axes.set(xlabel="share", title=title)
+    title = "What mattered" if shares else "No parameter stands out from the noise"
+    axes.set(xlabel="share of the differences in rank that it explains", xlim=(0, 1), title=title)
+    axes.tick_params(left=False, labelleft=bool(shares))
     return figure
 
 
@@ -99,5 +104,6 @@ def _slices(plan: Plan, trials: list[_Point]) -> Figure:
 
 def _scatter(axes: Axes, points: list[tuple[float, _Point]]) -> None:
     for state, style in _STYLES.items():
-        if shown := [(x, trial.value) for x, trial in points if trial.state == state]:
+        shown = [(x, own.value, 24 * own.seeds) for x, own in points if own.state == state]
+        if shown:
             axes.scatter(*zip(*shown, strict=True), **style)

@@ -16,9 +16,10 @@ from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import lessons, notes, space
 from rlpipe.tuning.confirmation import Confirmed, Scores, paired_gain
+from rlpipe.tuning.importance import importances
 from rlpipe.tuning.notes import Note
 from rlpipe.tuning.plan import Plan
-from rlpipe.tuning.sampling import learns_from_ranks, ranked_study
+from rlpipe.tuning.sampling import ranked_study
 from rlpipe.tuning.search import SEEDS_DUE
 from rlpipe.tuning.standings import OUT_OF_TIME, RUN_SCORES, RUN_SECONDS, UNMET, Standings
 from rlpipe.tuning.task import Values
@@ -60,10 +61,10 @@ class Report:
         return next(iter(standings.ranking(with_open=True)), None)
 
     def draw_lessons(self) -> None:
-        """Works out what the finished study has learned, which takes a second or two."""
+        """Works out what the finished study has learned."""
         plan, standings = self._plan, self.standings()
-        study = ranked_study(standings) if learns_from_ranks(plan) else self._study
-        self.importances = lessons.importances(study)
+        study = ranked_study(standings)  # in which pruned trials count too
+        self.importances = importances(study)
         count = len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
         best = self._best(standings)
         assert best
