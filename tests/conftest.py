@@ -1,9 +1,14 @@
+import gc
 import os
 
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would visit all that torch and MLflow have imported
 
 
 @pytest.fixture(autouse=True)

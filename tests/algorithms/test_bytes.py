@@ -53,6 +53,7 @@ def test_the_stored_and_the_exported_policy_scale_as_training_did():
     assert exported.tolist() == actions == list(right)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["dqn", "ppo", "async_sarsa"])
 def test_it_resumes_exactly_and_leaves_small_codes_as_they_were(agent):
     options = (*EVERY_AGENT[agent], *CAMERA)
@@ -90,6 +91,7 @@ def test_a_run_from_before_the_key_goes_on_with_raw_bytes():
     assert result_in("run")["weightsSha256"] == train(*CAMERA, RAW).weights_sha256
 
 
+@pytest.mark.slow
 def test_stored_weights_keep_the_inputs_that_they_were_trained_on():
     for name in ("first", "second"):
         train(*CAMERA, RAW, f"weights.persist={name}")

@@ -124,6 +124,7 @@ def test_it_resumes_exactly_in_mid_episode(task, stop):
     assert outcome(train(*options, "run.dir=run")) == outcome(train(*options))
 
 
+@pytest.mark.slow
 def test_with_masks_it_solves_what_needs_both_and_its_model_remembers_alike():
     options = (
         *("agent=ppo", *choosy("Recall"), "env.action_mask=true", "env.num_envs=8"),

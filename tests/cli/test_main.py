@@ -78,6 +78,7 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     assert all(text in screen for text in (b"\x1b[", b"steps/s", b"left", b"Finished"))
 
 
+@pytest.mark.slow
 def test_a_run_outlives_the_reader_of_its_output():
     theirs, ours = os.pipe()
     os.close(theirs)

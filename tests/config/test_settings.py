@@ -44,6 +44,7 @@ def leaks(*outputs):
     return stored + [text for text in outputs if SECRET in text]
 
 
+@pytest.mark.slow
 def test_secrets_reach_no_file_param_artifact_or_output():
     store = new_store()
     code, out, err = call("train", *tracked(*GIVEN))

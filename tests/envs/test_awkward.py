@@ -114,6 +114,7 @@ def test_sys_exit_is_a_failure(overrides):
     assert "sys.exit(0)" in err
 
 
+@pytest.mark.slow
 def test_sys_exit_is_a_failure_elsewhere_too():
     assert call("train", *tiny(*awkward("Exits", where="init")))[0] == 1
     with pytest.raises(RuntimeError, match=r"sys\.exit"):

@@ -87,6 +87,7 @@ def test_stored_weights_without_a_cnn_go_on_without_one():
     assert (result.weights_loaded, result.backend, result.exact) == (True, "fused", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [("agent=rainbow",), (*PPO, "agent.memory=4")])
 def test_it_resumes_exactly_with_pictures(agent):
     options = *agent, *choosy("Cameras")

@@ -104,6 +104,7 @@ def test_a_journal_that_cannot_grow():
     assert outcome(train(*options, "run.dir=run")) == straight
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_log_on_a_full_disk_stops_nothing():
     with Path("/dev/full").open("w") as full:
@@ -122,6 +123,7 @@ def test_a_read_only_folder_is_refused_before_training(folder):
         Path(folder).chmod(0o755)
 
 
+@pytest.mark.slow
 def test_a_read_only_run_can_be_evaluated():
     train(*HERE, "env.id=CartPole-v1")
     done = shell(

@@ -43,6 +43,7 @@ def test_a_signal_saves_and_prints_the_command_that_continues(name):
     assert_ends_as_if_left_alone(*shlex.split(out.partition("python -m rlpipe ")[2]))
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_quits_a_step_that_never_ends():
     Path("stuck.py").write_text(STUCK)
     command = tiny("run.dir=run", "checkpoint.every=25")
@@ -53,6 +54,7 @@ def test_a_second_ctrl_c_quits_a_step_that_never_ends():
     assert_ends_as_if_left_alone("train", *command)
 
 
+@pytest.mark.slow
 def test_a_signal_does_not_wait_for_the_kernels_to_compile(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("NUMBA_CACHE_DIR", str(Path("cache").resolve()))
@@ -88,6 +90,7 @@ def test_sigkill_leaves_neither_a_child_nor_a_lock():
     assert_ends_as_if_left_alone("train", *tiny("run.dir=run"))
 
 
+@pytest.mark.slow
 def test_other_libraries_warnings_have_no_control_characters():
     code, out, err = spawn("train", *tiny("env.id=CartPole-v0", "train.log_frequency=1"))
     assert (code, "out of date" in err) == (0, True)

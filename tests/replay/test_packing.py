@@ -19,6 +19,7 @@ class AsReleased(plugins.Replay):
         super().__init__(capacity, features, action_shape, action_dtype, rng, observation_dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("agent", AGENTS)
 def test_indices_teach_what_one_hot_rows_did_and_go_on_from_them(monkeypatch, agent, mixed):

@@ -9,6 +9,7 @@ from support.tracking import history, new_store, runs, tracked
 from support.training import AGENTS, Recorder, tiny, train
 
 
+@pytest.mark.slow
 def test_sigkill_and_repeat_ends_with_the_same_weights(backend):
     overrides = (f"backend={backend}", "checkpoint.every=25", "run.dir=run", *mishap("SIGKILL", 38))
     assert spawn("train", *tiny(*overrides)).code == -9

@@ -23,11 +23,13 @@ def counts():
     return [int(path.read_text()) for path in Path().rglob("in_memory")]
 
 
+@pytest.mark.slow
 def test_in_a_grid():
     assert call("train", "-m", *tiny("run.dir=grid", "seed=range(3)", COUNT_RUNS)).code == 0
     assert counts() == counts()[:1] * 3
 
 
+@pytest.mark.slow
 def test_in_a_loop_whose_buffers_are_large():
     for _ in range(3):
         train("replay.capacity=5000000", COUNT_RUNS)

@@ -64,6 +64,7 @@ def test_sending_takes_no_more_memory_for_ten_times_the_episodes(monkeypatch):
     assert peaks[1] < peaks[0] + 300_000  # the returns alone would take three times that
 
 
+@pytest.mark.slow
 def test_steps_that_come_again_are_sent_once_wherever_a_sync_stopped():
     points = [(step, float(number)) for number, step in enumerate([70, 80, 80, 70, 90, 80, 75])]
     store, folder = new_store(), run_with(points)

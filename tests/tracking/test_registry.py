@@ -47,6 +47,7 @@ def test_what_could_not_be_published_is_refused_at_once(overrides, message):
     assert message in refusal("train", *tiny(*PUBLISH, *overrides))
 
 
+@pytest.mark.slow
 def test_a_silent_registry_is_not_taken_for_no_baseline():
     silent = f"tracking.uri=http://127.0.0.1:{free_port()}"
     assert "does not answer" in refusal("train", *tracked(*PUBLISH, silent))

@@ -41,6 +41,7 @@ def codes(result):
     return [note.code for note in result.notes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
 def test_it_resumes_exactly_from_training_an_evaluation_and_the_gate(name):
     options = loop(*LOOPS[name], "checkpoint.every=9")

@@ -76,6 +76,7 @@ def test_later_training_changes_neither_a_policy_nor_weights_that_it_gave(name):
         assert trainer.policy(60).sha256 != policy.sha256
 
 
+@pytest.mark.slow
 def test_it_is_evaluated_gated_interrupted_and_resumed_exactly(name):
     whole = train(name, callbacks=[heard := Recorder()])
     assert len(heard.events("on_evaluation")) == 3

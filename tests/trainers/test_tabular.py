@@ -17,6 +17,7 @@ TAXI = ("env.id=Taxi-v4", "train.steps=30000", "eval.every=10000", "checkpoint.e
 GATED = (*TAXI, "gate.episodes=400", "gate.min_return=5", "tracking.step_interval=1000")
 
 
+@pytest.mark.slow
 def test_it_solves_taxi_and_its_policy_loads_if_trusted():
     result = tabular.train(tiny(*GATED, "run.dir=run"))
     assert (result.gate.verdict, result.backend) == ("passed", "numpy")
