@@ -3,7 +3,6 @@
 import os
 import re
 import zlib
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -61,7 +60,7 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     experiment = experiment_id(client, tracking["experiment"])
     for replaced in manifest.get("replacedKeys", ()):  # attempts from before it started again
         for earlier in _with_key(client, experiment, replaced):
-            with suppress(MlflowException):  # the user may not be allowed to
+            with store.unless_forbidden():
                 client.set_terminated(earlier.info.run_id, "KILLED")
                 client.delete_run(earlier.info.run_id)
     if found := _with_key(client, experiment, run_key):

@@ -26,6 +26,7 @@ from rlpipe.tracking.addresses import is_missing, registry_uri, sqlite_file, sql
 FAILURES = (MlflowException, sqlalchemy.exc.DBAPIError)
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _LOCK_WAIT_SECONDS = 30.0  # how long waiting for another job's migration counts as progress
+_FORBIDDEN = re.compile(r"error code 403|403 Client Error|PERMISSION_DENIED|AccessDenied|\(403\)")
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 _DEFAULTS = {
     "MLFLOW_ALLOW_FILE_STORE": "true",  # used only if the user's URI names one
@@ -144,7 +145,7 @@ def what_went_wrong(error: BaseException) -> str:
     # MLflow and its artifact stores mostly pass a status on only as text.
     if re.search(r"error code 401|401 Client Error|UNAUTHENTICATED|authentication failed", text):
         return "refuses the user name or password"
-    if re.search(r"error code 403|403 Client Error|PERMISSION_DENIED|AccessDenied|\(403\)", text):
+    if _FORBIDDEN.search(text):
         return (
             f"does not permit it (403): {shorten(text, 300).rstrip('.')}. On a server with "
             "passwords, each experiment and each model needs READ to read it and EDIT to write"
@@ -171,6 +172,16 @@ def unless_missing() -> Iterator[None]:
         yield
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+
+
+@contextmanager
+def unless_forbidden() -> Iterator[None]:
+    """Leaves the block quietly if the user may not do it. Any other failure is worth a retry."""
+    try:
+        yield
+    except MlflowException as error:
+        if not _FORBIDDEN.search(str(error)):
             raise
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.store import open_store
 from support.commands import call, files, finish, refusal, result_in
 from support.ports import free_port
@@ -89,6 +90,19 @@ def test_a_server_that_stops_taking_points(server, answer, monkeypatch):
         monkeypatch.setattr("rlpipe.tracking.tracker._PATIENCE_SECONDS", 20.0)
         assert call("sync", "run").code == 0
     assert_mirrored(store)
+
+
+@pytest.mark.parametrize("server", ["sqlite"], indirect=True)
+def test_a_server_error_is_not_taken_for_a_refusal_to_delete_an_abandoned_attempt(server):
+    run_id, answers = train(*tracked(f"tracking.uri={server.uri}")).run_id, iter([501])
+    RunFolder("run").renew_key()  # as a script's is, when it starts again
+
+    def fault(path, body):
+        return next(answers, None) if path.endswith("runs/delete") else None
+
+    with proxy(server.port, fault) as uri:
+        assert call("sync", "run", f"tracking.uri={uri}").code == 0
+    assert open_store(server.uri).get_run(run_id).info.lifecycle_stage == "deleted"
 
 
 def test_a_lost_reply_doubles_nothing(server):

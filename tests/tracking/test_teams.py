@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import rlpipe
+from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.store import open_store
 from support.commands import call, refusal, result_in
 from support.postgres import new_database
@@ -96,6 +97,15 @@ def test_an_old_result_that_cannot_be_deleted_is_replaced(store):
     assert call("sync", "run").code == 0
     stored = json.loads(Path(store.download_artifacts(run_id, "result.json", ".")).read_text())
     assert stored == {"formatVersion": 1, "status": "running"}
+
+
+@pytest.mark.parametrize("server", ["passwords"], indirect=True)
+def test_an_abandoned_attempt_that_cannot_be_deleted_is_marked_killed(store):
+    run_id = rlpipe.train(tracked()).run_id
+    RunFolder("run").renew_key()  # as a script's is, when it starts again
+    assert call("sync", "run").code == 0
+    info = store.get_run(run_id).info
+    assert (info.status, info.lifecycle_stage) == ("KILLED", "active")
 
 
 @pytest.mark.parametrize("server", ["passwords"], indirect=True)
