@@ -23,6 +23,8 @@ def unreached(callers: Collection[str]) -> tuple[int, list[str]]:
     count, missed = 0, []
     for path in sorted(_PACKAGE.rglob("*.py")):
         name = path.relative_to(_PACKAGE)
+        if name.parts[0] == "algorithms":  # they write nothing, and have a `cut` of their own
+            continue
         for call in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(call, ast.Call) and _is_a_write(called := ast.unparse(call.func)):
                 count += 1
@@ -32,4 +34,6 @@ def unreached(callers: Collection[str]) -> tuple[int, list[str]]:
 
 
 def _is_a_write(called: str) -> bool:
+    if called == "np.delete":
+        return False
     return bool(_WRITES.fullmatch(called.rpartition(".")[2]) or _CHANGES_MLFLOW.fullmatch(called))

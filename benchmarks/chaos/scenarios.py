@@ -12,6 +12,7 @@ class Scenario(NamedTuple):
     command: str
     before: tuple[str, ...] = ()  # commands that run first
     first_try: Fault | None = None  # then the command itself, as far as this lets it
+    first_command: str = ""  # if that first try is of another
     only: str = ""  # a pattern for the target or a caller of the writes that are to be failed
     each_place_once: bool = False  # if the same lines write many times, and a run is slow
     files: dict[str, str] = {}
@@ -142,7 +143,43 @@ SCENARIOS = {
         only="^tracking/",
         each_place_once=True,
     ),
-    "track/new store": Scenario(_train(*_BUILTIN, _TRACKED), only=r"mlflow\.db", has_store=False),
+    "track/new store": Scenario(
+        _train(*_BUILTIN, _TRACKED),
+        only=r"mlflow\.db",
+        files={".mlflow.db.draft99": "of a killed job"},
+        has_store=False,
+    ),
+    # With this URI, points go through MLflow's client, as they do to a server.
+    "track/client": Scenario(
+        _train(*_BUILTIN, _TRACKED, "tracking.uri=sqlite+pysqlite:///mlflow.db"),
+        only=" _send_points$",
+    ),
+    "track/renamed": Scenario(
+        _train(*_BUILTIN, _TRACKED, "train.steps=160").replace("run.name=run", "run.name=new"),
+        (_train(*_BUILTIN, _TRACKED),),
+        only=" link_run$",
+    ),
+    "track/view": Scenario(
+        _train(*_BUILTIN, _TRACKED, "env.id=Taxi-v4", "+env.metrics.prob=mean"),
+        only="^tracking/views",
+    ),
+    "sweep/no file": Scenario(
+        shlex.join(["sweep", *_last_of_each(_BUILTIN), "trials=1", "confirm.top=0", "dir=study"]),
+        only=" _announce$",
+    ),
+    "extend/sweep": Scenario(
+        "sweep study.yaml trials=3",
+        ("sweep study.yaml",),
+        files=_sweep("builtin", _TRACKED),
+        only=" (_mark_winner|send_files)$",
+        each_place_once=True,
+    ),
+    "sync/killed sweep": Scenario(
+        "sync study",
+        first_try=Fault(Write("write", "study/optuna.log", 9), "torn"),
+        first_command="sweep study.yaml",
+        files=_sweep("builtin", _TRACKED),
+    ),
     "sync": Scenario(
         "sync run tracking.uri=sqlite:///mlflow.db",
         (_train(*_BUILTIN, _TRACKED, "tracking.uri=sqlite:///other.db"),),
@@ -153,6 +190,15 @@ SCENARIOS = {
     "export/onnx": Scenario("export source --out policy.onnx", (_SOURCE,), refusal=(2,)),
     "export/sb3": Scenario(
         "export run --out model.zip --trust-code", (_train(*_TRAINERS["sb3"]),), refusal=(2,)
+    ),
+    "export/sb3 again": Scenario(
+        "export run --out model.zip --trust-code",
+        (_train(*_TRAINERS["sb3"]),),
+        files={"model.vecnormalize.pkl": "an earlier model's"},
+        refusal=(2,),
+    ),
+    "compare": Scenario(
+        "compare source run --report report.html", (_SOURCE, _train(*_BUILTIN)), refusal=(2,)
     ),
     "init": Scenario("init project", refusal=(2,)),
     **{

@@ -66,7 +66,7 @@ class Stage:
             ended = run(command)
             assert ended.code == 0, ended.output
         if scenario.first_try:
-            ended = self._strike(scenario.first_try)
+            ended = self._strike(scenario.first_try, scenario.first_command)
             assert ended.was_struck, ended
 
     def _reset(self) -> None:
@@ -81,9 +81,9 @@ class Stage:
         assert ended.code == 0, ended.output
         return saboteur.seen, ended
 
-    def _strike(self, fault: Fault) -> Ended:
+    def _strike(self, fault: Fault, command: str = "") -> Ended:
         scenario = self._scenario
-        return run_with_fault(scenario.command, self._folder, fault, scenario.is_tracked)
+        return run_with_fault(command or scenario.command, self._folder, fault, scenario.is_tracked)
 
     def complaints(self, fault: Fault) -> list[str]:
         """What is wrong after that fault and a repeat of the command."""
@@ -145,6 +145,8 @@ def try_scenario(name: str, seed: int, sample: int | None, folder: Path | None) 
             return Tally(Counter(), [str(error)], set())
         faults = faults_in(stage.writes, scenario, rng)
         tally, failed = Tally(Counter(), _around_the_seam(stage.writes), set()), 0
+        if not faults:
+            tally.failures.append("it made none of the writes that are to be failed")
         for fault in rng.sample(faults, min(sample or len(faults), len(faults))):
             label = f"{fault.kind}: {fault.write}"
             if label not in notes.earlier and (complaints := stage.complaints(fault)):
