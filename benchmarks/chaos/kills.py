@@ -55,7 +55,7 @@ class Beacon(rlpipe.Callback):
     """Prints each stage as the run enters it."""
 
     def __init__(self) -> None:
-        self._step, self._stage = 0, "start-up"
+        self._step, self._stage, self._evaluated_at = 0, "start-up", 0
         sys.addaudithook(self._on_audit)
 
     def _enter(self, stage: str) -> None:
@@ -70,13 +70,21 @@ class Beacon(rlpipe.Callback):
             elif "/.result.json" in name:
                 self._enter("sync")
 
+    def on_training_start(self, event: rlpipe.TrainingStartEvent) -> None:
+        self._evaluated_at = event.total_steps
+
     def on_step(self, event: rlpipe.StepEvent) -> None:
+        # Several environments step together, so an evaluation or the end may come a little late.
         self._step = event.total_steps
-        self._enter("training" if self._step % EVALUATE_EVERY else "evaluation")
+        is_due = self._step // EVALUATE_EVERY > self._evaluated_at // EVALUATE_EVERY
+        self._enter("evaluation" if is_due else "training")
+
+    def on_evaluation(self, event: rlpipe.EvaluationEvent) -> None:
+        self._evaluated_at = event.total_steps
 
     def on_checkpoint(self, event: rlpipe.CheckpointEvent) -> None:
         self._step = event.total_steps
-        self._enter("gate" if self._step == STEPS else "training")
+        self._enter("gate" if self._step >= STEPS else "training")
 
 
 class Span(NamedTuple):
@@ -221,7 +229,7 @@ def outcome(folder: Path) -> dict[str, Any]:
         for key in run.data.metrics
     }
     assert result["synced"]
-    assert len(history["step/reward"]) == STEPS // 2
+    assert len(history["step/reward"]) == (result["totalTransitions"] + 1) // 2
     # An exit 75 saves at a step of its own, so only the best policies' names must agree.
     saved = sorted(f"checkpoints/{path.name}" for path in folder.glob("checkpoints/*"))
     assert saved == sorted(entry.path for entry in client.list_artifacts(run_id, "checkpoints"))
