@@ -190,6 +190,7 @@ def test_every_run_gets_its_recorded_gate_mean(name):
     assert json.loads(out)["mean"] == pytest.approx(RUNS[name]["gateMean"], rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_every_run_resumes_and_is_compared(name):
     before = copy_run(name)
@@ -218,6 +219,7 @@ def test_compare_reads_every_run_as_it_was_stored(name):
         assert (code, f"{name}: interrupted" in err) == (2, True), err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in RUNS if "continued" in RUNS[name]])
 def test_repeating_its_command_ends_where_it_would_have(name):
     """`exact` would stay true if Adam's moments or the noise's state were dropped. These would not.

@@ -36,6 +36,7 @@ VARIANTS = {
 every_variant = pytest.mark.parametrize("agent", VARIANTS.values(), ids=VARIANTS)
 
 
+@pytest.mark.slow
 @every_variant
 def test_it_resumes_exactly_and_evaluation_leaves_no_mark(agent):
     whole = train(*agent)
@@ -95,6 +96,7 @@ def test_a_deterministic_actor_finds_the_best_action_within_uneven_bounds(agent)
     assert (first, second) == (pytest.approx(0.2, abs=0.2), pytest.approx(7, abs=0.7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("actions", "goal"),
     [("discrete", -1), ("box", [0.2, 7]), ("several", [[2, -1], [3, 5]]), ("lone", [2])],

@@ -116,6 +116,7 @@ def test_an_epoch_has_every_step_once_and_begins_at_a_ratio_of_1(monkeypatch):
     assert (len(batches), sorted(np.concatenate(batches))) == (5, list(range(40)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [env("Walk"), env("Sides"), env("Walk", continuous="true")])
 @pytest.mark.parametrize("stop", [14, 22, 40])
 def test_it_resumes_exactly_in_mid_episode(task, stop):

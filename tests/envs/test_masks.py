@@ -41,6 +41,7 @@ def test_the_environment_does_raise_without_the_key_which_a_warning_has_named(ca
     assert "Set env.action_mask=true" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_obeys_it_and_resumes_exactly_and_so_does_its_model(agent):
     options = *AGENTS[agent], *strict(), "eval.deterministic=false"
@@ -82,6 +83,7 @@ def test_every_place_and_form_gives_the_same_run(elsewhere):
     assert plain.weights_sha256 == flat.weights_sha256
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("actions", ["multi", "binary", "nested"])
 def test_ppo_masks_each_choice_of_an_action(actions, backend):
     result = train(*PPO, *strict(actions=actions), f"backend={backend}")

@@ -91,6 +91,7 @@ def assert_resumes_exactly(*options):
     return whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", QUICK)
 def test_each_acts_reports_and_resumes_exactly(name):
     result = assert_resumes_exactly(*BASE, *on(name))

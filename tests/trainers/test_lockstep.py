@@ -27,6 +27,7 @@ def test_n_step_returns_cross_no_episode_environment_or_write_pointer(subprocess
     assert result.episode_steps == [2] * 4  # no reset counts as a step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["dqn", "ppo", "ddpg"])
 def test_subprocesses_change_nothing_even_across_a_resume(agent):
     options = (*EVERY_AGENT[agent], "env.num_envs=3")

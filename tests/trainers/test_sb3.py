@@ -28,6 +28,7 @@ def mostly_slow(names):
     return [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in names]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("envs", [1, 2])
 @pytest.mark.parametrize("name", mostly_slow(CASES))
 def test_it_resumes_exactly_however_often_it_evaluates_and_saves(name, envs):
