@@ -14,7 +14,7 @@ from rlpipe.cli.main import main as rlpipe_main
 
 STUDY = str(Path(__file__).resolve().with_name("study.yaml"))
 FIVE_SECOND_RUNS = [
-    *("trials=8", "seeds=3", "sampler=random", "pruner=none", "confirm.top=0"),
+    *("trials=8", "seeds=3", "racing=false", "sampler=random", "pruner=none", "confirm.top=0"),
     *("train.steps=36000", "eval.every=9000", "early_stop.reward_threshold=null"),
     *("early_stop.confirmations=2", "+callbacks.meter._target_=sweep_costs.Meter"),
 ]

@@ -1,39 +1,56 @@
-"""How good a winner each way of tuning finds in the same time: sweep_winners.py [TASK ...].
+"""How good a winner each way of tuning finds in the same time: sweep_winners.py [METHOD ...].
 
-Each sweep has one worker and the standard space. Its winner then trains on seeds that no sweep
-uses. All is kept under runs/bench-sweep, so a repeated command goes on from where it was.
+Each sweep has two workers, the standard space and the same evaluations. Its winner then trains on
+seeds that no sweep uses. Results are kept in runs/bench-sweep, so a repeated command goes on.
 """
 
 import json
 import resource
-import shutil
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
+import rlpipe
 from rlpipe.analysis.comparison import judge
 from rlpipe.store.journal import read_series
 from rlpipe.tuning.objectives import area
 
 ROOT = Path("runs/bench-sweep")
-SECONDS, REPEATS, FRESH_SEEDS = 120, range(1, 9), 5
-TASKS = {  # the agent, the environment and the budget. All else is a default
-    "acrobot_dqn": ("dqn", "Acrobot-v1", 16_000),
-    "lunarlander_ppo": ("ppo", "LunarLander-v3", 24_000),
-    "acrobot_ppo": ("ppo", "Acrobot-v1", 20_000),
-    "pendulum_sac": ("sac", "Pendulum-v1", 5_000),
+WORKERS, SECONDS, REPEATS, FRESH_SEEDS = 2, 60, range(1, 9), 6
+# The agent, the environment, the steps, and the episodes of an evaluation. All else is a default.
+# The search was designed on other tasks: CartPole and InvertedPendulum.
+TASKS = {
+    "frozenlake_dqn": ("dqn", "FrozenLake-v1", 8000, 10),
+    "acrobot_ppo": ("ppo", "Acrobot-v1", 6000, 3),
+    "double_pendulum_ppo": ("ppo", "InvertedDoublePendulum-v5", 6000, 3),
+    "pendulum_sac": ("sac", "Pendulum-v1", 3000, 3),
 }
-_ONE_SEED = ("racing=false", "seeds=1", "confirm.top=0", f"max_seconds={SECONDS}")
+_PLAIN = ("racing=false", "objective=return", f"max_seconds={SECONDS}")
+_ONE_SEED = (*_PLAIN, "seeds=1", "confirm.top=0")
 METHODS = {
     "untuned": (),
     "random": (*_ONE_SEED, "sampler=random", "pruner=none"),
     "tpe": (*_ONE_SEED, "sampler=tpe", "pruner=median"),
-    "three_seeds": ("racing=false", "seeds=3", "objective=return", f"max_seconds={SECONDS}"),
+    "three_seeds": (*_PLAIN, "seeds=3", "sampler=tpe", "pruner=median"),
     "default": (f"max_seconds={SECONDS}",),
     "default_in_half": (f"max_seconds={SECONDS // 2}",),
 }
+Record = dict[str, float]
+
+
+def overrides_of(task: str) -> list[str]:
+    agent, env, steps, episodes = TASKS[task]
+    return [
+        *(f"agent={agent}", f"env.id={env}", f"train.steps={steps}", "tracking.enabled=false"),
+        *(f"eval.every={steps // 4}", f"eval.episodes={episodes}", f"gate.episodes={5 * episodes}"),
+    ]
 
 
 def cpu_seconds(*arguments: str) -> float:
@@ -42,50 +59,59 @@ def cpu_seconds(*arguments: str) -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def measure(task: str, method: str, repeat: int) -> dict[str, float]:
-    """The sweep's CPU seconds, and its winner's mean `area` on fresh seeds."""
-    folder, (agent, env, steps) = ROOT / method / task / str(repeat), TASKS[task]
-    if (record := folder / "measured.json").exists():
-        return json.loads(record.read_text())
-    config = [f"agent={agent}", f"env.id={env}", f"train.steps={steps}", "tracking.enabled=false"]
-    config += [f"eval.every={steps // 4}", "eval.episodes=3", "gate.episodes=20"]
-    seconds, study = 0.0, folder / "study"
+def train(overrides: list[str], seed: int) -> tuple[float, float]:
+    """The gate's mean return, and the area under the learning curve."""
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()):
+        result = rlpipe.train([*overrides, f"seed={seed}", f"run.dir={folder}/run"])
+        curve = read_series(Path(folder, "run/metrics.jsonl"), "eval/return")
+    return result.gate.mean, area(curve, result.total_transitions)
+
+
+def measure(task: str, method: str, repeat: int, pool: Executor) -> Record:
+    if (stored := ROOT / f"{task}-{method}-{repeat}.json").exists():
+        return json.loads(stored.read_text())
+    overrides, record = overrides_of(task), {"seconds": 0.0, "trials": 0}
     if options := METHODS[method]:
-        shutil.rmtree(folder, ignore_errors=True)  # or one that was stopped would get more time
-        seconds = cpu_seconds(
-            "sweep", *config, *options, "workers=1", f"seed={repeat}", f"dir={study}"
-        )
-        config = ["--config-dir", str(study), "+exp=best"]
-    first = 1_000_000 + repeat * FRESH_SEEDS
-    seeds = f"seed=range({first},{first + FRESH_SEEDS})"
-    cpu_seconds("train", "-m", *config, seeds, f"run.dir={folder / 'fresh'}")
-    curves = [read_series(path, "eval/return") for path in folder.glob("fresh/*/metrics.jsonl")]
-    measured = {"seconds": seconds, "score": fmean(area(curve, steps) for curve in curves)}
-    record.write_text(json.dumps(measured))
-    return measured
+        with tempfile.TemporaryDirectory() as folder:
+            own = f"workers={WORKERS}", f"seed={repeat}", f"dir={folder}/study"
+            seconds = cpu_seconds("sweep", *overrides, *options, *own)
+            study = json.loads(Path(folder, "study/sweep.json").read_text())
+        record = {"seconds": seconds, "trials": len(study["trials"]), **study["best"]["params"]}
+        overrides += [f"{key}={value}" for key, value in study["best"]["params"].items()]
+    seeds = [1_000_000 + repeat * FRESH_SEEDS + index for index in range(FRESH_SEEDS)]
+    returns, areas = zip(*pool.map(partial(train, overrides), seeds), strict=True)
+    record |= {"return": fmean(returns), "area": fmean(areas)}
+    stored.write_text(json.dumps(record))
+    print(task, method, repeat, f"{record['return']:.4g} in {record['seconds']:.0f} s", flush=True)
+    return record
 
 
-def main(tasks: list[str]) -> None:
-    results: dict[str, dict[str, list[dict[str, float]]]] = {method: {} for method in METHODS}
-    for repeat, task, method in product(REPEATS, tasks, METHODS):
-        results[method].setdefault(task, []).append(own := measure(task, method, repeat))
-        print(
-            f"{task} {method} {repeat}: {own['score']:.1f}, in {own['seconds']:.0f} s", flush=True
-        )
+def print_table(records: dict[str, dict[str, list[Record]]], score: str) -> None:
     scores = {
-        method: [[own["score"] for own in repeats] for repeats in by_task.values()]
-        for method, by_task in results.items()
+        method: [[record[score] for record in by_task[task]] for task in TASKS]
+        for method, by_task in records.items()
     }
-    print("| Method | CPU seconds |", " | ".join(tasks), "| Against tpe |")
+    print(f"\n| By {score} | CPU seconds | Trials |", " | ".join(TASKS), "| Against tpe |")
     for method, by_task in scores.items():
-        seconds = fmean(own["seconds"] for repeats in results[method].values() for own in repeats)
-        means = (f"{fmean(own):.0f} ± {stdev(own) / len(own) ** 0.5:.0f}" for own in by_task)
+        every = [record for repeats in records[method].values() for record in repeats]
+        cells = [f"{fmean(record[key] for record in every):.0f}" for key in ("seconds", "trials")]
+        cells += [f"{fmean(own):.3g} ± {stdev(own) / len(own) ** 0.5:.2g}" for own in by_task]
         # The test of `rlpipe compare`, on one score a sweep: a winner's seeds are not independent.
-        verdict = "{verdict}, wins {probabilityOfImprovement:.0%}, p = {pValue:.3f}".format(
-            **judge(by_task, scores["tpe"])
+        verdict = "{verdict}, wins {probabilityOfImprovement:.0%}, p = {pValue:.2g}"
+        print(
+            "|", " | ".join([method, *cells, verdict.format(**judge(by_task, scores["tpe"]))]), "|"
         )
-        print(f"| {method} | {seconds:.0f} | {' | '.join(means)} | {verdict} |")
+
+
+def main(methods: list[str]) -> None:
+    ROOT.mkdir(parents=True, exist_ok=True)
+    records = {method: {task: list[Record]() for task in TASKS} for method in methods}
+    with ProcessPoolExecutor(WORKERS) as pool:
+        for repeat, task, method in product(REPEATS, TASKS, methods):  # in turns, as speeds drift
+            records[method][task].append(measure(task, method, repeat, pool))
+    for score in ("return", "area"):
+        print_table(records, score)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(TASKS))
+    main([method for method in METHODS if method in ("tpe", *(sys.argv[1:] or METHODS))])

@@ -55,11 +55,15 @@ class Confirmed(NamedTuple):
     candidates: dict[int, Scores]  # on the choosing seeds
     best: Scores
     baseline: Scores
+    rivals: list[list[float]]  # by seed, of each trial in tuning and each candidate in choosing
 
     @property
     def has_verdict(self) -> bool:
         """A crash leaves a score unknown, and leaving its seed out would favour what crashes."""
         return not (self.best.crashed or self.baseline.crashed)
+
+    def gain(self, sign: int) -> Estimate:
+        return paired_gain(self.best.by_seed, self.baseline.by_seed, sign, self.rivals)
 
     @property
     def seed_counts(self) -> dict[str, int]:
@@ -67,10 +71,21 @@ class Confirmed(NamedTuple):
         return {"choose": choosing, "score": len(self.best.seeds)}
 
 
-def paired_gain(winner: Sequence[float], baseline: Sequence[float], sign: int = 1) -> Estimate:
-    """The mean gain on the same seeds, with its 95% interval. `sign` is -1 if lower is better."""
-    pairs = zip(winner, baseline, strict=True)
-    return estimate([sign * (ours - theirs) for ours, theirs in pairs], 0.975)
+def paired_gain(
+    winner: Sequence[float],
+    baseline: Sequence[float],
+    sign: int = 1,
+    rivals: Sequence[Sequence[float]] = (),
+) -> Estimate:
+    """The mean gain on the same seeds, with its 95% interval. `sign` is -1 if lower is better.
+
+    A few seeds can miss a rare failure. So if one of the `rivals` has scored as well as the winner
+    on one seed and badly on another, the lower bound allows for the winner doing so too.
+    """
+    gains = [sign * (ours - theirs) for ours, theirs in zip(winner, baseline, strict=True)]
+    theirs = [[sign * (score - fmean(baseline)) for score in own] for own in rivals]
+    worst = min((min(own) for own in theirs if own and max(own) >= fmean(gains)), default=None)
+    return estimate(gains, 0.975, lowest=worst)
 
 
 @dataclass(frozen=True)
@@ -96,7 +111,9 @@ class Confirmation:
         name = self.plan.objective.name
         gated = name == "return" or (self.plan.has_requirements and name != "seconds_to_threshold")
         best, baseline = self._train(entries, seeds, fewest, self.timetable.end, gated)
-        return Confirmed(winner, choosing, best, baseline)
+        whole = filter(self.standings.has_whole_runs, self.standings.trials)
+        rivals = [*map(self.standings.scores, whole), *(own.by_seed for own in choosing.values())]
+        return Confirmed(winner, choosing, best, baseline, rivals)
 
     def _choose(self, candidates: dict[int, Values]) -> tuple[int, dict[int, Scores]]:
         seeds, timetable = self.plan.spec.seed_set("choose"), self.timetable
@@ -129,7 +146,7 @@ class Confirmation:
         more as end by the deadline."""
         plan, dispatcher, cohorts = self.plan, self.dispatcher, []
         for name, values in entries.items():
-            settings = [task.variants.settings(values) for task in plan.tasks]
+            settings = [task.settings(values) for task in plan.tasks]
             cohorts.append(Cohort(settings, self.folder / name, [], plan.spec.rungs, gated))
         for count, until in ((fewest, math.inf), (len(seeds), deadline)):
             dispatcher.deadline = until

@@ -12,14 +12,14 @@ from rlpipe.store.study_folder import StudyFolder
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.spec import Spec, SweepFile
 
-_FIXED = ("seed", "seeds", "rungs", "objective", "racing", "params")
-_BEFORE_RACING = {"racing": False}
+_FIXED = ("seed", "seeds", "rungs", "objective", "racing", "lean_eval", "params")
+_BEFORE_THEY_EXISTED = {"racing": False, "lean_eval": False}
 _OF_ONE_COMMAND = ("max_seconds",)
 
 
 def with_stored_values(file: SweepFile, manifest: dict[str, Any]) -> tuple[SweepFile, list[str]]:
     """The file with the study's own value for each key that is not the user's, and warnings."""
-    definition = _BEFORE_RACING | manifest["definition"]
+    definition = _BEFORE_THEY_EXISTED | manifest["definition"]
     settings = {k: x for k, x in manifest["settings"].items() if k not in _OF_ONE_COMMAND}
     if file.spec.trials is None:  # the default then goes by `max_seconds`
         settings.pop("trials", None)
@@ -63,7 +63,7 @@ def check_same_study(plan: Plan, folder: StudyFolder) -> None:
 
 
 def _with_todays_keys(definition: dict[str, Any]) -> dict[str, Any]:
-    plain: dict[str, Any] = json.loads(json.dumps(_BEFORE_RACING | definition))
+    plain: dict[str, Any] = json.loads(json.dumps(_BEFORE_THEY_EXISTED | definition))
     base = {
         key.removeprefix("base."): plain.pop(key) for key in definition if key.startswith("base.")
     }

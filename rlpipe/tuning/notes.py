@@ -18,6 +18,11 @@ BY_TRAINING = Note(
     "Every score here is from training, by the script's own figures. No policy was tested: "
     "that needs trainer.policy_file.",
 )
+_UNSTEADY_RIVALS = Note(
+    "unsteady_rivals",
+    "The scoring seeds alone show a clear gain. But trials that can score as well as the winner "
+    "did badly on some seeds, and so few may have missed that. Raise confirm.seeds to settle it.",
+)
 
 
 def of_tuning(trials: Sequence[FrozenTrial], best: FrozenTrial | None) -> Iterator[Note]:
@@ -40,13 +45,15 @@ def of_tuning(trials: Sequence[FrozenTrial], best: FrozenTrial | None) -> Iterat
         )
 
 
-def of_confirmation(confirmed: Confirmed) -> Iterator[Note]:
+def of_confirmation(confirmed: Confirmed, sign: int) -> Iterator[Note]:
     for number, scores in confirmed.candidates.items():
         yield from _of_runs(f"Trial {number}", "choosing", scores, "may have decided the winner")
     for name, scores in (("The winner", confirmed.best), ("The baseline", confirmed.baseline)):
         yield from _of_runs(name, "scoring", scores, "no run earned")
     if confirmed.best.misses and not confirmed.best.crashed:
         yield Note("misses_requirement", f"Trial {confirmed.winner} {missed(confirmed.best)}.")
+    if confirmed.gain(sign).lower <= 0 < confirmed._replace(rivals=[]).gain(sign).lower:
+        yield _UNSTEADY_RIVALS
 
 
 def missed(scores: Scores) -> str:

@@ -67,6 +67,14 @@ class Plan:
         return self.objective.name != "seconds_to_threshold" and not self.tasks[1:]
 
     @property
+    def first_rung(self) -> int:
+        """In a race, runs go straight to the last rung if a pause could not end any of them."""
+        spec = self.spec
+        has_pruner = self.can_prune and spec.pruner != "none"
+        can_end = has_pruner or spec.objective == "steps_to_threshold"
+        return spec.rungs if spec.racing and not can_end else 1
+
+    @property
     def score_label(self) -> str:
         """What a score is, for people."""
         scaled = f", scaled from 0 to 1 over {len(self.tasks)} tasks" if self.tasks[1:] else ""
@@ -95,6 +103,9 @@ class Plan:
             )
         if "pruner" in self.given and self.spec.pruner != "none" and not self.can_prune:
             log.warning("pruner has no effect with several tasks, or with seconds_to_threshold.")
+        is_lean = any(task.settings({}).config.eval != task.base.config.eval for task in self.tasks)
+        if "lean_eval" in self.given and self.spec.lean_eval and not is_lean:
+            log.warning("lean_eval has no effect here. docs/sweeps.md says when it applies.")
 
     def _warn_about_idle_keys(self) -> None:
         """Warns of keys that have no effect, since the runs' own warnings are muted."""
@@ -158,9 +169,9 @@ class Plan:
         """The settings that must stay the same for a study's scores to be comparable."""
         spec, (first, *others) = self.spec, [task.fixed_base() for task in self.tasks]
         return {
-            **{
-                key: getattr(spec, key) for key in ("seed", "seeds", "rungs", "objective", "racing")
-            },
+            **spec.model_dump(
+                include={"seed", "seeds", "rungs", "objective", "racing", "lean_eval"}
+            ),
             **({"tasks": [task.label for task in self.tasks]} if spec.tasks else {}),
             "threshold": self.objective.threshold,
             "storage": spec.storage and secrets.scrub(spec.storage),

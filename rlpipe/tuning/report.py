@@ -15,7 +15,7 @@ from rlpipe.core.text import assignments, counted, score_text, score_with_interv
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
 from rlpipe.tuning import lessons, notes, space
-from rlpipe.tuning.confirmation import Confirmed, Scores, paired_gain
+from rlpipe.tuning.confirmation import Confirmed, Scores
 from rlpipe.tuning.importance import importances
 from rlpipe.tuning.notes import Note
 from rlpipe.tuning.plan import Plan
@@ -63,7 +63,7 @@ class Report:
     def draw_lessons(self) -> None:
         """Works out what the finished study has learned."""
         plan, standings = self._plan, self.standings()
-        study = ranked_study(standings)  # in which pruned trials count too
+        study = ranked_study(standings, as_observed=True)  # in which pruned trials count too
         self.importances = importances(study)
         count = len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
         best = self._best(standings)
@@ -172,10 +172,11 @@ class Report:
         return not (self.confirmed.best.unmet if self.confirmed else standings.misses(best))
 
     def _notes(self, best: FrozenTrial | None) -> list[Note]:
+        sign = self._plan.objective.sign
         return [
             *([notes.BY_TRAINING] if self._plan.objective.scored_by == "training" else []),
             *([Note("cannot_write", self.cannot_write)] if self.cannot_write else []),
-            *(notes.of_confirmation(self.confirmed) if self.confirmed else []),
+            *(notes.of_confirmation(self.confirmed, sign) if self.confirmed else []),
             *notes.of_tuning(self._trials(), best),
         ]
 
@@ -205,8 +206,7 @@ class Report:
 
     def _gain(self) -> Estimate:
         assert self.confirmed
-        best, baseline = self.confirmed.best, self.confirmed.baseline
-        return paired_gain(best.by_seed, baseline.by_seed, self._plan.objective.sign)
+        return self.confirmed.gain(self._plan.objective.sign)
 
     def _edges(self, best: FrozenTrial) -> dict[str, str]:
         edges = {key: self._plan.space[key].edge(value) for key, value in self.values(best).items()}

@@ -16,18 +16,22 @@ from rlpipe.tuning.standings import Standings
 from rlpipe.tuning.task import Values
 
 _SAMPLERS = {"tpe": "TPESampler", "random": "RandomSampler", "gp": "GPSampler"}
+_MOST_TRIALS_FOR_GP = 200  # with `auto`, since its time grows with the cube
 
 
 def take_trial(plan: Plan, study: Study, storage: BaseStorage, number: int) -> tuple[Trial, Values]:
     """Asks for a new trial or reopens a stored one, and returns it with its config values."""
     # Optuna stores no sampler state, so one seed for all would repeat trials after a restart.
     seed = int(generator(plan.spec.seed, f"trial {number}").integers(2**32))
+    name = _sampler_for(plan, number)
     with warnings.catch_warnings(action="ignore"):  # Optuna calls some samplers experimental
-        sampler: BaseSampler = getattr(optuna.samplers, _SAMPLERS[plan.spec.sampler])(seed=seed)
+        sampler: BaseSampler = getattr(optuna.samplers, _SAMPLERS[name])(seed=seed)
         if number == 0 and (fixed := plan.first_trial()):
             sampler = PartialFixedSampler(fixed, RandomSampler(seed))
-        elif learns_from_ranks(plan):
-            proposal = ranked_study(Standings(plan, study), sampler, without=number).ask()
+        elif name == "gp" or _are_values_misleading(plan):  # the GP ignores a pruned trial
+            # The GP allows for luck by itself, while TPE believes what it is told.
+            ranked = ranked_study(Standings(plan, study), name == "gp", sampler, without=number)
+            proposal = ranked.ask()
             space.suggest(plan.space, proposal)
             sampler = PartialFixedSampler(proposal.params, RandomSampler(seed))
         study.sampler = sampler
@@ -39,25 +43,34 @@ def take_trial(plan: Plan, study: Study, storage: BaseStorage, number: int) -> t
         return trial, space.suggest(plan.space, trial)
 
 
-def learns_from_ranks(plan: Plan) -> bool:
+def _sampler_for(plan: Plan, number: int) -> str:
+    if plan.spec.sampler != "auto":
+        return plan.spec.sampler
+    is_conditional = any(own.when for own in plan.space.values())  # the GP draws those at random
+    return "tpe" if is_conditional or number >= _MOST_TRIALS_FOR_GP else "gp"
+
+
+def _are_values_misleading(plan: Plan) -> bool:
     """Whether the values that Optuna has stored would mislead the sampler.
 
     They may be of one lucky seed, on an earlier scale, or of a trial that misses a requirement.
-    And the Gaussian process would never hear of a pruned trial.
     """
     spec = plan.spec
     is_rescaled = bool(spec.tasks) or spec.objective == "seconds_to_threshold"
-    return spec.racing or is_rescaled or plan.has_requirements or spec.sampler == "gp"
+    return spec.racing or is_rescaled or plan.has_requirements
 
 
 def ranked_study(
-    standings: Standings, sampler: BaseSampler | None = None, without: int | None = None
+    standings: Standings,
+    as_observed: bool,
+    sampler: BaseSampler | None = None,
+    without: int | None = None,
 ) -> Study:
     """A copy in memory, in which each scored trial is complete, with its rank as a normal score."""
     from scipy.stats import rankdata  # slow to import
 
     trials = [own for own in standings.trials if own.number != without]
-    places = standings.places(trials)
+    places = standings.places(trials, as_observed)
     order = {place: index for index, place in enumerate(sorted(set(places.values())))}
     ranks = rankdata([order[place] for place in places.values()])
     values = {

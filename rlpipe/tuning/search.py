@@ -47,7 +47,8 @@ class Tuning:
         self._dispatcher, self._timetable = dispatcher, timetable
         self._on_finished = on_finished
         self._training: dict[Cohort, Trial] = {}
-        self._waiting: dict[Cohort, Trial] = {}  # in a race, for rivals on the same seeds
+        self._waiting: dict[Cohort, Trial] = {}  # in a race, for more rivals
+        self._more_will_come = True  # whether another trial may begin
         self._anything_worked = False
         self._early_errors: list[str] = []
         self._lowest_keys = [f"{_LOWEST}{task or ''}" for task in range(len(plan.tasks))]
@@ -69,6 +70,9 @@ class Tuning:
             if asked < limit and has_time and dispatcher.has_room:
                 self._start(asked, 0)
                 asked += 1
+            elif dispatcher.is_idle and self._more_will_come:
+                self._more_will_come = False
+                self._judge_waiting()
             elif dispatcher.is_idle:
                 break
             elif done := dispatcher.advance():
@@ -90,12 +94,12 @@ class Tuning:
         plan, spec = self._plan, self._plan.spec
         trial, values = take_trial(plan, self._study, self._storage, number)
         try:
-            settings = [task.variants.settings(values) for task in plan.tasks]
+            settings = [task.settings(values) for task in plan.tasks]
         except ConfigError as error:  # values that are each valid, but not together
             self._finish(trial, TrialState.FAIL, error=f"ConfigError: {error}")
             return
         count = trial.user_attrs.get(SEEDS_DUE, 1) if spec.racing else spec.seeds
-        rung = max(rungs_reported, 1)
+        rung = max(rungs_reported, plan.first_rung)
         cohort = Cohort(settings, self._folder.trial(number), spec.seed_set("tune")[:count], rung)
         # A kill can fall between a report and pruning, so only a larger budget proves promotion.
         horizons = (
@@ -186,7 +190,7 @@ class Tuning:
         """Gives twice the seeds to each trial that earns them, and completes those that do not."""
         standings, seeds = self._standings(), self._plan.spec.seed_set("tune")
         for cohort, trial in sorted(self._waiting.items(), key=lambda pair: pair[1].number):
-            verdict = standings.judge(standings.trials[trial.number])
+            verdict = standings.judge(standings.trials[trial.number], self._more_will_come)
             if verdict != "wait":
                 del self._waiting[cohort]
             if verdict == "stop":

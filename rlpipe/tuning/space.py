@@ -116,12 +116,20 @@ class Parameter(Section):
             return trial.suggest_int(key, self.low, int(self.high), step=step, log=self.log)
         return trial.suggest_float(key, self.low, self.high, step=self.step, log=self.log)
 
+    def position(self, stored: Any) -> float | str:
+        """Where a value lies in the range, from 0 to 1, or which choice it is. None is unused."""
+        if self.low is None or self.high is None:
+            return repr(stored)
+        if stored is None:
+            return 0.5
+        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, stored))
+        return float((at - low) / (high - low))
+
     def edge(self, value: Any) -> str | None:
         """Which end of the range `value` is at, if either."""
         if self.low is None or self.high is None:
             return None
-        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
-        share = (at - low) / (high - low)
+        share = float(self.position(value))
         return "low" if share <= _EDGE else "high" if share >= 1 - _EDGE else None
 
     def beyond(self, edge: str) -> list[float]:
@@ -130,7 +138,9 @@ class Parameter(Section):
         assert self.high is not None
         bound, sign = (self.low, -1) if edge == "low" else (self.high, 1)
         if self.log:
-            bounds = [bound * factor**sign for factor in (10, 3)]
+            bounds = [
+                bound * factor**sign for factor in ((3,) if isinstance(bound, int) else (10, 3))
+            ]
         else:
             bounds = [bound + sign * (self.high - self.low) * share for share in (0.5, 0.1)]
         wider = [round(x) if isinstance(bound, int) else float(f"{x:.3g}") for x in bounds]

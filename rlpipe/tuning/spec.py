@@ -44,14 +44,15 @@ class Spec(Section):
     tasks: Annotated[list[list[str]], Field(max_length=100)] = []
     trials: Repeats | None = None
     max_seconds: Positive | None = None
-    racing: bool = False
+    racing: bool = True
+    lean_eval: bool = False
     seeds: Annotated[PositiveCount, Field(le=SEEDS_PER_SET)] = 3
     rungs: Annotated[PositiveCount, Field(le=100)] = 4
     objective: Annotated[
         Literal["return", "area", "steps_to_threshold", "seconds_to_threshold"], AnyCase
     ] = "return"
-    sampler: Annotated[Literal["tpe", "gp", "random"], AnyCase] = "tpe"
-    pruner: Annotated[Literal["median", "hyperband", "none"], AnyCase, _NullIsNone] = "median"
+    sampler: Annotated[Literal["auto", "tpe", "gp", "random"], AnyCase] = "auto"
+    pruner: Annotated[Literal["median", "hyperband", "none"], AnyCase, _NullIsNone] = "none"
     confirm: Confirm = Field(default_factory=Confirm)
     seed: Count = 0
     workers: Annotated[PositiveCount, Field(le=4096)] | None = None
@@ -146,13 +147,22 @@ def from_values(
                 "{top: 3, seeds: 10}" if location == ["confirm"] else "{choices: [a, b]}"
             )
         raise _error_at(path, lines, ".".join(location), problem) from None
-    if spec.racing and "seeds" not in values:
-        spec = spec.model_copy(update={"seeds": _MOST_SEEDS_IN_A_RACE})
+    spec = _with_dependent_defaults(spec)
     typed = [line for line in spec.base if line in overrides or not is_packaged]
     file = SweepFile(path, name or path.stem, is_standard, spec, lines, frozenset(given), typed)
     if spec.confirm.enabled and spec.confirm.seeds < 2:
         raise file.error_at("confirm.seeds", "must be at least 2 for an interval, or 0 for none")
     return file
+
+
+def _with_dependent_defaults(spec: Spec) -> Spec:
+    defaults = {
+        "racing": spec.seeds > 1,
+        "seeds": _MOST_SEEDS_IN_A_RACE if spec.racing else spec.seeds,
+        "pruner": "median" if "rungs" in spec.model_fields_set else "none",
+    }
+    unset = defaults.keys() - spec.model_fields_set
+    return spec.model_copy(update={key: defaults[key] for key in unset})
 
 
 def catalogue() -> list[tuple[str, str]]:

@@ -39,7 +39,7 @@ def load(overrides: Sequence[str]) -> spec.SweepFile:
         "base": [f"+{key}={x}" for key, x in defaults.items() if key not in flatten(base.public)],
         "params": {key: _including(own, now.get(key)) for key, own in ranges.items()},
         "objective": "area" if is_timed else "return",
-        "racing": True,
+        "lean_eval": True,
     }
     return spec.from_values(path, values, overrides, name=_name(base, variants))
 
@@ -102,7 +102,7 @@ def as_file(plan: Plan) -> str:
         "base": list(map(scrub_message, plan.spec.base)),
         **({"tasks": tasks} if tasks else {}),
         **keys,
-        "seeds": plan.spec.seeds,  # whose default depends on racing
+        **plan.spec.model_dump(include={"racing", "seeds", "pruner"}),  # their defaults vary
         "params": {key: definition(plan.space, key) for key in plan.space},
     }
     return _HEADER + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)

@@ -1,7 +1,7 @@
 """How a study's trials compare, from the score of each of their runs.
 
-Trials are compared only on seeds that both have had. In a race, one with more seeds has earned
-them against the others, and so ranks above them however well those did on fewer.
+Without racing all have the same seeds, and rank by their means. In a race most have only one,
+and they rank by what `score_model` expects of them.
 """
 
 import math
@@ -9,14 +9,16 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import nlargest
 from itertools import chain, zip_longest
-from statistics import fmean, variance
+from statistics import fmean
 from typing import Literal
 
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.score_model import estimates
 
 # A trial's user attributes.
 RUN_SCORES = "runScores"  # for each seed, on each task. None if it never reached the threshold
@@ -25,9 +27,9 @@ UNMET = "unmet"  # for each seed, the metrics whose `gate.require` it missed
 OUT_OF_TIME = "outOfTime"  # `max_seconds` cut it short
 
 RunScores = Sequence[float | None]
-_SHARE_PROMOTED = 3  # one in so many earns more seeds
-_OUT_OF_REACH = 3.0  # standard errors behind the leader
-_FEWEST_REPEATS = 3  # from which the noise between seeds is estimated
+_CONTENDERS = 2  # so many of the best earn a second seed. After that only the leader earns more
+_FEWEST_RIVALS = 6  # to lead fewer says little
+_MOST_MODELLED = 100  # trials, since the model's time grows with the cube. The rest rank below
 
 
 class Standings:
@@ -74,29 +76,52 @@ class Standings:
         scores = self.scores(trial)
         return fmean(scores) if scores and trial.state != TrialState.FAIL else None
 
-    def misses(self, trial: FrozenTrial, seeds: int | None = None) -> bool:
-        """Whether it misses a requirement, on its first so many seeds."""
-        by_seed = trial.user_attrs.get(UNMET, [])[:seeds]
+    def misses(self, trial: FrozenTrial) -> bool:
+        """Whether it misses a requirement."""
+        by_seed = trial.user_attrs.get(UNMET, [])
         return bool(mostly_unmet(Counter(chain(*by_seed)), len(by_seed)))
 
     def has_whole_runs(self, trial: FrozenTrial) -> bool:
         is_open = trial.state == TrialState.RUNNING and trial.last_step == self._plan.spec.rungs
         return (is_open and RUN_SCORES in trial.user_attrs) or trial.state == TrialState.COMPLETE
 
-    def _merit(self, trial: FrozenTrial) -> tuple[bool, int, float, int]:
-        """Higher is better. Ties go to the one with fewer diverged seeds."""
-        scores, diverged = self.scores(trial), trial.user_attrs.get("diverged", 0)
-        earned = len(scores) if self._plan.spec.racing else 0
-        return not self.misses(trial), earned, self._sign * fmean(scores), -diverged
+    @cached_property
+    def _estimates(self) -> dict[int, tuple[float, float]]:
+        """In a race, what is expected and what was observed of each leading trial, by number."""
+        whole = filter(self.has_whole_runs, self.trials if self._plan.spec.racing else ())
+        if not (leading := nlargest(_MOST_MODELLED, whole, key=self._own_merit)):
+            return {}
+        space = self._plan.space.items()
+        found = estimates(
+            tuple(tuple(x.position(own.params.get(key)) for key, x in space) for own in leading),
+            tuple(tuple(self._sign * score for score in self.scores(own)) for own in leading),
+        )
+        return {
+            own.number: pair for own, pair in zip(leading, zip(*found, strict=True), strict=True)
+        }
 
-    def places(self, trials: Sequence[FrozenTrial]) -> dict[int, tuple[float, float]]:
+    def _own_merit(self, trial: FrozenTrial) -> tuple[bool, float, int]:
+        """Higher is better. Ties go to the one with fewer diverged seeds."""
+        diverged = trial.user_attrs.get("diverged", 0)
+        return not self.misses(trial), self._sign * fmean(self.scores(trial)), -diverged
+
+    def _merit(self, trial: FrozenTrial, as_observed: bool = False) -> tuple[float, ...]:
+        expected, observed = self._estimates.get(trial.number, (-math.inf, -math.inf))
+        is_fit, *rest = self._own_merit(trial)
+        return is_fit, observed if as_observed else expected, *rest
+
+    def places(
+        self, trials: Sequence[FrozenTrial], as_observed: bool
+    ) -> dict[int, tuple[float, float]]:
         """What to sort the scored ones of these trials by, by number. Higher is better.
+
+        `as_observed` goes by each one's own runs, for a reader that allows for luck by itself.
 
         A pruned trial goes above as many whole ones as it beat at its last rung. Some of those are
         whole only because they came before the pruner began.
         """
         whole = list(filter(self.has_whole_runs, trials))
-        merits = list(map(self._merit, whole))
+        merits = [self._merit(own, as_observed) for own in whole]
         order = sorted(merits)
         places = {
             own.number: (float(bisect_left(order, merit)), 0.0)
@@ -118,34 +143,23 @@ class Standings:
         """The complete trials, best first, and perhaps those that are still in the race."""
         whole = filter(self.has_whole_runs, self.trials)
         wanted = (own for own in whole if with_open or own.state == TrialState.COMPLETE)
-        return sorted(wanted, key=self._merit, reverse=True)
+        return sorted(wanted, key=self._claim_to_win, reverse=True)
 
-    def judge(self, trial: FrozenTrial) -> Literal["go on", "wait", "stop"]:
-        """Whether a trial in a race earns more seeds. It waits until it has two rivals."""
+    def _claim_to_win(self, trial: FrozenTrial) -> tuple[float, ...]:
+        """Its merit, except that a race is not won on one seed while others have had more."""
+        is_fit, *rest = self._merit(trial)
+        return is_fit, self._plan.spec.racing and len(self.scores(trial)) > 1, *rest
+
+    def judge(self, trial: FrozenTrial, more_will_come: bool) -> Literal["go on", "wait", "stop"]:
+        """Whether a trial in a race earns more seeds. It may wait for more rivals."""
         count = len(self.scores(trial))
         if count >= self._plan.spec.seeds or not self._plan.spec.racing:
             return "stop"
-        field = {
-            own.number: (not self.misses(own, count), self._sign * fmean(scores[:count]))
-            for own in filter(self.has_whole_runs, self.trials)
-            if len(scores := self.scores(own)) >= count
-        }
-        if len(field) < _SHARE_PROMOTED:
-            return "wait"
-        order = sorted(field, key=field.__getitem__, reverse=True)
-        behind = field[order[0]][1] - field[trial.number][1]
-        is_in_reach = behind <= _OUT_OF_REACH * self._noise * math.sqrt(2 / count)
-        is_ahead = trial.number in order[: len(order) // _SHARE_PROMOTED]
-        return "go on" if is_ahead and is_in_reach else "stop"
-
-    @cached_property
-    def _noise(self) -> float:
-        """The deviation between seeds of one trial, pooled. Infinite until there are enough."""
-        samples = [self.scores(own) for own in filter(self.has_whole_runs, self.trials)]
-        repeats = {index: len(own) - 1 for index, own in enumerate(samples) if own[1:]}
-        if sum(repeats.values()) < _FEWEST_REPEATS:
-            return math.inf
-        return math.sqrt(fmean([variance(samples[index]) for index in repeats], repeats.values()))
+        whole = filter(self.has_whole_runs, self.trials)
+        field = [own.number for own in sorted(whole, key=self._merit, reverse=True)]
+        if trial.number not in field[: _CONTENDERS if count == 1 else 1]:
+            return "stop"
+        return "wait" if more_will_come and len(field) < _FEWEST_RIVALS else "go on"
 
 
 def mostly_unmet(counts: Counter[str], seeds: int) -> list[str]:

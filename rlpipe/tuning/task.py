@@ -19,6 +19,7 @@ from rlpipe.envs import factories
 from rlpipe.runner import continuation, invocation
 from rlpipe.trainers.function import registry
 from rlpipe.tuning.jobs import Job
+from rlpipe.tuning.lean_evaluation import lean_evaluation
 from rlpipe.tuning.objectives import objective_of
 from rlpipe.tuning.spec import SweepFile
 
@@ -52,7 +53,7 @@ class Task:
         spec, self._command, self._trust_code = file.spec, tuple(command), trust_code
         self._lines = lines
         self.warnings: list[str] = []  # to give once the study is known to go on
-        self._rungs = spec.rungs
+        self._rungs, self._wants_lean_eval = spec.rungs, spec.lean_eval
         try:
             base, typed = with_task(spec.base, lines), with_task(file.typed_base, lines)
             self.variants = Variants(base, typed, spec.config_dir)
@@ -72,6 +73,17 @@ class Task:
     @property
     def label(self) -> str:
         return " ".join(map(secrets.scrub_message, self._lines))
+
+    def settings(self, values: Values) -> Settings:
+        """What the sweep's own runs of these values train with."""
+        settings, objective = self.variants.settings(values), self.objective
+        if self._wants_lean_eval and (objective.name, objective.scored_by) == (
+            "area",
+            "evaluations",
+        ):
+            given = {*self.variants.origin.given, *values}
+            return settings.replace(lean_evaluation(settings.config, given, self._rungs))
+        return settings
 
     def check(self, values: Values) -> None:
         """Refuses values that `train` would, by building a run's parts."""

@@ -10,9 +10,9 @@ from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.standings import RUN_SECONDS, Standings
 
 FEWEST_SCORING_SEEDS = 4  # with fewer, hardly any gain is clear
-_CONFIRMING_SHARE = 0.35  # of the time, unless that is too little for the fewest seeds
+_CONFIRMING_SHARE = 0.2  # of the time, unless that is too little for the fewest seeds
 _MARGIN = 1.3  # on what runs took in tuning, for their gates and for luck
-_SECONDS_TO_START_A_RUN = 0.3
+_SECONDS_TO_START_A_RUN = 0.15
 _CLOSING_SECONDS = {False: 4.0, True: 8.0}  # for the plots, and with tracking the last upload
 _FIRST_LOOK_SECONDS = 5.0  # of training, from which a whole run's time is estimated
 

@@ -61,6 +61,7 @@ X = {"env.kwargs.x": {"low": 0.0, "high": 1.0}}
 
 def sweep_file(base=(), **keys):
     small = {"trials": 3, "seeds": 2, "rungs": 2, "workers": 1, "confirm": {"top": 0}, "params": X}
+    small |= {"racing": False, "sampler": "tpe"}  # the GP takes seconds to import
     content = {"base": [*BASE, *base], "dir": "study", **small, **keys}
     Path("sweep.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     return "sweep.yaml"

@@ -49,3 +49,14 @@ def test_a_winner_like_the_baseline_is_seldom_clearly_better_and_a_far_better_on
     sweeps = 100 * learned + rng.normal(0, 10, learned.shape)
     assert np.mean([paired_gain(a, b).lower > 0 for a, b in sweeps]) <= 0.06
     assert all(paired_gain(a - 500, b, sign=-1).lower > 0 for a, b in sweeps[:100])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_failure_of_a_trial_as_good_as_the_winner_widens_the_interval(sign):
+    winner, baseline = sign * np.array([[11.0, 12, 11, 12], [10, 10, 10, 10]])
+
+    def lower(*rivals):
+        return paired_gain(winner, baseline, sign, sign * np.array(rivals)).lower
+
+    assert lower([12, 0]) < 0 < lower([12, 11]) == lower()
+    assert lower([5, 0]) == lower()  # it never scored as the winner does

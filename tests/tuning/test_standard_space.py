@@ -57,6 +57,26 @@ def test_ranges_follow_the_budget_take_in_the_base_and_can_be_overridden():
     assert plan("exploration.end=0").first_trial()["exploration.end"] == 0
 
 
+@pytest.mark.parametrize(
+    ("overrides", "every", "episodes"),
+    [
+        ("train.steps=100000", 5000, 5),  # CartPole's episodes have up to 500 steps
+        ("train.steps=8000", 2000, 3),
+        ("train.steps=8000 env.step_limit=20", 2000, 10),
+        ("train.steps=8000 eval.every=4000", 4000, 4),
+        ("train.steps=8000 eval.episodes=7", 2000, 7),
+        ("train.steps=8000 objective=return", 5000, 10),
+        ("train.steps=8000 early_stop.patience=3", 5000, 10),
+        ("train.steps=8000 lean_eval=false", 5000, 10),
+    ],
+)
+def test_evaluations_are_lean_unless_the_user_or_a_decision_needs_them(overrides, every, episodes):
+    made = plan("backend=torch", *overrides.split())
+    options = made.tasks[0].settings({}).config.eval
+    assert (options.every, options.episodes) == (every, episodes)
+    assert ("episodes:" in made.variants.experiment_file({}, "")) == ("eval.episodes" in overrides)
+
+
 def test_a_trainer_without_one_is_refused():
     assert "has no standard search space" in refusal(
         "sweep", "trainer=fixed", "trainer.target=random"

@@ -70,11 +70,12 @@ def test_a_dead_workers_run_continues_in_another():
     assert starts("trials/0001/seed=1000") == [0, 10, 12]
 
 
-def test_a_study_in_postgresql_survives_a_kill(postgres_url):
-    expected = undisturbed()
+def test_a_race_in_postgresql_survives_a_kill(postgres_url):
+    expected = undisturbed(racing=True)
+    assert {len(trial["seeds"]) for trial in expected["trials"]} == {1, 2}
     command = (
         "sweep",
-        sweep_file(saboteur("trials/0001", "coordinator")),
+        sweep_file(saboteur("trials/0001", "coordinator"), racing=True),
         f"storage={postgres_url}",
     )
     assert spawn(*command).code == -9
@@ -109,4 +110,7 @@ def test_a_dask_cluster_outlives_a_worker():
         code, _, err = spawn("sweep", file, f"cluster={address}")
         assert (code, report()) == (0, expected), err
         assert {worker.poll() for worker in workers} == {None, -9}
+        race = call("sweep", sweep_file(racing=True, dir="race"), f"cluster={address}")
+    assert call("sweep", sweep_file(racing=True, dir="local")).code == race.code == 0
+    assert report("race") == report("local")
     assert 12 in starts("trials/0001")
