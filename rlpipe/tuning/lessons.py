@@ -5,14 +5,13 @@ from optuna.trial import FrozenTrial
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import score_text, short_value
 from rlpipe.tuning.plan import Plan
+from rlpipe.tuning.sampling import RANDOM_TRIALS
 from rlpipe.tuning.standings import Standings
 from rlpipe.tuning.task import Values
 
-FEWEST_TRIALS = 10  # that are scored. Until then the samplers only draw at random
-
 
 def what_mattered(shares: dict[str, float], trials: int) -> str | None:
-    if trials < FEWEST_TRIALS:
+    if trials < RANDOM_TRIALS:
         return None
     if not shares:
         return f"no parameter stands out from the noise in {trials} trials"
@@ -50,7 +49,7 @@ def widening_advice(key: str, edge: str, bound: float | None) -> str:
 def outlook(plan: Plan, standings: Standings, best: FrozenTrial) -> str:
     """What more time would probably buy, by what the later half of the trials did."""
     count = sum(standings.value(trial) is not None for trial in standings.trials)
-    if count < 2 * FEWEST_TRIALS:
+    if count < 2 * RANDOM_TRIALS:
         return f"may well help: with {count} scored, the search has hardly begun"
     ranking, half = standings.ranking(), len(standings.trials) // 2
     earlier = next((trial for trial in ranking if trial.number < half), None)

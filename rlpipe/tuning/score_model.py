@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rlpipe.core.protocols import Array
 
@@ -51,9 +52,10 @@ def estimates(positions: tuple[Position, ...], scores: tuple[tuple[float, ...], 
         return loss / 2, gradient / 2 + offset / _PRIOR_DEVIATION
 
     bounds, options = [_BOUNDS] * len(usual), {"maxiter": _ITERATIONS}
-    fit = minimize(negative_log_posterior, usual, jac=True, bounds=bounds, options=options)
-    parts, _ = kernel.parts_and_slopes(fit.x)
-    smooth, peculiar, of_seed, _ = parts @ np.linalg.solve(parts.sum(axis=0), y)
+    with threadpool_limits(1):  # the workers have the other cores
+        fit = minimize(negative_log_posterior, usual, jac=True, bounds=bounds, options=options)
+        parts, _ = kernel.parts_and_slopes(fit.x)
+        smooth, peculiar, of_seed, _ = parts @ np.linalg.solve(parts.sum(axis=0), y)
     by_trial = (np.bincount(trial, own) / counts for own in (smooth + peculiar, y - of_seed))
     return Estimates(*(own.round(9).tolist() for own in by_trial))  # so that equals tie
 

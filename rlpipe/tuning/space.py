@@ -108,6 +108,26 @@ class Parameter(Section):
         bounds = {name: getattr(self, name) for name in ("low", "high", "step")}
         return self.model_copy(update={k: kind(v) for k, v in bounds.items() if v is not None})
 
+    @property
+    def count_of_steps(self) -> float:
+        """From one end of the range to the other. It is 0 for choices, or if it is continuous."""
+        step = self.step or isinstance(self.low, int)
+        return (
+            (self.high - self.low) / step
+            if step and self.low is not None and self.high is not None
+            else 0
+        )
+
+    def continuous(self) -> "Parameter":
+        return self.model_copy(update={"step": None}).typed(float)
+
+    def nearest(self, value: float) -> float:
+        """The nearest value on the range's steps."""
+        assert self.low is not None
+        assert self.high is not None
+        step = self.step or 1
+        return min(self.low + round((value - self.low) / step) * step, self.high)
+
     def suggest(self, trial: "Trial", key: str) -> Any:
         if self.low is None or self.high is None:
             return self.labels[trial.suggest_categorical(key, list(self.labels))]

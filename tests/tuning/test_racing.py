@@ -11,7 +11,7 @@ from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.sampling import ranked_study
 from rlpipe.tuning.standings import RUN_SCORES, RUN_SECONDS, UNMET, Standings
 from support.commands import call, refusal
-from support.sweeps import ROUGH, report, sweep_file, trouble
+from support.sweeps import ROUGH, X, report, sweep_file, trouble
 
 RANGES = {"env.kwargs.x": optuna.distributions.FloatDistribution(0, 1)}
 
@@ -132,6 +132,16 @@ def test_a_race_begins_at_the_base_and_is_the_same_if_it_is_stopped_on_the_way()
 
 @pytest.mark.slow
 def test_the_gaussian_process_closes_in():
-    assert call("sweep", sweep_file(sampler="auto", trials=16, seeds=1)).code == 0
+    params = X | {"train.batch_size": {"low": 2, "high": 200, "step": 6}}
+    assert call("sweep", sweep_file(sampler="auto", trials=16, seeds=1, params=params)).code == 0
+    assert {own["params"]["train.batch_size"] % 6 for own in report()["trials"]} == {2}
     late = sorted(abs(own["params"]["env.kwargs.x"] - 0.3) for own in report()["trials"][10:])
     assert late[2] < 0.05  # half of them, where chance gives a tenth
+
+
+@pytest.mark.slow
+def test_the_gaussian_process_does_not_repeat_a_trial_at_the_edge():
+    params = {"env.kwargs.x": {"low": 0.6, "high": 1.0}}
+    assert call("sweep", sweep_file(sampler="gp", trials=15, seeds=1, params=params)).code == 0
+    tried = [own["params"]["env.kwargs.x"] for own in report()["trials"]]
+    assert tried.count(0.6) == 1
