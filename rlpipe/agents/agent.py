@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Agent(ABC):
     reward_scale: RewardScale | None
     observation_moments: Moments | BeforeMask | None
     replay: UniformReplay | None = None
+    schedules: dict[str, Schedule] = field(default_factory=dict)  # by the agent's key
+    _scheduled: dict[str, float] = field(default_factory=dict)  # their values at the latest update
 
     @abstractmethod
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
@@ -59,6 +61,22 @@ class Agent(ABC):
         if self.schedule is None:
             return [None] * self.envs
         return self.schedule.at_each(steps, self.envs, episodes)
+
+    def follow_schedules(self, step: int) -> None:
+        """Gives the learner the scheduled keys' values at this step."""
+        if self.schedules:
+            self._scheduled = {key: own.at(step, 0) for key, own in self.schedules.items()}
+            self._apply_schedules()
+
+    def _apply_schedules(self) -> None:
+        self.learner.scale_step_sizes(self.step_size_share, self.step_size_share)
+
+    @property
+    def step_size_share(self) -> float:
+        """The share of each network's own step size that the schedule leaves it now."""
+        if "step_size" not in self._scheduled:
+            return 1.0
+        return self._scheduled["step_size"] / self.schedules["step_size"].start
 
     def act(self, observations: Array, steps: int, rates: Sequence[Any]) -> Array:
         """An action for each environment. They are random until the warm-up is over."""
@@ -96,7 +114,7 @@ class Agent(ABC):
             self.reward_scale.end_episode(env)
 
     def gauges(self) -> Metrics:
-        return self.learner.gauges()
+        return self._scheduled | self.learner.gauges()
 
     def report(self) -> State:
         return {}
@@ -143,10 +161,14 @@ class Agent(ABC):
 
     def state_dict(self) -> State:
         parts = {name: p.state_dict() for name, p in self._parts().items() if p is not None}
-        return {**parts, "rng": self.rng.bit_generator.state}
+        scheduled = {"scheduled": self._scheduled} if self.schedules else {}
+        return {**parts, **scheduled, "rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
         for name, part in self._parts().items():
             if part is not None:
                 part.load_state_dict(state[name])
         self.rng.bit_generator.state = state["rng"]
+        if self.schedules:
+            self._scheduled = state["scheduled"]
+            self._apply_schedules()

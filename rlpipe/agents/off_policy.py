@@ -42,6 +42,7 @@ class OffPolicyAgent(Agent):
         updates = []
         if step > self.warmup_steps and self.replay.added:
             if step % self.frequency == 0:
+                self.follow_schedules(step)
                 for _ in range(self.gradient_steps):
                     updates.append(self._update())
             if not self.syncs_by_updates and step % self.target_sync_interval == 0:

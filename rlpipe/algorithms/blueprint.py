@@ -1,6 +1,6 @@
 """What every learner is built from, beside its own algorithm's options."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -26,10 +26,21 @@ class Blueprint:
     # The size of each discrete choice that an action makes. A Box has none.
     choices: tuple[int, ...] = field(default=(), kw_only=True)
     mask_size: int = field(default=0, kw_only=True)
+    layer_norm: bool = field(default=False, kw_only=True)
+    init: str = field(default="uniform", kw_only=True)
+    # None is as for the actor.
+    critic_hidden: tuple[int, ...] | None = field(default=None, kw_only=True)
+    critic_step_size: float | None = field(default=None, kw_only=True)
 
     @property
     def optimizer(self) -> OptimizerSpec:
         return OptimizerSpec(self.step_size, self.gradient_limit, self.gradient_clip)
+
+    @property
+    def for_critics(self) -> "Blueprint":
+        """The same, with the critics' widths and step size."""
+        hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        return replace(self, hidden=hidden, step_size=self.critic_step_size or self.step_size)
 
     @property
     def fewest_bytes(self) -> int:
@@ -42,7 +53,9 @@ class Blueprint:
     def network(self, inputs: int, outputs: int) -> NetworkSpec:
         """A network with the config's encoder and layers. Its inputs begin with the observation."""
         layers = inputs, self.hidden, outputs, self.activation, self.encoder
-        return NetworkSpec(*layers, mask_size=self.mask_size)
+        return NetworkSpec(
+            *layers, mask_size=self.mask_size, layer_norm=self.layer_norm, init=self.init
+        )
 
     def mlp(self, inputs: int, outputs: int, rng: np.random.Generator) -> Weights:
         """Initial weights for such a network."""

@@ -71,12 +71,18 @@ class FusedLearner:
         self._with_targets: list[Trained] = []
         self._views: dict[str, dict[str, Weights]] = {}
         self._adams: dict[str, Adam] = {}
+        self._step_sizes: dict[str, float] = {}  # as configured
         self._last_layers: dict[str, list[str]] = {}
 
     def add_network(
-        self, name: str, spec: NetworkSpec, weights: Weights, has_target: bool = False
+        self,
+        name: str,
+        spec: NetworkSpec,
+        weights: Weights,
+        has_target: bool = False,
+        is_critic: bool = False,
     ) -> Trained:
-        plan = self.blueprint
+        plan = self.blueprint.for_critics if is_critic else self.blueprint
         net = buffers.trained(spec, weights, plan.batch_size, plan.optimizer, plan.shared)
         view = partial(buffers.views, net.online.layers)
         self._add(name, view, net.online.weights, net.adam)
@@ -103,7 +109,7 @@ class FusedLearner:
         return value, adam
 
     def _add(self, name: str, view: Callable[[Array], Weights], weights: Array, adam: Adam) -> None:
-        self._adams[name] = adam
+        self._adams[name], self._step_sizes[name] = adam, float(adam.step_sizes[0])
         self._views[name] = {
             "weights": view(weights),
             "target": {},
@@ -124,14 +130,15 @@ class FusedLearner:
             move_toward(net.target.weights, net.online.weights, self.blueprint.rho)
 
     def scale_step_sizes(self, earlier_layers: float, last_layer: float) -> None:
-        for adam in self._adams.values():
-            adam.step_sizes[:] = self.blueprint.step_size * np.array([earlier_layers, last_layer])
+        for name, adam in self._adams.items():
+            own = self._step_sizes[name]
+            adam.step_sizes[0], adam.step_sizes[1] = own * earlier_layers, own * last_layer
 
     def last_layers(self) -> dict[str, list[str]]:
         return self._last_layers
 
     def gauges(self) -> Metrics:
-        adam = next(iter(self._adams.values()))  # every network has the same step sizes
+        adam = next(iter(self._adams.values()))  # the actor's
         return {"step_size": float(adam.step_sizes[-1])}
 
     def weights(self) -> dict[str, Weights]:

@@ -25,12 +25,13 @@ from rlpipe.core.fields import (
     with_target,
 )
 from rlpipe.core.protocols import State
-from rlpipe.networks.spec import ACTIVATIONS
+from rlpipe.networks.spec import ACTIVATIONS, INITS
 from rlpipe.replay.uniform import UniformReplay
 
 ConfigValues = Mapping[str, Any]  # the whole config, by dotted key
 Rho = Annotated[Positive, Field(le=1)]
 Activation = Annotated[Literal[*ACTIVATIONS], AnyCase]  # type: ignore[valid-type]
+Init = Annotated[Literal[*INITS], AnyCase]  # type: ignore[valid-type]
 BATCHED_KEYS = ("train.batch_size", "env.num_envs", "env.vector", "env.subprocess", "env.processes")
 
 
@@ -65,12 +66,15 @@ class AgentOptions(Pluggable):
     USES: ClassVar[tuple[str, ...]] = ()  # the keys that apply to it, of those that only some use
     HAS_Q_VALUES: ClassVar[bool] = False  # whether its actor values each Discrete action
     KNOWN_AS: ClassVar[dict[str, str]] = {}  # its own keys, by other libraries' names for them
+    SCHEDULED: ClassVar[tuple[str, ...]] = ("step_size",)  # its keys that may have a schedule
 
     name: Annotated[str, AnyCase]
     step_size: Positive = 1e-3
     discount: Fraction = 0.99
     hidden: Widths = [64, 64]
     activation: Annotated[Activation, Added(before="relu")] = "relu"
+    layer_norm: Annotated[bool, Added(before=False)] = False
+    init: Annotated[Init, Added(before="uniform")] = "uniform"
     network: Annotated[str | dict[str, Any], BeforeValidator(_network)] = "auto"
     convolutions: list[tuple[Width, Width, Width]] | None = None
     cnn_for_parts: Annotated[bool, Added(before=False)] = True
@@ -117,6 +121,8 @@ class AgentOptions(Pluggable):
         """Those of its keys that its other values leave without effect, each group with why."""
         if self.gradient_limit is None:
             yield ("gradient_clip",), "there is no limit"
+        if not (self.hidden or getattr(self, "critic_hidden", None)):
+            yield ("layer_norm",), "there is no hidden layer"
 
     def search_space(self, config: ConfigValues) -> search.Ranges:
         """What `rlpipe sweep` tunes if it is given no file."""
@@ -133,6 +139,18 @@ class AgentOptions(Pluggable):
 
     def make_agent(self, setup: AgentSetup) -> Agent:
         raise NotImplementedError
+
+
+class CriticOptions(AgentOptions):
+    """The keys of an algorithm that values its policy with networks of their own."""
+
+    critic_hidden: Annotated[Widths | None, Added(before=None)] = None
+    critic_step_size: Annotated[Positive | None, Added(before=None)] = None
+
+    def blueprint_values(self) -> dict[str, Any]:
+        hidden = None if self.critic_hidden is None else tuple(self.critic_hidden)
+        own = {"critic_hidden": hidden, "critic_step_size": self.critic_step_size}
+        return super().blueprint_values() | own
 
 
 class OffPolicyOptions(AgentOptions):

@@ -60,8 +60,11 @@ class TorchLearner:
         spec = self.blueprint.network(inputs, outputs)
         return MLP(spec, spec.initial_weights(self.rng), self.blueprint.device)
 
-    def add_network(self, name: str, network: nn.Module, has_target: bool = False) -> Trained:
-        part = self._parts[name] = Trained(network, self.blueprint.optimizer, has_target)
+    def add_network(
+        self, name: str, network: nn.Module, has_target: bool = False, is_critic: bool = False
+    ) -> Trained:
+        plan = self.blueprint.for_critics if is_critic else self.blueprint
+        part = self._parts[name] = Trained(network, plan.optimizer, has_target)
         if self.blueprint.shared:
             part.online.share_memory()
             part.target.share_memory()
@@ -92,7 +95,7 @@ class TorchLearner:
         return {name: part.last_layer for name, part in self._parts.items()}
 
     def gauges(self) -> Metrics:
-        part = next(iter(self._parts.values()))  # every network has the same step sizes
+        part = next(iter(self._parts.values()))  # the actor's
         return {"step_size": part.step_size}
 
     def weights(self) -> dict[str, Weights]:

@@ -13,7 +13,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State, Weights
 from rlpipe.networks.spec import NetworkSpec
 
-FOLDERS = ("dqn", "sac", "td3", "ppo", "asynchronous")  # a new algorithm is added here
+FOLDERS = ("dqn", "sac", "tqc", "td3", "ppo", "asynchronous", "auto")  # add a new one here
 _MODULES = {"torch": "reference", "fused": "fused"}
 
 # The choices of `agent=`. Each folder's `options.py` lists its own in `AGENTS`.

@@ -22,6 +22,7 @@ from rlpipe.tracking.uploader_process import reusing_uploaders, start_uploader_e
 
 if TYPE_CHECKING:
     from rlpipe.config.settings import Settings
+    from rlpipe.envs.probe import Shape
     from rlpipe.runner.judging import Request
 
 
@@ -34,7 +35,7 @@ def run_train(options: Namespace) -> int:
         raise ConfigError("--jobs goes with -m, as in: train -m seed=1,2,3,4 --jobs 2")
     composer = Composer(options.config_dir)
     if options.cfg:
-        answer(composer.show(options.overrides, options.cfg, options.package))
+        answer(composer.show(options.overrides, options.cfg, options.package, _look))
         return Exit.OK
     if options.package or options.resolve:
         raise ConfigError("--package and --resolve go with --cfg.")
@@ -48,6 +49,12 @@ def run_train(options: Namespace) -> int:
     if not (foreign_code(settings.config) or options.trust_code):  # theirs may need finalising
         atexit.register(gc.freeze)  # collecting the libraries' objects would take 0.3 s more
     return _train(settings, options.command, options.trust_code)
+
+
+def _look(settings: "Settings") -> "Shape":
+    from rlpipe.runner.assembly.shapes import shape_of  # slow to import, and seldom needed
+
+    return shape_of(settings)
 
 
 def _train(settings: "Settings", command: Sequence[str], trust_code: bool) -> int:
@@ -186,6 +193,16 @@ def run_export(options: Namespace) -> int:
     )
     write = export_to_sb3 if is_sb3 else export
     answer(write(options.run, options.out.expanduser(), uri, options.trust_code))
+    return Exit.OK
+
+
+def run_import_zoo(options: Namespace) -> int:
+    from rlpipe.zoo.experiment import import_entry
+
+    text, notes = import_entry(options.file.expanduser(), options.env_id, options.algo, options.sb3)
+    answer(text)
+    for note in () if sys.stdout.isatty() else notes:  # they are at the top of the text too
+        say_on_stderr(f"Note: {note}")
     return Exit.OK
 
 

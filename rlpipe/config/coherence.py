@@ -18,7 +18,7 @@ def refuse_what_the_trainer_lacks(config: Config, origin: Origin | None) -> None
     """Refuses keys that cannot apply to this trainer, and options that do not go together."""
     name = config.trainer.name
     if config.trainer.is_builtin:
-        if keys := _changed(config, *lacked_by(name)):
+        if keys := changed_keys(config, *lacked_by(name)):
             raise ConfigError(
                 f"{', '.join(keys)}: choose a trainer that has it, as in trainer=sb3."
             )
@@ -54,7 +54,7 @@ def _refuse_keys_of_other_trainers(config: Config, origin: Origin) -> None:
             f"env.action_mask: with trainer={name}, your own code chooses the actions. "
             "agent=ppo and agent=dqn obey a mask."
         )
-    if keys := _changed(config, *{*lacked_by(name)} - {*FOR_OWN_AGENTS}):
+    if keys := changed_keys(config, *{*lacked_by(name)} - {*FOR_OWN_AGENTS}):
         raise ConfigError(f"{', '.join(keys)}: trainer={name} has no such option.")
 
 
@@ -72,7 +72,7 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         if key not in ONCE_SHARED or value != ONCE_SHARED[key]
     ]
     for owner, sections in unused_keys.lacking(_values(config)).items():
-        keys = (foreign if owner == f"agent={agent.name}" else []) + _changed(config, *sections)
+        keys = (foreign if owner == f"agent={agent.name}" else []) + changed_keys(config, *sections)
         if keys:
             raise ConfigError(
                 f"{', '.join(keys)}: {owner} has no such option. Leave it out, "
@@ -85,15 +85,30 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
                 "agent=ppo obey a mask, with rlpipe's own exploration."
             )
     agent.check(_values(config))
+    _refuse_schedules_that_do_not_fit(config)
     refuse_extensions_that_do_not_fit(config)
     for name, section in config.extensions:
-        if section.enabled is None and (keys := _changed(config, f"extensions.{name}")):
+        if section.enabled is None and (keys := changed_keys(config, f"extensions.{name}")):
             raise ConfigError(f"{', '.join(keys)}: {name} is off. Add +extensions=[{name}].")
     is_random = agent.samples_actions or agent.plug_in or exploration.is_on
     if not (is_random or config.eval.deterministic):
         raise ConfigError(
             f"eval.deterministic: {agent.name} with exploration=none is always greedy."
         )
+
+
+def _refuse_schedules_that_do_not_fit(config: Config) -> None:
+    agent = config.agent
+    for key, own in config.schedules.items():
+        if key not in agent.SCHEDULED:
+            raise ConfigError(
+                f"schedules.{key}: agent={agent.name} can schedule only "
+                f"{', '.join(agent.SCHEDULED)}."
+            )
+        if own.schedule == "exponential" and not (getattr(agent, key) and own.end):
+            raise ConfigError(
+                f"agent.{key} and schedules.{key}.end must be above 0 for an exponential schedule."
+            )
 
 
 def _who_has(key: str) -> str:
@@ -130,7 +145,7 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
     if foreign := [f"agent.{key}" for key in agent.foreign_keys]:
         yield f"{', '.join(foreign)}: no effect, since agent={agent.name} has no such option."
     for key, reason in unused_keys.unused(_values(config)).items():
-        if key in given and not _changed(config, key):  # another value is refused, or warned of
+        if key in given and not changed_keys(config, key):  # another value is refused, or warned of
             yield f"{key}: no effect, since {reason}."
 
     conditions: list[tuple[bool, str, Sequence[str]]] = [
@@ -202,10 +217,13 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
         ),
         (not config.checkpoint.every, "checkpoint.every is 0", ("checkpoint.unit",)),
     ]
+    for key, own in config.schedules.items():
+        if own.end == getattr(agent, key, None):
+            yield f"schedules.{key}: no effect, since it ends at agent.{key}, where it starts."
     for key, reason in idle_with_extensions(config):
         yield f"{key}: no effect, since {reason}."
     for holds, reason, sections in conditions:
-        if holds and (keys := _changed(config, *sections)):
+        if holds and (keys := changed_keys(config, *sections)):
             yield f"{', '.join(keys)}: no effect, since {reason}."
 
 
@@ -213,7 +231,7 @@ def _values(config: Config) -> dict[str, Any]:
     return flatten(config.model_dump(mode="json"))
 
 
-def _changed(config: Config, *sections: str) -> list[str]:
+def changed_keys(config: Config, *sections: str) -> list[str]:
     """The keys in these sections whose values are not their defaults."""
     defaults = flatten({**DEFAULTS, "agent": own_keys(config.agent.name)})
     values = _values(config)

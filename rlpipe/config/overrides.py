@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from rlpipe.config.limits import MAX_JOBS, check_override
-from rlpipe.config.schema import METRIC_MAPS, TEXT_KEYS, USER_MAPS
+from rlpipe.config.schema import OPEN_MAPS, TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
 from rlpipe.core.text import snake_case
@@ -70,7 +70,7 @@ def quoted(text: str) -> str:
 
 def respell_key(key: str) -> str:
     """The key in snake_case, unless it is Hydra's or inside a mapping that the user defines."""
-    if key.startswith("hydra") or is_under(key, *USER_MAPS):
+    if key.startswith("hydra") or (is_under(key, *USER_MAPS) and not is_under(key, "schedules")):
         return key
     return snake_case(key)
 
@@ -82,10 +82,10 @@ def _respell(text: str, multirun: bool) -> str:
     prefix, key, value = match.groups()
     key = respell_key(key)
     # These are not in Hydra's base config, and need no plus.
-    is_free = key.startswith("extensions.") or is_under(key, *METRIC_MAPS, "trainer.kwargs")
+    is_free = key.startswith("extensions.") or is_under(key, *OPEN_MAPS, "trainer.kwargs")
     if is_free and prefix != "~":
         prefix = "++"
-    if key in METRIC_MAPS and value == "{}":  # which Hydra would merge, to no effect
+    if key in OPEN_MAPS and value == "{}":  # which Hydra would merge, to no effect
         value = "null"
     # Hydra would read the name 1.10 as a number, and refuse an accent.
     is_plain = value != "null" and not value.startswith(("'", '"'))

@@ -40,6 +40,7 @@ PLUGGABLE = ("agent", "replay", "exploration")
 GROUPS = ("trainer", *PLUGGABLE)  # the sections that are chosen by name
 # The sections that take any keys.
 METRIC_MAPS = ("env.metrics", "gate.require")
+OPEN_MAPS = (*METRIC_MAPS, "schedules")  # in which a new key needs no plus, and null removes one
 USER_MAPS = (
     *(
         "env.kwargs",
@@ -49,7 +50,7 @@ USER_MAPS = (
         "run.tags",
         "callbacks",
     ),
-    *METRIC_MAPS,
+    *OPEN_MAPS,
 )
 TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "run.dir",
@@ -70,7 +71,7 @@ TEXT_KEYS = (  # whose values stay text, even if they look like numbers
 
 
 def _without_nulls(values: Any) -> Any:
-    """In a map by metric, null takes out an entry that an experiment has set, or all of them."""
+    """In the `OPEN_MAPS`, null takes out an entry that an experiment has set, or all of them."""
     if not isinstance(values, dict):
         return {} if values is None else values
     return {str(name): value for name, value in values.items() if value is not None}
@@ -79,6 +80,7 @@ def _without_nulls(values: Any) -> Any:
 ProcessCount = Annotated[PositiveCount, Field(le=MAX_PROCESSES)]
 Episodes = Annotated[Count, at_most(MAX_REPEATS)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(check_path)]
+Curve = Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase]
 Reduction = Annotated[Literal["last", "sum", "mean", "min", "max"], AnyCase]
 
 
@@ -133,7 +135,7 @@ class Exploration(Pluggable):
     name: Annotated[
         Literal["epsilon_greedy", "boltzmann", "gaussian", "ornstein_uhlenbeck", "none"], AnyCase
     ] = "none"
-    schedule: Annotated[Literal["linear", "cosine", "exponential", "constant"], AnyCase] = "linear"
+    schedule: Curve = "linear"
     start: NonNegative = 1.0
     end: NonNegative = 0.01
     decay: PositiveCount = 10_000
@@ -154,6 +156,25 @@ class Exploration(Pluggable):
                 "exploration.start and exploration.end must be above 0 for an exponential schedule"
             )
         return self
+
+
+class KeySchedule(Section):
+    """Takes one of the agent's keys from its own value to `end`, in `decay` steps."""
+
+    schedule: Curve = "linear"
+    end: NonNegative = 0.0
+    decay: PositiveCount
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "start" in values:
+            raise ValueError("it has no start, since it starts at the agent's own value")
+        if isinstance(values, dict) and (unknown := values.keys() - cls.model_fields.keys()):
+            raise ValueError(f"takes schedule, end and decay, and not {unknown.pop()}")
+        if not isinstance(values, dict) or "decay" not in values:
+            raise ValueError("needs its length in steps, as in {schedule:linear,end:0,decay:1e6}")
+        return values
 
 
 class Train(Section):
@@ -313,6 +334,7 @@ class Config(Section):
     )
     replay: Replay = Field(default_factory=Replay)
     exploration: Exploration = Field(default_factory=Exploration)
+    schedules: Annotated[dict[str, KeySchedule], BeforeValidator(_without_nulls)] = {}
     train: Train = Field(default_factory=Train)
     eval: Eval = Field(default_factory=Eval)
     early_stop: EarlyStop = Field(default_factory=EarlyStop)

@@ -31,6 +31,7 @@ class Settings:
     origin: Origin | None = None  # None counts every value as the user's own
     _source: Any = field(default=None, repr=False)  # as composed, with nothing resolved or hidden
     _lacking: frozenset[str] = frozenset()  # the keys that hold `***` where a credential was
+    auto: dict[str, Any] | None = None  # what `agent=auto` chose, and why
 
     @classmethod
     def of(
@@ -55,7 +56,8 @@ class Settings:
         source = copy.deepcopy(self._source)
         for key, value in values.items():
             put(source, key, value)
-        return Settings.of(OmegaConf.create(source), self.typed, self.origin)
+        changed = Settings.of(OmegaConf.create(source), self.typed, self.origin)
+        return replace(changed, auto=self.auto)
 
     def replace(self, values: dict[str, Any]) -> "Settings":
         """A quick copy with other plain values, one section deep at most. They are not checked."""

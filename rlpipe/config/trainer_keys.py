@@ -9,7 +9,7 @@ from rlpipe.core.fields import Added, AnyCase, Name, Section
 BUILTIN = "builtin"
 # What only rlpipe's own agents read. Other trainers have their settings in `trainer.kwargs`.
 FOR_OWN_AGENTS = (
-    *("agent", "replay", "exploration", "extensions", "backend"),
+    *("agent", "replay", "exploration", "schedules", "extensions", "backend"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
 )
 _SHAPING = ("env.normalize_observations", "env.normalize_rewards", "env.reward_clip")

@@ -50,6 +50,7 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
     episodes = "" if is_script else f" and {counted(summary.total_episodes, 'episode')}"
     has_step = bool(result.policy_step) if is_script else result.policy_step is not None
     rows = {
+        "Agent": result.auto and "{agent}, chosen since {why}".format(**result.auto),
         "Training": f"{summary.total_steps:,} steps{episodes} in {summary.total_time:.1f} s",
         "Score": not result.gate and _training_score(result.training_score),
         "Policy": has_step and f"from step {result.policy_step:,}",

@@ -10,6 +10,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
+    WrapValidator,
     model_serializer,
     model_validator,
 )
@@ -39,6 +41,18 @@ def at_most(limit: int) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def or_auto(kind: str) -> WrapValidator:
+    """Gives a key that is `auto` or of that kind one message, where Pydantic would have two."""
+
+    def check(value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value.lower() if isinstance(value, str) else value)
+        except ValidationError:
+            raise ValueError(f"must be auto, or {kind}") from None
+
+    return WrapValidator(check)
 
 
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

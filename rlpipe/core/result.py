@@ -12,7 +12,7 @@ from rlpipe.core.text import camel_case, snake_case
 RESULT_VERSION = 1
 TRAINING_RETURN = "training return"  # what people are told that a training score is
 _LEFT_OUT_IF_NONE = (
-    *("gate", "training_score", "error", "published"),
+    *("auto", "gate", "training_score", "error", "published"),
     *("weights_loaded", "weights_persisted", "weights_init"),
 )
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
@@ -151,6 +151,7 @@ class TrainResult:
     seed: int
     backend: str
     backend_reason: str
+    auto: dict[str, Any] | None = None  # what `agent=auto` chose, and why
     status: Status
     stop_reason: str
     error: str | None = None

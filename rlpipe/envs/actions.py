@@ -15,6 +15,10 @@ from numpy.random import Generator
 from rlpipe.core.protocols import Array, State
 from rlpipe.envs.spaces import Space, describe, leaves, require_finite
 
+NO_AGENT_FITS = (
+    "No agent fits it: actions are Discrete, MultiDiscrete, MultiBinary, a bounded Box, or a Tuple "
+    "or Dict of those."
+)
 _HUGE = 1e12  # a bound that stands for infinity
 _FEW = 4  # values, which plain Python scales sooner than NumPy does
 

@@ -8,7 +8,8 @@ import numpy as np
 from rlpipe.core.protocols import Array, State
 
 CLIP = 10.0
-_EPSILON = 1e-8
+_EPSILON = 1e-8  # added to a variance, unless the state has another
+ANY_SCALE = 1e-20  # an epsilon that hides rounding errors, but no real scale
 _LARGEST_CODE = 16  # maps of object types and colours are learned faster as they are
 _LARGEST_SUM = 128  # Adam moves all weights alike, so a part's effect grows with its inputs' sum
 
@@ -18,8 +19,8 @@ class Moments:
 
     limit = CLIP  # on the size of a standardised value
 
-    def __init__(self, size: int) -> None:
-        self._count = 0
+    def __init__(self, size: int, epsilon: float = _EPSILON) -> None:
+        self._count, self._epsilon = 0, epsilon
         self.mean = np.zeros(size)
         self._squares = np.zeros(size)
 
@@ -34,16 +35,19 @@ class Moments:
     def deviation(self) -> Array:
         if self._count < 2:
             return np.ones_like(self.mean)
-        return np.sqrt(self._squares / self._count + _EPSILON)
+        return np.sqrt(self._squares / self._count + self._epsilon)
 
     def standardize(self, values: Array) -> Array:
         return _clipped((values - self.mean) / self.deviation)
 
     def state_dict(self) -> State:
-        return {"count": self._count, "mean": self.mean.copy(), "squares": self._squares.copy()}
+        state = {"count": self._count, "mean": self.mean.copy(), "squares": self._squares.copy()}
+        # A policy from before that key keeps its checksum.
+        return state if self._epsilon == _EPSILON else state | {"epsilon": self._epsilon}
 
     def load_state_dict(self, state: State) -> None:
         self._count, self.mean, self._squares = state["count"], state["mean"], state["squares"]
+        self._epsilon = state.get("epsilon", _EPSILON)
 
 
 class ByteScale(Moments):
@@ -113,7 +117,7 @@ class RewardScale:
     def __init__(self, discount: float, envs: int) -> None:
         self._discount = discount
         self._returns = np.zeros(envs)  # of each environment's episode so far
-        self._moments = Moments(1)
+        self._moments = Moments(1, ANY_SCALE)
 
     def update(self, rewards: Sequence[float], idle: Sequence[int] = ()) -> None:
         """Takes in one reward from each environment. Those that were `idle` do not count."""

@@ -180,7 +180,11 @@ class ExtendedAgent(OffPolicyAgent):
     def rescale(self, owner: str, factors: dict[str, float]) -> None:
         """Sets one extension's factors on the step sizes. Those of different ones multiply."""
         self._factors[owner] = factors
-        self.learner.scale_step_sizes(self.factor("encoder"), self.factor("value"))
+        self._apply_schedules()
+
+    def _apply_schedules(self) -> None:
+        share = self.step_size_share
+        self.learner.scale_step_sizes(share * self.factor("encoder"), share * self.factor("value"))
 
     def end_episode(self, env: int) -> None:
         super().end_episode(env)

@@ -12,10 +12,12 @@ from rlpipe.networks.spec import ACTIVATIONS, NetworkSpec, OptimizerSpec
 
 FEW = 8  # with no more columns than this, a product is quicker as dot products of rows
 SLICE = 1024  # a gradient's squares are summed in slices of this size, however many threads do it
+GAIN_ROW, SHIFT_ROW = -3, -2  # in the matrix of a normalised layer. The bias is always the last
 
 
 class Network(NamedTuple):
-    # For each: inputs, outputs, its matrix's start, rows and columns, and whether it is noisy.
+    # For each: inputs, outputs, its matrix's start, rows and columns, and whether it is noisy, and
+    # whether it is normalised.
     layers: Array
     weights: Array  # all matrices, flat. That of a noisy layer is followed by one of its sigmas
     values: Array  # [layer, sample, unit]: the input, then each layer's output
@@ -24,6 +26,7 @@ class Network(NamedTuple):
     frozen: Array  # the indices of the weights in the spec's `zero_blocks`
     activation: int  # its index in ACTIVATIONS
     mask_size: int  # this many columns of an action mask follow each sample's inputs
+    standardized: Array  # [layer, sample, unit]: what normalised layers keep for the backward pass
 
 
 class Adam(NamedTuple):
@@ -46,6 +49,7 @@ class Trained(NamedTuple):
     adam: Adam
     deltas: Array  # the loss's gradient for each of `values`
     transposed: Array  # room for each layer's matrix
+    norm_deltas: Array  # the loss's gradient for each normalised layer's output, before activation
 
 
 def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
@@ -57,25 +61,27 @@ def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
         names = spec.weight_names(len(layers))
         if any(weights[name].shape != (outputs, inputs) for name in names[::2]):
             raise ValueError("These weights do not fit their network's layers.")
-        rows, is_noisy = _round_up(inputs, LANES) + 1, len(names) > 2
-        columns = _round_up(outputs, LANES) if outputs < 128 else _padded_width(outputs)
-        layers.append((inputs, outputs, size, rows, columns, is_noisy))
+        is_noisy, is_normalized = len(names) > 2, bool(spec.norm_names(len(layers)))
+        rows = _round_up(inputs, LANES) + 1 + 2 * is_normalized
+        columns = _round_up(outputs, LANES) if outputs < 128 else padded_width(outputs)
+        layers.append((inputs, outputs, size, rows, columns, is_noisy, is_normalized))
         size += rows * columns * (1 + is_noisy)
     table, flat = np.array(layers, np.int64), zeros(size)
     for name, view in views(table, flat).items():
         view[...] = weights[name]
     last = views(table, np.arange(size))[spec.last_layer[0]]
     frozen = np.sort(last[spec.last_layer_mask(last.shape) == 0])
-    room, activation = zeros(FEW, _padded_width(inputs)), ACTIVATIONS.index(spec.activation)
-    empty = Network(table, flat, flat[:0], 0, room, frozen, activation, spec.mask_size)
+    room, activation = zeros(FEW, padded_width(inputs)), ACTIVATIONS.index(spec.activation)
+    empty = Network(table, flat, flat[:0], 0, room, frozen, activation, spec.mask_size, flat[:0])
     return resized(empty, samples)
 
 
 def resized(network: Network, samples: int) -> Network:
     """The same weights, not a copy, with room for a batch of `samples`."""
-    width = _padded_width(int(network.layers[:, :2].max()))
+    width = padded_width(int(network.layers[:, :2].max()))
     values = zeros(len(network.layers) + 1, _round_up(samples, BLOCK), width)
-    return network._replace(values=values, samples=samples)
+    standardized = zeros(int(network.layers[:, 6].sum()), values.shape[1], width + 2 * LANES)
+    return network._replace(values=values, samples=samples, standardized=standardized)
 
 
 def without_first_units(layers: Array, count: int) -> Array:
@@ -96,7 +102,8 @@ def trained(
     most_outputs = _round_up(int(online.layers[:, 1].max()), LANES)
     transposed = zeros(len(online.layers), most_outputs, online.values.shape[2])
     adam_state = adam(len(online.weights), optimizer, int(online.layers[-1, 2]))
-    return Trained(online, target, adam_state, zeros(*online.values.shape), transposed)
+    deltas, norm_deltas = zeros(*online.values.shape), zeros(*online.standardized.shape)
+    return Trained(online, target, adam_state, deltas, transposed, norm_deltas)
 
 
 def adam(size: int, optimizer: OptimizerSpec, last_layer: int = 0) -> Adam:
@@ -117,11 +124,15 @@ def adam(size: int, optimizer: OptimizerSpec, last_layer: int = 0) -> Adam:
 def views(layers: Array, flat: Array) -> Weights:
     """The parts of a flat buffer, named and shaped as torch has them."""
     named = {}
-    for index, (inputs, outputs, start, rows, columns, is_noisy) in enumerate(layers.tolist()):
+    for index, layer in enumerate(layers.tolist()):
+        inputs, outputs, start, rows, columns, is_noisy, is_normalized = layer
         matrices = flat[start : start + rows * columns * (1 + is_noisy)].reshape(-1, rows, columns)
         for matrix, suffix in zip(matrices, ("", "_sigma"), strict=False):
             named[f"{index}.weight{suffix}"] = matrix[:inputs, :outputs].T
             named[f"{index}.bias{suffix}"] = matrix[-1, :outputs]
+        if is_normalized:
+            named[f"{index}.gain"] = matrices[0, GAIN_ROW, :outputs]
+            named[f"{index}.shift"] = matrices[0, SHIFT_ROW, :outputs]
     return named
 
 
@@ -129,7 +140,7 @@ def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-def _padded_width(width: int) -> int:
+def padded_width(width: int) -> int:
     """Rounds up to an odd number of cache lines. Rows a power of two apart evict one another."""
     return _round_up(width, LANES) | LANES
 

@@ -7,7 +7,7 @@ split, and any number of threads gives the same bits.
 import numpy as np
 
 from rlpipe.core.protocols import Array
-from rlpipe.kernels import lanes, team
+from rlpipe.kernels import lanes, layer_norm, team
 from rlpipe.kernels.activations import RELU, activate, scale_by_slope
 from rlpipe.kernels.adam import adam_step
 from rlpipe.kernels.buffers import EXAMPLE, FEW, Network, Trained
@@ -41,16 +41,23 @@ def matrix(flat: Array, layers: Array, n: int) -> Array:
 @subroutine
 def for_fewer(net: Trained, samples: int) -> Trained:
     """The same network and memory, for a batch of fewer samples."""
-    layers, weights, values, _, room, frozen, activation, mask_size = net.online
-    online = Network(layers, weights, values, samples, room, frozen, activation, mask_size)
-    return Trained(online, net.target, net.adam, net.deltas, net.transposed)
+    layers, weights, values, _, room, frozen, activation, mask_size, standard = net.online
+    online = Network(
+        layers, weights, values, samples, room, frozen, activation, mask_size, standard
+    )
+    return with_online(net, online)
+
+
+@inlined
+def with_online(net: Trained, online: Network) -> Trained:
+    return Trained(online, net.target, net.adam, net.deltas, net.transposed, net.norm_deltas)
 
 
 @subroutine
 def with_weights(network: Network, layers: Array, weights: Array) -> Network:
     """The same network and memory, with other weights."""
-    _, _, values, samples, room, frozen, activation, mask_size = network
-    return Network(layers, weights, values, samples, room, frozen, activation, mask_size)
+    _, _, values, samples, room, frozen, activation, mask_size, standard = network
+    return Network(layers, weights, values, samples, room, frozen, activation, mask_size, standard)
 
 
 @subroutine
@@ -129,6 +136,11 @@ def _has_few_outputs(layers: Array, n: int) -> bool:
 
 
 @inlined
+def _is_normalized(layers: Array, n: int) -> bool:
+    return bool(layers[n, 6])
+
+
+@inlined
 def _may_be_sparse(network: Network, n: int) -> bool:
     """Whether to look for zeros in layer n's inputs: after ReLU, or in case they are one-hot."""
     return bool(network.activation == RELU if n else network.layers[0, 0] >= 64)
@@ -154,8 +166,11 @@ def _forward(network: Network, part: int, parts: int) -> None:
                 for i in range(rows[0], rows[1]):
                     y[i, j] += own[-1, j]
             continue
-        sums = Sums(y, FROM_BIAS, RECTIFY if is_hidden and activation == RELU else KEEP, y)
+        has_relu, is_normalized = is_hidden and activation == RELU, _is_normalized(layers, n)
+        sums = Sums(y, FROM_BIAS, RECTIFY if has_relu and not is_normalized else KEEP, y)
         multiply(sums, x, own, rows, inputs, (0, outputs), _may_be_sparse(network, n))
+        if is_normalized:
+            layer_norm.forward(y, network.standardized[n], own, rows, outputs, has_relu)
         if is_hidden and activation != RELU:
             activate(y, rows, outputs, activation)
 
@@ -185,10 +200,16 @@ def _backward(net: Trained, lowest: int, part: int, parts: int) -> None:
             dot_rows(dx, dy, matrix(net.online.weights, layers, n), rows, outputs, inputs)
             continue
         sums = Sums(dx, FROM_ZERO, GATE if n and activation == RELU else KEEP, values[n])
-        is_sparse = n + 1 < len(layers) and activation == RELU
+        is_sparse = n + 1 < len(layers) and activation == RELU and not _is_normalized(layers, n)
         multiply(sums, dy, net.transposed[n], rows, outputs, (0, inputs), is_sparse)
         if n and activation != RELU:
             scale_by_slope(dx, values[n], rows, inputs, activation)
+        if n and _is_normalized(layers, n - 1):
+            own, standard = (
+                matrix(net.online.weights, layers, n - 1),
+                net.online.standardized[n - 1],
+            )
+            layer_norm.backward(dx, net.norm_deltas[n - 1], standard, own, rows, inputs)
 
 
 @team.job(EXAMPLE, False)
@@ -200,6 +221,9 @@ def _weight_gradient(net: Trained, adding: bool, part: int, parts: int) -> None:
         rows = team.span(inputs, LANES, part, parts)
         columns = team.span(outputs, _WIDE, part, parts)
         _sum_columns(out, dy, samples, columns, adding)
+        if _is_normalized(layers, n):
+            kept, standard = net.norm_deltas[n], net.online.standardized[n]
+            layer_norm.weight_gradient(out, kept, standard, samples, columns, adding)
         start, is_sparse = FROM_OUT if adding else FROM_ZERO, _may_be_sparse(net.online, n)
         if _has_few_outputs(layers, n) or _has_sparser_deltas(net, n):
             turned = net.transposed[n]  # the backward pass is done with it
@@ -221,7 +245,8 @@ def _has_sparser_deltas(net: Trained, n: int) -> bool:
     """
     layers, values = net.online.layers, net.online.values
     inputs, outputs, samples = layers[n, 0], layers[n, 1], net.online.samples
-    if net.online.activation != RELU or n + 1 == len(layers) or inputs < _WIDE:
+    has_zeros = net.online.activation == RELU and not _is_normalized(layers, n)
+    if not has_zeros or n + 1 == len(layers) or inputs < _WIDE:
         return False
     saved = _share_not_zero(values[n], inputs) - _share_not_zero(values[n + 1], outputs)
     return bool(saved * samples > _TRANSPOSING)

@@ -11,7 +11,7 @@ import numpy as np
 from rlpipe.core.protocols import Array
 from rlpipe.kernels import buffers, mlp
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import Network, Trained
+from rlpipe.kernels.buffers import GAIN_ROW, SHIFT_ROW, Network, Trained
 from rlpipe.kernels.compiler import inlined, subroutine
 from rlpipe.kernels.lanes import LANES, load, store
 
@@ -23,7 +23,7 @@ class Noise(NamedTuple):
 
 
 def room_for(network: Network, passes: int) -> Noise:
-    count = passes * sum(inputs + outputs for inputs, outputs, *_, on in network.layers if on)
+    count = passes * sum(inputs + outputs for inputs, outputs, *_, on, _ in network.layers if on)
     drawn = buffers.zeros(count + LANES)[:count]  # whole lanes are read, also at its end
     return Noise(drawn.reshape(passes, -1), buffers.zeros(len(network.weights) if count else 0))
 
@@ -48,6 +48,8 @@ def perturbed(network: Network, noise: Noise, index: int) -> Network:
                     scale = _row_factor(factors, first + outputs, i, inputs)
                     weight = weight + load(sigmas, row, j) * (scale * load(factors, first + j))
                 store(weight, out, row, j)
+        for j in range(outputs if layers[n, 6] else 0):  # layer normalisation has no noise
+            out[GAIN_ROW, j], out[SHIFT_ROW, j] = means[GAIN_ROW, j], means[SHIFT_ROW, j]
         first += is_noisy * (outputs + inputs)
     for index in network.frozen:
         noise.weights[index] = 0
@@ -57,7 +59,7 @@ def perturbed(network: Network, noise: Noise, index: int) -> Network:
 @subroutine
 def minimize(net: Trained, latest: Network, noise: Noise) -> float:
     """As `mlp.minimize`, after a pass through `latest`, which has the last of the noise."""
-    mlp.weight_gradient(Trained(latest, net.target, net.adam, net.deltas, net.transposed), False)
+    mlp.weight_gradient(mlp.with_online(net, latest), False)
     factors, layers, gradient, first = noise.drawn[-1], latest.layers, net.adam.gradient, 0
     for n in range(len(layers)):
         inputs, outputs, is_noisy = layers[n, 0], layers[n, 1], layers[n, 5]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State, Weights
 from rlpipe.envs.images import image_axes
+from rlpipe.networks.spec import HIDDEN_GAIN, orthogonal
 
 PREFIX = "encoder."
 _VALUES_AT_ONCE = 2**20  # of input, for each thread. Beyond it, the layers' outputs leave the cache
@@ -101,9 +102,12 @@ class Encoder(nn.Module):
 
 
 def initial_weights(
-    description: State, inputs: int, rng: np.random.Generator
+    description: State, inputs: int, rng: np.random.Generator, init: str
 ) -> tuple[Weights, int]:
     """A new encoder's weights, and how many values it gives for an input of length `inputs`."""
     encoder = Encoder(description, int(rng.integers(2**31)))
     weights = {name: tensor.numpy() for name, tensor in encoder.state_dict(prefix=PREFIX).items()}
+    if init == "orthogonal" and "_target_" not in description:  # a user's network has its own
+        for name, drawn in weights.items():
+            drawn[...] = 0 if name.endswith("bias") else orthogonal(drawn.shape, HIDDEN_GAIN, rng)
     return weights, encoder(torch.zeros(2, inputs)).shape[1]

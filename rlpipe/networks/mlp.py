@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rlpipe.core.protocols import Array, Weights
 from rlpipe.networks.encoders import PREFIX, Encoder
-from rlpipe.networks.spec import FORBIDDEN, NetworkSpec
+from rlpipe.networks.spec import FORBIDDEN, NORM_EPSILON, NetworkSpec
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
@@ -19,19 +19,24 @@ _HIDDEN = slice(-1)
 
 
 class Dense(nn.Module):
-    """A linear layer. Given sigmas too, it has factorised noise (Fortunato et al. 2018)."""
+    """A linear layer. Given sigmas too, it has factorised noise (Fortunato et al. 2018).
+
+    Given a gain and a shift, it normalises its outputs (Ba et al. 2016).
+    """
 
     weight: Tensor
     bias: Tensor
     weight_sigma: Tensor
     bias_sigma: Tensor
+    gain: Tensor
+    shift: Tensor
 
-    def __init__(self, arrays: list[Array], device: str, mask: Array | None) -> None:
+    def __init__(self, arrays: Weights, device: str, mask: Array | None) -> None:
         super().__init__()
-        names = ("weight", "bias", "weight_sigma", "bias_sigma")
-        for name, array in zip(names, arrays, strict=False):
+        for name, array in arrays.items():
             self.register_parameter(name, nn.Parameter(torch.tensor(array, device=device)))
-        self._is_noisy = len(arrays) == len(names)
+        self._is_noisy, self._is_normalized = "bias_sigma" in arrays, "gain" in arrays
+        self._outputs = arrays["bias"].shape
         self._mask = None if mask is None else torch.tensor(mask, device=device)
 
     def forward(self, x: Tensor, rng: np.random.Generator | None) -> Tensor:
@@ -42,7 +47,10 @@ class Dense(nn.Module):
             for_outputs, for_inputs = noise[: len(bias)], noise[len(bias) :]
             weight = weight + self.weight_sigma * torch.outer(for_outputs, for_inputs)
             bias = bias + self.bias_sigma * for_outputs
-        return nn.functional.linear(x, weight if self._mask is None else weight * self._mask, bias)
+        y = nn.functional.linear(x, weight if self._mask is None else weight * self._mask, bias)
+        if self._is_normalized:
+            return nn.functional.layer_norm(y, self._outputs, self.gain, self.shift, NORM_EPSILON)
+        return y
 
 
 class MLP(nn.Module):
@@ -54,9 +62,10 @@ class MLP(nn.Module):
         self._activation = _ACTIVATIONS[spec.activation]
         self.layers: list[Dense] = []
         for index in range(spec.layers):
-            arrays = [weights[name] for name in spec.weight_names(index)]
+            names = *spec.weight_names(index), *spec.norm_names(index)
+            arrays = {name.partition(".")[2]: weights[name] for name in names}
             is_masked = spec.zero_blocks and index == spec.layers - 1
-            mask = spec.last_layer_mask(arrays[0].shape) if is_masked else None
+            mask = spec.last_layer_mask(arrays["weight"].shape) if is_masked else None
             self.layers.append(Dense(arrays, device, mask))
             self.add_module(str(index), self.layers[-1])
         self.encoder = Encoder(spec.encoder).to(device) if spec.encoder else None

@@ -24,7 +24,7 @@ FIXED = (
     *("seed", "backend", "device", "threads", "env", "trainer", "agent", "replay", "exploration"),
     *("train.warmup_steps", "train.batch_size", "train.frequency", "train.gradient_steps"),
     *("early_stop", "eval.episodes", "eval.deterministic", "eval.env"),
-    *("eval.metric", "eval.goal", "weights.init", "weights.persist", "extensions"),
+    *("eval.metric", "eval.goal", "weights.init", "weights.persist", "extensions", "schedules"),
 )
 _FIXED_WITH_EARLY_STOP = ("eval.every", "eval.unit")
 _FREE = ("env.subprocess", "env.processes", "env.single_instance", "env.worker_timeout")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from rlpipe.config.auto_choice import with_agent_chosen
 from rlpipe.config.coherence import idle_keys, refuse_what_the_trainer_lacks
 from rlpipe.config.foreign_code import foreign_code, foreign_targets
 from rlpipe.config.run_names import name_to_store
@@ -29,6 +30,7 @@ from rlpipe.evaluation.notes import bar_removed, changed_code
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly import probing, targets
 from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.runner.assembly.trainers import Setup, TrainerFactory, make_trainer
 from rlpipe.runner.locate import find_policy
 from rlpipe.runner.promotion import publish, published_before, refuse_untested_takeover
@@ -97,6 +99,8 @@ class _Invocation:
         settings.require_credentials(*_MAY_NEED_CREDENTIALS)
         folder.check_usable()
         manifest = folder.read_manifest()
+        earlier = manifest.get("auto") if manifest else None
+        settings = with_agent_chosen(settings, shape_of, earlier=earlier)
         settings, self._warnings = continuation.settle(settings, manifest, folder)
         self._settings, self._config = settings, settings.config
         self._tracker = None
@@ -359,7 +363,7 @@ class _Invocation:
                 fields["provenance"] = provenance(shlex.join(map(scrub_message, command)))
             fields["startedIn"] = str(self.environments.home)
             fields["envTraits"] = probing.traits_to_store(self.environments)
-            fields |= self._sources
+            fields |= self._sources | ({"auto": settings.auto} if settings.auto else {})
             fields["fixed"] = continuation.fixed_values(settings)
         self._folder.write_manifest(fields)
         write_text(self._folder.config, settings.to_yaml())

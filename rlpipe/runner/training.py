@@ -139,6 +139,7 @@ class Training:
         # A resumed run's backend counts as asked for, so the first reason is the one to keep.
         manifest = folder.read_manifest()
         self.backend_reason = manifest["backendReason"] if manifest else trainer.info.backend_reason
+        self._auto = manifest.get("auto") if manifest else settings.auto
 
     def stored_policy(self) -> Policy:
         """The one in the run's `policy.npz`."""
@@ -260,6 +261,7 @@ class Training:
             seed=self._seed,
             backend=trainer.info.backend,
             backend_reason=self.backend_reason,
+            auto=self._auto,
             status=status,
             stop_reason=reason,
             error=error,

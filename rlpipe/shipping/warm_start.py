@@ -154,6 +154,7 @@ def _layout(policy: State, networks: dict[str, Weights]) -> dict[str, str]:
         "the agent": policy["agent"],
         "env.normalize_observations": bool(moments) and not is_byte_scale(moments),
         "agent.activation": network["activation"],
+        "agent.layer_norm": network.get("layer_norm", False),
         "agent.hidden": list(network["hidden"]),
         "agent.memory": network.get("memory", 0),
         "agent.cnn_for_parts": "images" in (network["encoder"] or {}),

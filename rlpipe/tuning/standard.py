@@ -15,6 +15,7 @@ from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub_message
 from rlpipe.core.text import short_value
 from rlpipe.core.trees import flatten
+from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.tuning import spec
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.space import Space, definition
@@ -29,7 +30,7 @@ def load(overrides: Sequence[str]) -> spec.SweepFile:
     # The space depends on the base, so a first reading, with any parameter, gets that.
     typed = spec.from_values(path, {"params": {"seed": {"choices": [0]}}}, _no_params(overrides))
     lines = with_task(typed.spec.base, next(iter(typed.spec.tasks), []))
-    variants = Variants(lines, lines, typed.spec.config_dir)
+    variants = Variants(lines, lines, typed.spec.config_dir, shape_of)
     base = variants.settings({})
     config = base.config
     ranges, defaults = _space_of(config)

@@ -17,6 +17,7 @@ from rlpipe.core.text import snake_case
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs import factories
 from rlpipe.runner import continuation, invocation
+from rlpipe.runner.assembly.shapes import remembering_shapes
 from rlpipe.trainers.function import registry
 from rlpipe.tuning.jobs import Job
 from rlpipe.tuning.lean_evaluation import lean_evaluation
@@ -56,7 +57,7 @@ class Task:
         self._rungs, self._wants_lean_eval = spec.rungs, spec.lean_eval
         try:
             base, typed = with_task(spec.base, lines), with_task(file.typed_base, lines)
-            self.variants = Variants(base, typed, spec.config_dir)
+            self.variants = Variants(base, typed, spec.config_dir, remembering_shapes())
             self.base = self.variants.settings({})
             if manifest:
                 self._keep_stored_base(manifest)

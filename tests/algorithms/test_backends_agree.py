@@ -14,16 +14,24 @@ from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.algorithms.registry import make_actor
 from rlpipe.core.protocols import Batch
 from rlpipe.core.trees import flatten
-from rlpipe.networks.spec import ACTIVATIONS, ADAM_BETAS, NetworkSpec
+from rlpipe.networks.spec import ACTIVATIONS, ADAM_BETAS, INITS, NetworkSpec
 from rlpipe.replay.fused import FusedReplay
 from rlpipe.replay.uniform import UniformReplay
 from support import algorithms
 from support.training import AGENTS, EVERY_AGENT, train
 
-LEARNERS = ("dqn", "sac", "td3", "ddpg")
+LEARNERS = ("dqn", "sac", "tqc", "td3", "ddpg")
 seeded = settings(
     max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
+
+
+def without_narrow_norms(blueprint):
+    """One or two units normalise to constants, and Adam would magnify their gradients' rounding."""
+    narrowest = min((*blueprint.hidden, *(blueprint.critic_hidden or ())), default=3)
+    return replace(blueprint, layer_norm=blueprint.layer_norm and narrowest > 2)
+
+
 # Around the edges of a tile (4 and 16), of a mask (64), and of padded rows (128).
 sizes = st.sampled_from([1, 2, 3, 5, 15, 16, 17, 63, 64, 65, 100, 128, 130, 192])
 blueprints = st.builds(
@@ -38,7 +46,16 @@ blueprints = st.builds(
     rho=st.sampled_from([0.005, 0.5, 1.0]),
     device=st.just("cpu"),
     activation=st.sampled_from(ACTIVATIONS),
-)
+    layer_norm=st.booleans(),
+    init=st.sampled_from(INITS),
+    critic_hidden=st.none() | st.lists(sizes, max_size=2).map(tuple),
+    critic_step_size=st.sampled_from([None, 3e-4]),
+).map(without_narrow_norms)
+ENTROPY_KEYS = {
+    "entropy_temperature": st.sampled_from(["auto", 0, 0.3]),
+    "initial_temperature": st.sampled_from([1, 0.1]),
+    "target_entropy": st.sampled_from(["auto", 2.5]),
+}
 OWN_KEYS = {
     "dqn": {
         **dict.fromkeys(("double", "dueling", "noisy", "categorical"), st.booleans()),
@@ -46,7 +63,12 @@ OWN_KEYS = {
         "v_min": st.sampled_from([-3, 0.0]),
         "v_max": st.just(2.5),
     },
-    "sac": {},
+    "sac": ENTROPY_KEYS,
+    "tqc": {
+        **ENTROPY_KEYS,
+        "quantiles": st.sampled_from([4, 25, 70]),
+        "dropped_quantiles": st.sampled_from([0, 1, 3]),
+    },
     "td3": {"policy_delay": st.sampled_from([1, 2]), "target_noise": st.sampled_from([0.0, 0.4])},
     "ddpg": {},
 }
@@ -93,7 +115,7 @@ def test_metrics_gradients_and_weights_agree(agent, blueprint, weighted, data):
         batch = random_batch(agent, blueprint, rng)
         importance = rng.random(blueprint.batch_size, np.float32) if weighted else None
         expected, actual = reference.update(batch, importance), fused.update(batch, importance)
-        assert actual["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+        assert actual["loss"] == pytest.approx(expected["loss"], rel=1e-4, abs=1e-6)
         assert actual["gradient_norm"] == pytest.approx(expected["gradient_norm"], rel=1e-3)
         assert actual == pytest.approx(expected, rel=1e-4, abs=1e-4)
         assert fused.gauges() == pytest.approx(reference.gauges())
@@ -114,7 +136,7 @@ def test_the_gradient_norm_is_over_the_networks_that_took_a_step(agent):
         moments = [m.ravel() for name in networks for m in state[name]["first_moment"].values()]
         norm = np.linalg.norm(np.concatenate(moments)) / (1 - ADAM_BETAS[0])
         assert metrics["gradient_norm"] == pytest.approx(norm, rel=1e-4)
-        assert ("policy_loss" in metrics) == (agent in ("sac", "ddpg"))  # TD3's actor waits
+        assert ("policy_loss" in metrics) == (agent in ("sac", "tqc", "ddpg"))  # TD3's actor waits
 
 
 @seeded

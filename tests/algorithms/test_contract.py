@@ -29,6 +29,7 @@ VARIANTS = {
     "ppo-box-vector": (*EVERY_AGENT["ppo"], *CONTINUOUS, *VECTOR),
     "ppo-tanh": (*EVERY_AGENT["ppo"], "agent.activation=tanh"),
     "sac-elu-torch": (*EVERY_AGENT["sac"], "agent.activation=elu", "backend=torch"),
+    "tqc-normalised": (*EVERY_AGENT["tqc"], "agent.layer_norm=true", "replay=prioritized", *VECTOR),
     "ppo-torch": (*EVERY_AGENT["ppo"], "backend=torch"),
     "ddpg-vector": (*EVERY_AGENT["ddpg"], "agent.n_step=3", *VECTOR),
     "sarsa-torch": (*EVERY_AGENT["async_sarsa"], "backend=torch", *VECTOR[1:]),
@@ -61,7 +62,7 @@ def test_its_stored_policy_repeats_the_gate(agent):
 
 
 @pytest.mark.parametrize(
-    "agent", [name for name in EVERY_AGENT if name != "sac"] + ["dqn-switches"]
+    "agent", [name for name in EVERY_AGENT if name not in ("sac", "tqc")] + ["dqn-switches"]
 )
 def test_it_learns_that_a_reward_of_1_at_discount_half_is_worth_2(agent):
     is_continuous = agent in ("td3", "ddpg")

@@ -23,6 +23,8 @@ IN_THE_LEARNER = {
     "agent.step_size": "0.01",
     "agent.hidden": "[8,8]",
     "agent.activation": "tanh",
+    "agent.layer_norm": "true",
+    "agent.init": "orthogonal",
     "agent.gradient_limit": "null",
     "agent.gradient_clip": "value",
     "agent.rho": "0.5",
@@ -54,6 +56,19 @@ AROUND_IT = {
 OF_SOME = {
     ("dqn",): {"agent.double": "true", "agent.dueling": "true", "agent.n_step": "3"},
     ("sac", "train.gradient_steps=2"): {"agent.target_sync_unit": "update"},
+    **{
+        (agent, f"backend={backend}"): {
+            "agent.critic_hidden": "[9]",
+            "agent.critic_step_size": "1e-4",
+        }
+        for agent in ("td3", "tqc", "ppo")
+        for backend in ("torch", "fused")
+    },
+    ("tqc",): {
+        **{"agent.entropy_temperature": "1", "agent.initial_temperature": "0.1"},
+        **{"agent.target_entropy": "5", "agent.quantiles": "5", "agent.dropped_quantiles": "9"},
+    },
+    ("ppo", "+env.kwargs.continuous=true"): {"agent.initial_log_std": "-1"},
     ("rainbow",): {
         **dict.fromkeys(("agent.double", "agent.noisy", "agent.categorical"), "false"),
         **{"agent.atom_size": "5", "agent.v_min": "-1", "agent.v_max": "9"},
@@ -144,6 +159,10 @@ def test_every_option_of_some_agents_changes_the_weights(needs):
         "agent=ppo replay.capacity=5",
         "agent=ppo replay=prioritized",
         "agent=ppo agent.rho=0.5",
+        "agent=dqn agent.critic_hidden=[8]",
+        "agent=td3 agent.entropy_temperature=0.1",
+        "agent=sac agent.quantiles=5",
+        "agent=sac schedules.clip_range={decay:9}",
         "agent=ppo train.frequency=2",
         "agent=ppo train.batch_size=13",
         "agent=ppo exploration.decay=5",

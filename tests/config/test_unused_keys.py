@@ -8,6 +8,7 @@ from rlpipe.config.coherence import idle_keys
 from rlpipe.config.compose import Composer
 from rlpipe.config.variants import Variants
 from rlpipe.core.trees import flatten
+from rlpipe.runner.assembly.shapes import shape_of
 from support.commands import call, refusal, result_in, shown
 from support.training import EVERY_AGENT, tiny, train
 
@@ -88,7 +89,7 @@ def test_an_earlier_default_of_an_unused_key_does_not_matter():
 
 
 def test_a_winners_file_has_only_keys_that_apply():
-    variants = Variants(["agent.v_max=9"], [], None)
+    variants = Variants(["agent.v_max=9"], [], None, shape_of)
     for is_on in (False, True):
         assert ("v_max" in variants.experiment_file({"agent.categorical": is_on}, "")) == is_on
 

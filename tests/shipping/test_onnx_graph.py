@@ -50,6 +50,12 @@ def test_every_agent_exports_with_its_normaliser(agent):
     assert len(np.unique(actions)) > 1
 
 
+def test_layer_norm_is_exported(backend):
+    own = ("agent.layer_norm=true", "agent.step_size=0.02", f"backend={backend}")
+    seen = np.float32(np.random.default_rng(0).normal(size=(20, 2)))
+    assert len(np.unique(assert_same_actions(train(*EVERY_AGENT["tqc"], *own), seen))) > 1
+
+
 @pytest.mark.parametrize("activation", ["tanh", "elu"])
 def test_an_activation_is_the_same_on_both_backends_and_in_onnx(activation):
     result = train(*EVERY_AGENT["td3"], f"agent.activation={activation}", "backend=fused")

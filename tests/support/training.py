@@ -29,6 +29,7 @@ AGENTS = {
 EVERY_AGENT = {
     **AGENTS,
     "rainbow": ("agent=rainbow", "agent.v_max=12"),
+    "tqc": ("agent=tqc", "+env.kwargs.continuous=true"),
     "td3": ("agent=td3", "+env.kwargs.continuous=true"),
     "ddpg": ("agent=ddpg", "+env.kwargs.continuous=true"),
     "ppo": ("agent=ppo", "agent.rollout_steps=12", "agent.epochs=2"),

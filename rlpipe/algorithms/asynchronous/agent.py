@@ -75,6 +75,7 @@ class OnlineAgent(Agent):
     def learn(self, step: int) -> Sequence[Metrics]:
         window, updates = self._window, []
         if len(window) == self.update_interval:
+            self.follow_schedules(step)
             updates.append(self._update(forward_view(window) if self.n_step else window))
             window.clear()
         if step > self.warmup_steps and step % self.target_sync_interval == 0:

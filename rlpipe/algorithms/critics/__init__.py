@@ -1,1 +1,1 @@
-"""The Q-networks that SAC, TD3 and DDPG share, which take the action as an input."""
+"""The Q-networks that SAC, TQC, TD3 and DDPG share, which take the action as an input."""

@@ -1,5 +1,7 @@
 """The critics as kernels. `reference.py` has the same in torch."""
 
+from functools import partial
+
 from rlpipe.algorithms.fused import FusedLearner, Samples
 from rlpipe.core.protocols import Array, Batch
 from rlpipe.kernels import mlp
@@ -7,19 +9,26 @@ from rlpipe.kernels.buffers import Network, Trained
 from rlpipe.kernels.compiler import subroutine
 
 
-def add(learner: FusedLearner, count: int) -> list[Trained]:
+def add(learner: FusedLearner, count: int, outputs: int = 1) -> list[Trained]:
     """Gives the learner `count` critics with target copies, named `critic1` and so on."""
-    spec = learner.blueprint.network(learner.blueprint.features + learner.blueprint.actions, 1)
-    weights = [spec.initial_weights(learner.rng) for _ in range(count)]
-    return [learner.add_network(f"critic{n}", spec, own, True) for n, own in enumerate(weights, 1)]
+    plan, rng = learner.blueprint.for_critics, learner.rng
+    spec = plan.network(plan.features + plan.actions, outputs)
+    add_critic = partial(learner.add_network, has_target=True, is_critic=True)
+    return [add_critic(f"critic{n + 1}", spec, spec.initial_weights(rng)) for n in range(count)]
+
+
+@subroutine
+def outputs(critic: Network, observation: Array, action: Array) -> Array:
+    """The critic's outputs, as [sample, output]. The next pass through it overwrites them."""
+    mlp.feed(critic, observation, 0)
+    mlp.feed(critic, action, observation.shape[1])
+    return mlp.forward(critic)
 
 
 @subroutine
 def q(critic: Network, observation: Array, action: Array) -> Array:
-    """The critic's value of each sample. The next pass through that critic overwrites them."""
-    mlp.feed(critic, observation, 0)
-    mlp.feed(critic, action, observation.shape[1])
-    return mlp.forward(critic)[:, 0]
+    """The value of each sample, from a critic with one output."""
+    return outputs(critic, observation, action)[:, 0]
 
 
 @subroutine

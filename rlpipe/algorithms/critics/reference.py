@@ -1,22 +1,24 @@
 """The critics in torch."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
 
 from rlpipe.algorithms.reference import TorchLearner
 from rlpipe.core.protocols import Array, Metrics
+from rlpipe.networks.mlp import MLP
 from rlpipe.networks.trained import Trained
 
 
-def add(learner: TorchLearner, count: int) -> list[Trained]:
+def add(learner: TorchLearner, count: int, outputs: int = 1) -> list[Trained]:
     """Gives the learner `count` critics with target copies, named `critic1` and so on."""
-    blueprint = learner.blueprint
-    inputs = blueprint.features + blueprint.actions
-    networks = [learner.mlp(inputs, 1) for _ in range(count)]
-    return [learner.add_network(f"critic{n}", net, True) for n, net in enumerate(networks, 1)]
+    plan = learner.blueprint.for_critics
+    spec = plan.network(plan.features + plan.actions, outputs)
+    networks = [MLP(spec, spec.initial_weights(learner.rng), plan.device) for _ in range(count)]
+    add_critic = partial(learner.add_network, has_target=True, is_critic=True)
+    return [add_critic(f"critic{n}", network) for n, network in enumerate(networks, 1)]
 
 
 def lowest_q(critics: Iterable[nn.Module], observation: Tensor, action: Tensor) -> Tensor:

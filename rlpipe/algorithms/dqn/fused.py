@@ -178,7 +178,7 @@ class Learner(FusedLearner):
         spec, size = q_network(blueprint, options.switches), blueprint.batch_size
         actor = Actor(spec, spec.initial_weights(rng), head._asdict())
         choosing = actor.network.layers
-        if double and head.dueling and head.atoms == 1 and spec.hidden:
+        if double and head.dueling and head.atoms == 1 and spec.hidden and not spec.layer_norm:
             # The first half feeds only the state's value, which is the same for every action.
             choosing = buffers.without_first_units(choosing, spec.hidden[-1] // 2)
         self._parts = Parts(

@@ -25,6 +25,9 @@ class OnPolicyLearner(Learner, Protocol):
     def log_probs(self, observation: Array, action: Array) -> Array:
         """The first of those, without the cost of the second."""
 
+    def set_loss(self, clip_range: float, entropy_weight: float) -> None:
+        """Sets these two for the updates to come."""
+
     def update(self, batch: Minibatch) -> Metrics:
         """Takes one gradient step, and returns what it measured."""
 
@@ -69,7 +72,16 @@ class OnPolicyAgent(Agent):
                 self._full_at = steps + self.envs - len(transitions.idle)
 
     def learn(self, step: int) -> Sequence[Metrics]:
-        return self._learn_from_rollout() if step == self._full_at else ()
+        if step != self._full_at:
+            return ()
+        self.follow_schedules(step)
+        return self._learn_from_rollout()
+
+    def _apply_schedules(self) -> None:
+        super()._apply_schedules()
+        clip_range = self._scheduled.get("clip_range", self.options.clip_range)
+        entropy_weight = self._scheduled.get("entropy_weight", self.options.entropy_weight)
+        self.learner.set_loss(clip_range, entropy_weight)
 
     def steps_to_learn_at(self, steps: range) -> Iterable[int]:
         return [self._full_at] if self._full_at in steps else []

@@ -189,17 +189,20 @@ class Actor(FusedActor):
 class Learner(FusedLearner):
     def __init__(self, blueprint: Blueprint, options: PPO, rng: np.random.Generator) -> None:
         super().__init__(blueprint, rng)
-        spec, weights = policy_network(blueprint, rng)
-        value = blueprint.network(spec.inputs, 1)
+        spec, weights = policy_network(blueprint, rng, options.initial_log_std)
+        value = blueprint.for_critics.network(spec.inputs, 1)
         self._parts = Parts(
             self.add_actor(Actor(spec, weights, {"choices": list(blueprint.choices)})),
-            self.add_network("value", value, value.initial_weights(rng)),
+            self.add_network("value", value, value.initial_weights(rng), is_critic=True),
             np.array(blueprint.choices, np.int64),
             float(options.clip_range),
             float(options.entropy_weight),
             np.zeros((2, spec.outputs), np.float32),
             min(blueprint.batch_size, _CHUNK),
         )
+
+    def set_loss(self, clip_range: float, entropy_weight: float) -> None:
+        self._parts = self._parts._replace(clip_range=clip_range, entropy_weight=entropy_weight)
 
     def log_probs_and_values(self, observation: Array, action: Array) -> Array:
         """As [2, sample], for any number of samples."""

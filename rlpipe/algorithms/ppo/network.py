@@ -13,9 +13,9 @@ _ALL_INPUTS = 2**31
 
 
 def policy_network(
-    blueprint: Blueprint, rng: np.random.Generator, memory: int = 0
+    blueprint: Blueprint, rng: np.random.Generator, log_std: float = 0.0, memory: int = 0
 ) -> tuple[NetworkSpec, Weights]:
-    """A network that starts with nearly even odds, or with a deviation of 1.
+    """A network that starts with nearly even odds, or with a log-deviation of `log_std`.
 
     It gives logits for each discrete choice. For Boxes, means and then log-deviations follow,
     which do not depend on the state: their weights stay 0, and only their bias is learned.
@@ -27,7 +27,7 @@ def policy_network(
         spec = replace(spec, outputs=end, zero_blocks=((size, end, 0, _ALL_INPUTS),))
     weights, (weight, bias) = spec.initial_weights(rng), spec.last_layer
     weights[weight] *= 0.01
-    weights[bias][:] = 0
+    weights[bias][:size], weights[bias][size:] = 0, log_std
     return spec, weights
 
 

@@ -1,5 +1,6 @@
 """The keys of `agent=ppo`."""
 
+import logging
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -7,25 +8,42 @@ import numpy as np
 from pydantic import Field
 
 from rlpipe.algorithms import search
-from rlpipe.algorithms.options import BATCHED_KEYS, AgentOptions, AgentSetup, ConfigValues
+from rlpipe.algorithms.options import BATCHED_KEYS, AgentSetup, ConfigValues, CriticOptions
 from rlpipe.algorithms.ppo.agent import OnPolicyAgent
 from rlpipe.algorithms.ppo.one_pass import OnePassAgent
 from rlpipe.algorithms.ppo.recurrent import RecurrentAgent
 from rlpipe.algorithms.ppo.rollout import Rollout
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.fields import Added, Count, Fraction, NonNegative, Positive, PositiveCount, Repeats
+from rlpipe.core.fields import (
+    Added,
+    Count,
+    Fraction,
+    NonNegative,
+    Number,
+    Positive,
+    PositiveCount,
+    Repeats,
+)
 from rlpipe.core.protocols import State
 
 _LARGEST_MEMORY = 4096
 _SEQUENCE_LENGTH = 32  # by default. A smaller batch shortens it
 
+log = logging.getLogger(__name__)
 
-class PPO(AgentOptions):
+
+class PPO(CriticOptions):
     LEARNERS = "ppo"
     ACTIONS = ("Discrete", "MultiDiscrete", "MultiBinary", "bounded Box", "Tuple or Dict")
     EXPLORATIONS = ("none",)
     USES = BATCHED_KEYS
-    KNOWN_AS = {"n_steps": "rollout_steps", "n_epochs": "epochs", "ent_coef": "entropy_weight"}
+    KNOWN_AS = {
+        "n_steps": "rollout_steps",
+        "n_epochs": "epochs",
+        "ent_coef": "entropy_weight",
+        "log_std_init": "initial_log_std",
+    }
+    SCHEDULED = ("step_size", "entropy_weight", "clip_range")
 
     rollout_steps: Annotated[Count, Field(ge=2)] = 2048
     epochs: Repeats = 10
@@ -33,6 +51,7 @@ class PPO(AgentOptions):
     target_kl: Annotated[Positive | None, Added(before=None)] = 0.02
     gae_lambda: Fraction = 0.95
     entropy_weight: NonNegative = 0.0
+    initial_log_std: Annotated[Number, Field(ge=-20, le=5), Added(before=0.0)] = 0.0
     memory: Annotated[Count, Field(le=_LARGEST_MEMORY), Added(before=0)] = 0
     sequence_length: Annotated[PositiveCount, Added(before=_SEQUENCE_LENGTH)] = _SEQUENCE_LENGTH
     shared_encoder: Annotated[bool, Added(before=False)] = False
@@ -63,6 +82,16 @@ class PPO(AgentOptions):
             )
         if config["train.batch_size"] > self.rollout_steps:
             raise ConfigError("train.batch_size must be at most agent.rollout_steps.")
+        shares_a_layer = self.shared_encoder and not self.memory and self.hidden
+        if (
+            shares_a_layer
+            and self.critic_hidden is not None
+            and self.critic_hidden[:1] != self.hidden[:1]
+        ):
+            raise ConfigError(
+                f"agent.critic_hidden must begin with {self.hidden[0]}, as agent.hidden does, "
+                "since agent.shared_encoder shares that layer."
+            )
         is_given = self.memory and self.sequence_length != _SEQUENCE_LENGTH  # the default shrinks
         if is_given and self.sequence_length > config["train.batch_size"]:
             raise ConfigError("agent.sequence_length must be at most train.batch_size.")
@@ -89,6 +118,9 @@ class PPO(AgentOptions):
         }
 
     def make_agent(self, setup: AgentSetup) -> OnPolicyAgent:
+        actions = setup.common["actions"]
+        if self.initial_log_std and actions.size == sum(actions.choices):
+            log.warning("agent.initial_log_std: no effect, since no action is a Box.")
         # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.
         envs, warmup = setup.common["envs"], setup.common["warmup_steps"]
         length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))

@@ -36,11 +36,11 @@ def _run(
 
 def _value_spec(blueprint: Blueprint, policy: MLP, is_shared: bool) -> NetworkSpec:
     """A whole network, or only the layers that follow the policy's trunk."""
-    spec = replace(blueprint.network(blueprint.features, 1), memory=policy.spec.memory)
+    spec = replace(blueprint.for_critics.network(blueprint.features, 1), memory=policy.spec.memory)
     if not is_shared:
         return spec
     inputs = policy.trunk(torch.zeros(2, blueprint.features, device=blueprint.device)).shape[1]
-    hidden = spec.hidden[spec.trunk_layers :]
+    hidden = spec.hidden[policy.spec.trunk_layers :]
     return replace(spec, inputs=inputs, hidden=hidden, encoder=None, mask_size=0)
 
 
@@ -82,11 +82,16 @@ class Learner(TorchLearner):
     def __init__(self, blueprint: Blueprint, options: PPO, rng: np.random.Generator) -> None:
         super().__init__(blueprint, rng)
         self._options, head = options, {"choices": list(blueprint.choices)}
-        self.actor = Actor(*policy_network(blueprint, rng, options.memory), head, blueprint.device)
+        policy = policy_network(blueprint, rng, options.initial_log_std, options.memory)
+        self.actor = Actor(*policy, head, blueprint.device)
         spec = _value_spec(blueprint, self.actor.network, options.shared_encoder)
         self._critic = _network(spec, spec.initial_weights(rng), blueprint.device)
         self._policy = self.add_network("actor", self.actor.network)
-        self._value = self.add_network("value", self._critic)
+        self._value = self.add_network("value", self._critic, is_critic=True)
+        self.set_loss(options.clip_range, options.entropy_weight)
+
+    def set_loss(self, clip_range: float, entropy_weight: float) -> None:
+        self._clip_range, self._entropy_weight = clip_range, entropy_weight
 
     def _outputs(
         self, observation: Tensor, sequences: Sequences | None
@@ -139,12 +144,11 @@ class Learner(TorchLearner):
 
     def update(self, batch: Minibatch, sequences: Sequences | None = None) -> Metrics:
         observation, action, old_log_prob, advantage, target = self.tensors(batch)
-        options = self._options
         log_prob, entropy, value, _ = self._evaluate(observation, action, sequences)
         ratio = (log_prob - old_log_prob).exp()
-        policy_loss = losses.clipped(ratio, advantage, options.clip_range).mean()
-        if options.entropy_weight:
-            policy_loss = policy_loss - options.entropy_weight * entropy.mean()
+        policy_loss = losses.clipped(ratio, advantage, self._clip_range).mean()
+        if self._entropy_weight:
+            policy_loss = policy_loss - self._entropy_weight * entropy.mean()
         value_loss = 0.5 * torch.nn.functional.mse_loss(value, target)
         minimize_together(policy_loss + value_loss, self._policy, self._value)
         of_policy, of_value = policy_loss.item(), value_loss.item()
@@ -153,6 +157,6 @@ class Learner(TorchLearner):
             "policy_loss": of_policy,
             "value_loss": of_value,
             "entropy": entropy.detach().mean().item(),
-            "clip_fraction": ((ratio - 1).abs() > options.clip_range).float().mean().item(),
+            "clip_fraction": ((ratio - 1).abs() > self._clip_range).float().mean().item(),
             "gradient_norm": joint_gradient_norm(self._policy, self._value),
         }

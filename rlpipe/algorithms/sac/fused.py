@@ -32,11 +32,13 @@ class Parts(NamedTuple):
     critics: tuple[Trained, Trained]
     log_temperature: Array
     temperature_adam: Adam
+    fixed_temperature: float  # NaN if it is learned
+    target_entropy: float
     drawn: Drawn
 
 
 @subroutine
-def _draw(drawn: Drawn, policy: Network, observation: Array, noise: Array) -> None:
+def draw(drawn: Drawn, policy: Network, observation: Array, noise: Array) -> None:
     """Fills `drawn` from the policy, as `losses.squashed_gaussian` does."""
     head = mlp.predict(policy, observation)
     size, actions = noise.shape
@@ -61,7 +63,7 @@ def _update_critics(
 ) -> tuple[float, float, float]:
     """Steps both critics. Returns their summed loss, mean value and joint gradient norm."""
     drawn, (one, other) = parts.drawn, parts.critics
-    _draw(drawn, parts.policy.online, batch.next_observation, noise)
+    draw(drawn, parts.policy.online, batch.next_observation, noise)
     first = critics.q(one.target, batch.next_observation, drawn.action)
     second = critics.q(other.target, batch.next_observation, drawn.action)
     for i in range(len(noise)):
@@ -73,20 +75,27 @@ def _update_critics(
 
 
 @subroutine
-def _update_policy(
-    parts: Parts, observation: Array, noise: Array, temperature: float
-) -> tuple[float, float]:
-    """Steps the policy. Returns the mean value of the actions it drew, and its gradient's norm."""
-    (size, actions), features, drawn = noise.shape, observation.shape[1], parts.drawn
-    _draw(drawn, parts.policy.online, observation, noise)
+def _value_drawn_actions(parts: Parts, observation: Array) -> float:
+    """Returns the mean of the lower values, and gives the critics' outputs their slopes."""
     one, other = parts.critics
-    first = critics.q(one.online, observation, drawn.action)
-    second = critics.q(other.online, observation, drawn.action)
+    first = critics.q(one.online, observation, parts.drawn.action)
+    second = critics.q(other.online, observation, parts.drawn.action)
     total = 0.0
-    for i in range(size):  # only the lower value has a gradient
+    for i in range(len(observation)):
         total += min(first[i], second[i])
         one.deltas[-1, i, 0] = first[i] <= second[i]
         other.deltas[-1, i, 0] = 1 - one.deltas[-1, i, 0]
+    return float(total / len(observation))
+
+
+@subroutine
+def update_policy_and_temperature(parts: Parts, temperature: float) -> tuple[float, float]:
+    """Steps both, once the critics have valued `parts.drawn` and have their outputs' slopes.
+
+    Returns the actions' mean log-probability, and the norm of the policy's gradient.
+    """
+    (one, other), drawn = parts.critics, parts.drawn
+    (size, actions), features = drawn.action.shape, parts.policy.online.layers[0, 0]
     mlp.input_gradient(one)
     mlp.input_gradient(other)
     from_one, from_other = one.deltas[0], other.deltas[0]
@@ -94,35 +103,40 @@ def _update_policy(
     head, delta = parts.policy.online.values[-1], parts.policy.deltas[-1]
     for i in range(size):
         for j in range(actions):
-            action, q_slope = (
-                drawn.action[i, j],
-                from_one[i, features + j] + from_other[i, features + j],
-            )
+            action = drawn.action[i, j]
+            q_slope = from_one[i, features + j] + from_other[i, features + j]
             d_raw = 2 * temperature * action - q_slope * (1 - action * action)
             d_log_std = d_raw * drawn.offset[i, j] - temperature
             is_free = LOG_STD_RANGE[0] <= head[i, actions + j] <= LOG_STD_RANGE[1]
             delta[i, j] = d_raw / size
             delta[i, actions + j] = d_log_std / size if is_free else 0.0
-    norm = mlp.minimize(parts.policy)
-    return float(total / size), norm
+    norm, log_prob = mlp.minimize(parts.policy), drawn.log_prob.mean()
+    if math.isnan(parts.fixed_temperature):
+        parts.temperature_adam.gradient[0] = -(log_prob + parts.target_entropy)
+        adam_step(parts.log_temperature, parts.temperature_adam)
+    return float(log_prob), norm
+
+
+@subroutine
+def temperature_of(parts: Parts) -> float:
+    is_learned = math.isnan(parts.fixed_temperature)
+    return math.exp(parts.log_temperature[0]) if is_learned else parts.fixed_temperature
 
 
 @Kernel
 def _update(parts: Parts, batch: Batch, samples: Samples, noise: Array) -> tuple[float, ...]:
     """One update. Returns the value loss, mean Q, policy loss, entropy and gradient norm."""
-    temperature = math.exp(parts.log_temperature[0])
-    loss, q, critics_norm = _update_critics(parts, batch, samples, noise[0], temperature)
-    policy_q, policy_norm = _update_policy(parts, batch.observation, noise[1], temperature)
-    log_prob, target_entropy = parts.drawn.log_prob.mean(), -noise.shape[2]
-    parts.temperature_adam.gradient[0] = -(log_prob + target_entropy)
-    adam_step(parts.log_temperature, parts.temperature_adam)
-    norm = math.hypot(critics_norm, policy_norm)
-    return loss, q, temperature * log_prob - policy_q, -float(log_prob), norm
+    temperature = temperature_of(parts)
+    loss, q, norm = _update_critics(parts, batch, samples, noise[0], temperature)
+    draw(parts.drawn, parts.policy.online, batch.observation, noise[1])
+    value = _value_drawn_actions(parts, batch.observation)
+    log_prob, policy_norm = update_policy_and_temperature(parts, temperature)
+    return loss, q, temperature * log_prob - value, -log_prob, math.hypot(norm, policy_norm)
 
 
 @Kernel
 def _act(drawn: Drawn, policy: Network, observations: Array, noise: Array) -> None:
-    _draw(drawn, policy, observations, noise)
+    draw(drawn, policy, observations, noise)
 
 
 def _room_to_draw(size: int, actions: int) -> Drawn:
@@ -146,20 +160,31 @@ class Actor(FusedActor):
 
 
 class Learner(FusedLearner):
-    def __init__(self, blueprint: Blueprint, options: SAC, rng: np.random.Generator) -> None:
+    def __init__(
+        self, blueprint: Blueprint, options: SAC, rng: np.random.Generator, critic_outputs: int = 1
+    ) -> None:
         super().__init__(blueprint, rng)
         actions, size = blueprint.actions, blueprint.batch_size
         spec = blueprint.network(blueprint.features, 2 * actions)
         policy = self.add_actor(Actor(spec, spec.initial_weights(rng), {}))
-        first, second = critics.add(self, 2)
-        temperature = self.add_scalar("temperature", "log")
-        self._parts = Parts(policy, (first, second), *temperature, _room_to_draw(size, actions))
+        first, second = critics.add(self, 2, critic_outputs)
+        log_temperature, temperature_adam = self.add_scalar("temperature", "log")
+        log_temperature[0] = math.log(options.initial_temperature)
+        self._fixed_temperature = fixed = options.fixed_temperature
+        self._parts = Parts(
+            policy,
+            (first, second),
+            log_temperature,
+            temperature_adam,
+            math.nan if fixed is None else fixed,
+            options.target_entropy_for(actions),
+            _room_to_draw(size, actions),
+        )
         self._noise = np.zeros((2, size, actions), np.float32)
 
     def update(self, batch: Batch, importance: Array | None = None) -> Metrics:
         self.rng.standard_normal(dtype=np.float32, out=self._noise)
-        samples = self.samples(importance)
-        loss, q, policy_loss, entropy, norm = _update(self._parts, batch, samples, self._noise)
+        loss, q, policy_loss, entropy, norm = self._run_kernel(batch, self.samples(importance))
         return {
             "loss": loss,
             "value_loss": loss,
@@ -169,5 +194,9 @@ class Learner(FusedLearner):
             "gradient_norm": norm,
         }
 
+    def _run_kernel(self, batch: Batch, samples: Samples) -> tuple[float, ...]:
+        return _update(self._parts, batch, samples, self._noise)
+
     def gauges(self) -> Metrics:
-        return super().gauges() | {"temperature": float(np.exp(self._parts.log_temperature[0]))}
+        fixed, learned = self._fixed_temperature, float(np.exp(self._parts.log_temperature[0]))
+        return super().gauges() | {"temperature": learned if fixed is None else fixed}

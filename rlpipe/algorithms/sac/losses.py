@@ -24,13 +24,13 @@ def squashed_gaussian(output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def soft_target(
-    reward: Tensor, discount: Tensor, next_q: Tensor, next_log_prob: Tensor, temperature: Tensor
+    reward: Tensor, discount: Tensor, next_q: Tensor, next_log_prob: Tensor, temperature: float
 ) -> Tensor:
     """The critics' target, with the next action's entropy bonus (equations 3 and 5): [sample]."""
     return reward + discount * (next_q - temperature * next_log_prob)
 
 
-def soft_actor(q: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
+def soft_actor(q: Tensor, log_prob: Tensor, temperature: float) -> Tensor:
     """The policy's loss (equation 9), from its own actions' `q` and `log_prob`, each [sample]."""
     return (temperature * log_prob - q).mean()
 

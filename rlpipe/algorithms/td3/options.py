@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rlpipe.algorithms.options import OffPolicyOptions
+from rlpipe.algorithms.options import CriticOptions, OffPolicyOptions
 from rlpipe.core.fields import NonNegative, PositiveCount
 
 
@@ -16,7 +16,7 @@ class Additions(NamedTuple):
     target_noise_clip: float = 0.0
 
 
-class DDPG(OffPolicyOptions):
+class DDPG(CriticOptions, OffPolicyOptions):
     LEARNERS = "td3"
     ACTIONS = ("bounded Box",)
     EXPLORATIONS = ("gaussian", "ornstein_uhlenbeck", "none")

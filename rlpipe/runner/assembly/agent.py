@@ -18,7 +18,7 @@ from rlpipe.core.schedules import Schedule
 from rlpipe.core.seeds import generator
 from rlpipe.envs.actions import Actions
 from rlpipe.envs.columns import parts_of
-from rlpipe.envs.normalize import BeforeMask, ByteScale, Moments, RewardScale
+from rlpipe.envs.normalize import ANY_SCALE, BeforeMask, ByteScale, Moments, RewardScale
 from rlpipe.envs.spaces import Observations
 from rlpipe.extensions.base import ExtendedAgent
 from rlpipe.networks.spec import infer_spec
@@ -50,6 +50,10 @@ def build_agent(
         "learner": learner,
         "exploration": _exploration(config, actions),
         "schedule": schedule if plan.is_on else None,
+        "schedules": {
+            key: Schedule(own.schedule, getattr(options, key), own.end, own.decay)
+            for key, own in config.schedules.items()
+        },
         "envs": env.num_envs,
         "features": features,
         "actions": actions,
@@ -88,7 +92,7 @@ def build_agent(
 
 def _moments(config: Config, options: AgentOptions, observations: Observations) -> Moments | None:
     if config.env.normalize_observations:
-        return Moments(observations.size)
+        return Moments(observations.size, ANY_SCALE)
     own = encoder(config, observations.space)
     encoder_scales = own and "images" not in own  # as one for the whole observation does
     if not options.measures_bytes or encoder_scales:

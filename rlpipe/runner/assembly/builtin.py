@@ -15,7 +15,7 @@ from rlpipe.core.policy import Policy
 from rlpipe.core.protocols import Reporter, State, Stateful
 from rlpipe.core.seeds import EpisodeSeeds, generator
 from rlpipe.core.trainer import TrainerInfo
-from rlpipe.envs.actions import action_kind, actions_for
+from rlpipe.envs.actions import NO_AGENT_FITS, action_kind, actions_for
 from rlpipe.envs.beneath import layers
 from rlpipe.envs.collector import Collector
 from rlpipe.envs.make import Env
@@ -35,11 +35,6 @@ from rlpipe.store.policy_file import read_policy
 from rlpipe.trainers.builtin.hogwild import Hogwild
 from rlpipe.trainers.builtin.lockstep import Lockstep
 from rlpipe.trainers.builtin.trainer import BuiltinTrainer, Driver
-
-_NO_AGENT_FITS = (
-    "No agent fits it: actions are Discrete, MultiDiscrete, MultiBinary, a bounded Box, or a Tuple "
-    "or Dict of those."
-)
 
 
 def make(setup: Setup) -> BuiltinTrainer:
@@ -102,7 +97,7 @@ def _begins_from_weights_without_a_cnn(setup: Setup) -> bool:
 def _check_actions(config: Config, env: Env) -> None:
     if (kind := action_kind(env.action_space)) not in config.agent.ACTIONS:
         fitting = [f"agent={name}" for name, known in ALGORITHMS.items() if kind in known.ACTIONS]
-        hint = f"Use {' or '.join(fitting)}." if fitting else _NO_AGENT_FITS
+        hint = f"Use {' or '.join(fitting)}." if fitting else NO_AGENT_FITS
         whose = "whose actions are"
         for layer in layers(env):
             if isinstance(layer, Wrapper) and layer.action_space != layer.env.action_space:

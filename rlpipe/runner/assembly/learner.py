@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from rlpipe.agents.protocols import Learner
 from rlpipe.algorithms.blueprint import Blueprint
-from rlpipe.algorithms.options import AgentOptions
+from rlpipe.algorithms.options import AgentOptions, OffPolicyOptions
 from rlpipe.algorithms.registry import make_learner
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate_agent
@@ -82,6 +82,8 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
         mask_size=actions.mask_size,
         hidden=tuple(options.hidden),
         activation=options.activation,
+        layer_norm=options.layer_norm,
+        init=options.init,
         encoder=own_encoder,
         step_size=options.step_size,
         gradient_limit=options.gradient_limit or math.inf,
@@ -93,24 +95,26 @@ def blueprint(config: Config, observations: Observations, actions: Actions) -> B
 
 
 def build_learner(config: Config, plan: Blueprint, seed: int) -> Learner:
-    if plan.fewest_bytes > (left := memory_left()):
-        raise ConfigError(
-            f"agent.hidden={shorten(str(list(plan.hidden)))} with train.batch_size="
-            f"{plan.batch_size} does not fit in memory: it needs more than "
-            f"{format_bytes(plan.fewest_bytes)}, and {format_bytes(left)} is left. Lower either."
-        )
+    left = memory_left()
+    for key, own in {"hidden": plan, "critic_hidden": plan.for_critics}.items():
+        if own.fewest_bytes > left:
+            raise ConfigError(
+                f"agent.{key}={shorten(str(list(own.hidden)))} with train.batch_size="
+                f"{own.batch_size} does not fit in memory: it needs more than "
+                f"{format_bytes(own.fewest_bytes)}, and {format_bytes(left)} is left. Lower either."
+            )
     rng, (options, plug_in) = generator(seed, "learner"), options_and_plug_in(config)
     if not plug_in:
         return make_learner(config.backend, plan, options, rng)
     from rlpipe.plugins import agent  # imports torch
     from rlpipe.plugins.blueprint import for_plug_in
 
-    own = targets.create_a(agent.Learner, "agent", plug_in, for_plug_in(plan, options), rng)
-    if "actor" not in own.weights() or not hasattr(own, "actor"):
+    made = targets.create_a(agent.Learner, "agent", plug_in, for_plug_in(plan, options), rng)
+    if "actor" not in made.weights() or not hasattr(made, "actor"):
         raise ConfigError(
             f"agent: {plug_in['_target_']} must set self.actor, and add its network as `actor`."
         )
-    return agent.AdaptedLearner(own)
+    return agent.AdaptedLearner(made)
 
 
 def options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | None]:
@@ -118,7 +122,8 @@ def options_and_plug_in(config: Config) -> tuple[AgentOptions, dict[str, Any] | 
     options, plug_in = config.agent, config.agent.plug_in
     if not plug_in:
         return options, None
-    ours = added_keys(type(options)).keys() & plug_in.keys()
+    # The base classes obey these for it. One algorithm's own keys would have no effect.
+    ours = added_keys(OffPolicyOptions).keys() & plug_in.keys()
     with suppress(ImportError, AttributeError, TypeError, ValueError):  # creating it will say why
         takes = inspect.signature(pkgutil.resolve_name(plug_in["_target_"])).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())

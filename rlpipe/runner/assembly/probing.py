@@ -35,7 +35,7 @@ def probe_for_training(
     find: Callable[[], State] = partial(_find_traits, environments, search)
     is_elsewhere = config.env.subprocess or config.agent.workers > 1 or is_only_a_check
     if is_elsewhere or config.env.single_instance:
-        find = partial(_in_a_worker, find, config.env.worker_timeout)
+        find = partial(in_a_worker, find, config.env.worker_timeout)
     take_stored_traits(environments, find())
 
 
@@ -43,8 +43,8 @@ def probe_for_gate(environments: Environments) -> None:
     """For a stored policy, which is judged with whatever wrappers it was trained with."""
     recipe = gate_recipe(environments.config)
     if environments.config.env.action_mask:
-        try_masks(partial(_make, environments, recipe))
-    traits = probe(partial(_make, environments, recipe), is_for_training=False)
+        try_masks(partial(make_for_probe, environments, recipe))
+    traits = probe(partial(make_for_probe, environments, recipe), is_for_training=False)
     environments.judging_traits = _with_horizon_beyond_limit(traits, environments, recipe)
 
 
@@ -61,7 +61,9 @@ def take_stored_traits(environments: Environments, stored: State) -> None:
 def _find_traits(environments: Environments, search: Search) -> State:
     config = environments.config
     training, judging = training_recipe(config), evaluation_recipe(config)
-    make_training, make_judging = (partial(_make, environments, r) for r in (training, judging))
+    make_training, make_judging = (
+        partial(make_for_probe, environments, r) for r in (training, judging)
+    )
     own = other = probe(make_training, None if training.step_limit else search)
     if config.env.action_mask:
         try_masks(make_training)
@@ -75,7 +77,7 @@ def _find_traits(environments: Environments, search: Search) -> State:
             raise ConfigError(f"eval.env: {error}") from error
     if config.env.action_mask and config.gate.episodes and config.gate.env.kwargs:
         try:
-            try_masks(partial(_make, environments, gate_recipe(config)))
+            try_masks(partial(make_for_probe, environments, gate_recipe(config)))
         except ConfigError as error:
             raise ConfigError(f"gate.env: {error}") from error
     if not config.env.single_instance and (is_judged or config.env.num_envs > 1):
@@ -106,16 +108,16 @@ def _with_horizon_beyond_limit(
     if not recipe.step_limit or own_step_limit(config.env.id) or config.env.single_instance:
         return traits
     search = Search(_QUICK_SEARCH_SECONDS, Interrupt(), min(50 * recipe.step_limit, SEARCH_STEPS))
-    make = partial(_make, environments, recipe._replace(step_limit=None))
+    make = partial(make_for_probe, environments, recipe._replace(step_limit=None))
     return traits._replace(horizon=probe(make, search, is_for_training=False).horizon)
 
 
-def _make(environments: Environments, recipe: Recipe) -> Env:
+def make_for_probe(environments: Environments, recipe: Recipe) -> Env:
     env, bare = environments.make_plain(recipe)
     return Beneath(env, bare) if is_wrapped(env, bare) else env
 
 
-def _in_a_worker(find: Callable[[], State], timeout: float) -> State:
+def in_a_worker(find: Callable[[], State], timeout: float) -> State:
     """For an environment that may hang or end a process, or that a process can make only once."""
     with closing(Worker("The probe", partial(_Finder, find), timeout)) as worker:
         try:

@@ -57,6 +57,7 @@ class Hogwild:
 
     def tick(self, steps: int, episodes: int, until: Callable[[], Budget]) -> Iterator[Step]:
         self._counts[_STEPS], self._counts[_EPISODES] = steps, episodes
+        self.agent.follow_schedules(steps)  # for its gauges
         # Asked for all at once, so that workers go on while the last slice's steps are reported.
         end, now = until(), time.monotonic()
         for number, worker in product(range(_SLICES), self._workers):

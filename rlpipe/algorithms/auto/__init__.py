@@ -1,0 +1,1 @@
+"""`agent=auto`, which stands for the algorithm and the settings that suit an environment."""

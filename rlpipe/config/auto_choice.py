@@ -1,0 +1,84 @@
+"""Replaces `agent=auto` with an agent and its settings, around the keys that the user gave."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from rlpipe.algorithms import search
+from rlpipe.algorithms.auto.rules import Candidate, Problem, candidates
+from rlpipe.config.coherence import changed_keys, refuse_what_the_agent_lacks
+from rlpipe.config.schema import DEFAULTS, Config
+from rlpipe.config.settings import Settings
+from rlpipe.config.unused_keys import unused
+from rlpipe.core.errors import ConfigError
+from rlpipe.core.protocols import State
+from rlpipe.core.trees import flatten, is_under
+from rlpipe.envs.actions import NO_AGENT_FITS
+from rlpipe.envs.probe import Shape
+
+Look = Callable[[Settings], Shape]  # makes the environment, so it runs the user's code
+
+
+def with_agent_chosen(
+    settings: Settings, look: Look, given: Collection[str] = (), earlier: State | None = None
+) -> Settings:
+    """The settings as they are, unless they say `agent=auto`.
+
+    `given` is further keys of the user's. `earlier` is the choice of a run that is going on, which
+    stands whatever has become of the budget or the rules.
+    """
+    config = settings.config
+    if config.agent.name != "auto" or not config.trainer.is_builtin:
+        return settings
+    foreign = flatten(config.agent.foreign_keys, "agent.")
+    theirs = {*given, *settings.given, *changed_keys(config, *DEFAULTS), *foreign} - {"agent.name"}
+    if earlier:
+        return _applied(settings, earlier, theirs)
+    shape, values = look(settings), _values(config) | foreign
+    steps = search.steps_of(flatten(vars(config.train.budget), "train."))
+    numbers = {key: values[key] for key in theirs if isinstance(values.get(key), int | float)}
+    if not (options := candidates(Problem(*shape, steps, numbers))):
+        raise ConfigError(
+            f"agent=auto cannot act in {config.env.id}, whose actions are {shape.actions}. "
+            f"{NO_AGENT_FITS}"
+        )
+    refusals: list[ConfigError] = []
+    for candidate in options:
+        if refusals:
+            candidate = candidate._replace(why=f"your keys do not go with {options[0].agent}")
+        try:
+            chosen = _applied(settings, _as_choice(candidate), theirs)
+            refuse_what_the_agent_lacks(chosen.config)
+        except ConfigError as refusal:
+            refusals.append(refusal)
+        else:
+            return chosen
+    raise ConfigError(f"agent=auto chose {options[0].agent}. {refusals[0]}")
+
+
+def _as_choice(candidate: Candidate) -> State:
+    """As `run.json` and `result.json` have it."""
+    settings = [
+        {"key": key, "value": value, "why": rule.why}
+        for rule in candidate.rules
+        for key, value in rule.values.items()
+    ]
+    return {"agent": candidate.agent, "why": candidate.why, "settings": settings}
+
+
+def _applied(settings: Settings, choice: State, theirs: Collection[str]) -> Settings:
+    """The settings with the choice, less what the user gave, and what that leaves unused."""
+    name = {"agent.name": choice["agent"]}
+    values = {
+        own["key"]: own["value"]
+        for own in choice["settings"]
+        if not any(is_under(key, own["key"]) for key in theirs)
+    }
+    idle = unused(_values(settings.with_values(name | values).config))
+    values = {key: value for key, value in values.items() if key not in idle}
+    used = choice | {"settings": [own for own in choice["settings"] if own["key"] in values]}
+    return replace(settings.with_values(name | values), auto=used)
+
+
+def _values(config: Config) -> dict[str, Any]:
+    return flatten(config.model_dump(mode="json"))

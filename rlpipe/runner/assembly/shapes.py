@@ -1,0 +1,51 @@
+"""Looks at the environment for `agent=auto`, on instances that are then thrown away."""
+
+import math
+from functools import partial
+
+from rlpipe.config.auto_choice import Look
+from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.settings import Settings
+from rlpipe.config.wrappers import with_own_normalizer
+from rlpipe.core.protocols import State
+from rlpipe.envs.make import SEARCH_STEPS
+from rlpipe.envs.probe import Search, Shape, probe, throwaway
+from rlpipe.runner.assembly import targets
+from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.probing import in_a_worker, make_for_probe
+from rlpipe.runner.assembly.recipes import training_recipe
+from rlpipe.runner.users_code import running_users_code
+
+
+def shape_of(settings: Settings) -> Shape:
+    """It is the same for every seed, so that runs which differ only in that get one agent."""
+    config = with_own_normalizer(settings).replace({"seed": 0}).config
+    if foreign_code(config):
+        targets.search_working_folder()
+    recipe = training_recipe(config)
+    with running_users_code() as (interrupt, cleanup):
+        make = partial(make_for_probe, Environments(config, cleanup), recipe)
+
+        def find() -> State:
+            search = None if recipe.step_limit else Search(math.inf, interrupt, SEARCH_STEPS)
+            traits = probe(make, search)
+            with throwaway(make) as env:
+                spaces = env.observation_space, env.action_space
+            return Shape(*spaces, traits.has_mask, recipe.step_limit or traits.horizon)._asdict()
+
+        is_elsewhere = config.env.subprocess or config.env.single_instance
+        found = in_a_worker(find, config.env.worker_timeout) if is_elsewhere else {}
+        return Shape(**found or find())  # if the worker failed, this shows why
+
+
+def remembering_shapes() -> Look:
+    """`shape_of` for a sweep, which looks at each environment once."""
+    known: dict[str, Shape] = {}
+
+    def look(settings: Settings) -> Shape:
+        key = repr((settings.config.env.id, training_recipe(settings.config)))
+        if key not in known:
+            known[key] = shape_of(settings)
+        return known[key]
+
+    return look

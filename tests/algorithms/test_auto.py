@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import yaml
+
+import rlpipe
+from rlpipe.core.trees import flatten
+from support.algorithms import stored_policy
+from support.commands import call, refusal, result_in, shown
+from support.sweeps import report
+from support.training import env, outcome, signal_at
+
+QUIET = (
+    "agent=auto",
+    "train.steps=80",
+    "eval.every=0",
+    "gate.episodes=2",
+    "tracking.enabled=false",
+)
+
+
+def chosen(*overrides):
+    return flatten(shown("agent=auto", "train.steps=50000", *overrides))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["env.id=CartPole-v1"], {"agent.name": "dqn", "env.normalize_observations": True}),
+        (["env.id=Taxi-v4"], {"env.action_mask": True, "env.normalize_observations": False}),
+        (["env.id=Taxi-v4", "env.action_mask=false"], {"env.action_mask": False}),
+        (["env.id=Pendulum-v1"], {"agent.name": "tqc"}),
+        (["env.id=Pendulum-v1", "train.steps=5e6"], {"agent.name": "ppo"}),
+        (["env.id=Pendulum-v1", "agent.memory=8"], {"agent.name": "ppo", "agent.memory": 8}),
+        (env("Spaces", actions="several"), {"agent.name": "ppo", "train.warmup_steps": 0}),
+        (["env.step_limit=50"], {"agent.discount": 0.96}),
+        (["agent.n_step=1", "agent.double=false"], {"agent.n_step": 1, "agent.double": False}),
+        (["exploration=none"], {"exploration.name": "none"}),
+        (["agent.epochs=3", "train.batch_size=4096"], {"agent.rollout_steps": 4096}),
+    ],
+)
+def test_it_goes_by_spaces_masks_length_and_budget_and_the_users_keys_win(overrides, expected):
+    assert expected.items() <= chosen(*overrides).items()
+
+
+def test_neither_the_name_nor_the_seed_plays_a_part():
+    unnamed = chosen(
+        "env.id=gymnasium.envs.classic_control:AcrobotEnv", "env.step_limit=500", "seed=7"
+    )
+    named = chosen("env.id=Acrobot-v1", "env.step_limit=500")
+    assert {key for key in named if named[key] != unnamed[key]} == {"env.id", "seed"}
+
+
+def test_the_run_says_what_and_why_and_stores_the_values():
+    done = call("train", *QUIET, "agent.n_step=2", "run.dir=run")
+    assert "Agent       dqn, chosen since the actions are Discrete" in done.out
+    auto, stored = (
+        result_in("run")["auto"],
+        flatten(yaml.safe_load(Path("run/config.yaml").read_text())),
+    )
+    values = {own["key"]: own["value"] for own in auto["settings"]}
+    assert values.items() <= stored.items()
+    assert ("agent.double" in values, "agent.n_step" in values) == (True, False)
+    assert call("resume", "run", "train.steps=90").code == 0
+    assert result_in("run")["auto"] == auto
+
+
+def test_it_resumes_exactly_and_keeps_its_choice_when_the_budget_grows():
+    whole = rlpipe.train(QUIET)
+    assert rlpipe.train([*QUIET, "run.dir=run"], [signal_at(33)]).exit_code == 75
+    assert outcome(rlpipe.train([*QUIET, "run.dir=run"])) == outcome(whole)
+    grown = rlpipe.train([*QUIET, "run.dir=run", "train.steps=2e6"], [signal_at(90)])
+    assert (grown.total_transitions, grown.auto) == (90, whole.auto)
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+def test_it_learns_the_same_weights_at_any_scale(env_id):
+    def weights(scale):  # a power of two, which rounds nothing
+        def make():
+            own = gym.wrappers.TransformReward(
+                gym.make(env_id, disable_env_checker=True), lambda reward: scale * reward
+            )
+            space = gym.spaces.Box(-np.inf, np.inf, own.observation_space.shape)
+            return gym.wrappers.TransformObservation(own, lambda seen: scale * seen, space)
+
+        result = rlpipe.train([*QUIET, "train.steps=40"], env=make)
+        return stored_policy(result.run_dir / "policy.npz").weights["2.weight"]
+
+    plain = weights(1.0)
+    assert weights(2.0**10) == pytest.approx(plain, abs=1e-4)
+    assert weights(2.0**-10) == pytest.approx(plain, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_sweep_searches_the_chosen_agents_space():
+    small = ("trials=2", "seeds=1", "workers=1", "confirm.top=0", "eval.episodes=1", "dir=study")
+    assert call("sweep", *QUIET, "eval.every=40", *small).code == 0
+    assert report()["trials"][0]["params"]["agent.n_step"] == chosen()["agent.n_step"]
+    assert shown("--config-dir", "study", "+exp=best")["agent"]["double"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (env("Spaces", actions="unbounded"), "agent=auto cannot act in"),
+        (["agent.quantiles=5"], "agent=auto chose dqn. agent.quantiles: agent=dqn has no such"),
+        (["agent.n_step=0"], "agent.n_step=0"),
+        (["+agent._target_=mine.Learner"], "needs the agent that it stands in for"),
+        (["env.id=CartPol-v1"], "Did you mean CartPole-v1?"),
+    ],
+)
+def test_what_it_cannot_serve_is_refused(overrides, message):
+    assert message in refusal("train", *QUIET, *overrides)
