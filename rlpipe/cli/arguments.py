@@ -120,6 +120,17 @@ def _export(parser: ArgumentParser) -> None:
     _trust_code(parser)
 
 
+def _import_zoo(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.epilog = (
+        "Save what it prints as DIR/exp/NAME.yaml, for: train --config-dir DIR +exp=NAME"
+    )
+    add("file", metavar="FILE", type=Path, help="such as RL Zoo's hyperparams/ppo.yml")
+    add("env_id", metavar="ENV_ID", help="such as CartPole-v1")
+    add("--algo", metavar="NAME", required=True, help="dqn, ppo, sac, tqc, td3 or ddpg")
+    add("--sb3", action="store_true", help="for trainer=sb3, which has more algorithms")
+
+
 def _sync(parser: ArgumentParser) -> None:
     _run(parser, ". More may follow")
     _overrides(parser)
@@ -151,6 +162,7 @@ VERBS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "runs": ("List runs, with their status, steps and verdict.", _runs),
     "compare": ("Compare groups of runs, with statistics over seeds.", _compare),
     "export": ("Write a policy as an ONNX model, or as an SB3 .zip.", _export),
+    "import-zoo": ("Print an entry of RL Zoo's hyperparameters as an experiment.", _import_zoo),
     "sync": ("Send MLflow whatever it has not yet received.", _sync),
     "clean": ("Say what space finished runs can give up, and with --yes free it.", _clean),
     "ui": ("Open MLflow's UI, on loopback.", _ui),

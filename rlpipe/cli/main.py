@@ -32,7 +32,7 @@ def _verb_parser(verb: str) -> _Parser:
 
 
 def _choose_verb(arguments: Sequence[str]) -> str:
-    verbs = "\n".join(f"  {verb:<9}{summary}" for verb, (summary, _) in VERBS.items())
+    verbs = "\n".join(f"  {verb:<12}{summary}" for verb, (summary, _) in VERBS.items())
     parser = _Parser(
         "rlpipe",
         usage="rlpipe VERB [arguments]",
@@ -65,4 +65,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with catching_signals():
         from rlpipe.cli import guard, verbs
 
-        return guard.guarded(getattr(verbs, f"run_{verb}"), options)
+        return guard.guarded(getattr(verbs, f"run_{verb}".replace("-", "_")), options)

@@ -1,0 +1,1 @@
+"""`rlpipe import-zoo`: an entry of RL Zoo's hyperparameter files, as an experiment."""
