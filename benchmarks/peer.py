@@ -50,7 +50,8 @@ def main(library: str, name: str, steps: int) -> None:
         policy, options["policy_kwargs"] = "CnnPolicy", {}  # a shared Nature CNN, as it comes
     if workload.envs > 1:
         env = make_vec_env(partial(gym.make, workload.env_id), workload.envs)
-    package = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    sb3 = "sb3_contrib" if workload.agent == "tqc" else "stable_baselines3"
+    package = importlib.import_module({"sb3": sb3, "sbx": "sbx"}[library])
     algorithm = getattr(package, workload.agent.upper())
     algorithm(policy, env, **options).learn(steps)
 

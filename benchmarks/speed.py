@@ -21,6 +21,8 @@ LONG = {
     "ppo-64": {"fused": 204_800, "sb3": 12_800},
     "dqn-256": {"fused": 50_176, "sb3": 6_656, "sbx": 8_704},
     "sac-256": {"fused": 2_560, "sb3": 1_024, "sbx": 1_280},
+    "tqc-64": {"fused": 30_000, "sb3": 1_536},
+    "tqc-256": {"fused": 2_560, "sb3": 1_024},
     "ppo-many": dict.fromkeys(("fused", "torch", "vector", "sb3"), 524_288),
     "ppo-pixels": dict.fromkeys(("torch", "sb3"), 4_096),
 }

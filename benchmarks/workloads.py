@@ -52,7 +52,10 @@ class Workload:
             (acting, backward), (critic, critic_backward) = passes(3, 1), passes(4, 1)
             update = acting + 2 * (2 * critic + critic_backward) + (acting + backward) / 2 + critic
         else:
-            (acting, backward), (critic, critic_backward) = passes(3, 2), passes(4, 1)
+            (acting, backward), (critic, critic_backward) = (
+                passes(3, 2),
+                passes(4, 25 if self.agent == "tqc" else 1),
+            )
             update = 2 * acting + backward + 2 * (4 * critic + critic_backward)
         return acting + update * self.batch_size * self.gradient_steps / self.frequency
 
@@ -72,6 +75,8 @@ WORKLOADS = {
     "ppo-64": Workload("ppo", 64, 64),
     "dqn-256": Workload("dqn", 256, 64, frequency=256, gradient_steps=128),
     "sac-256": Workload("sac", 256, 256),
+    "tqc-64": Workload("tqc", 64, 100),
+    "tqc-256": Workload("tqc", 256, 256),
     "ppo-many": Workload("ppo", 64, 1024, envs=64, rollout_steps=8192, epochs=4),
     "ppo-pixels": Workload("ppo", 512, 256, envs=8, rollout_steps=1024, epochs=4, has_pixels=True),
 }

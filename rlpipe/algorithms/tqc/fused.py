@@ -102,7 +102,7 @@ def _regress(
             atoms.own[m, i] = outputs[i, m]
             value += outputs[i, m]
         samples.errors[i] += abs(value / quantiles - samples.target[i]) / CRITICS
-        total += value / quantiles
+        total += float(value) / quantiles
     _quantile_huber(atoms)
     for i in range(size):
         weight = np.float32(samples.importance[i] / (size * quantiles * atoms.kept))

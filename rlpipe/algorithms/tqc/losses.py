@@ -18,6 +18,7 @@ def quantile_huber(quantiles: Tensor, targets: Tensor) -> Tensor:
     """
     count = quantiles.shape[1]
     shares = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
-    own, wanted = torch.broadcast_tensors(quantiles[:, :, None], targets[:, None, :])
+    own = quantiles[:, :, None].expand(-1, -1, targets.shape[1])
+    wanted = targets[:, None, :].expand_as(own)
     weights = torch.where(wanted < own, 1 - shares, shares)
     return (weights * functional.huber_loss(own, wanted, reduction="none")).mean(dim=(1, 2))
