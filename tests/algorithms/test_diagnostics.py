@@ -19,7 +19,7 @@ KEYS = {
     **dict.fromkeys(("dqn", "async_q", "async_sarsa", "async_n_step_q"), DQN),
     **dict.fromkeys(("td3", "ddpg"), DQN | {"policy_loss"}),
     "rainbow": COMMON | {"q"},
-    "sac": COMMON | {"q", "policy_loss", "entropy", "temperature"},
+    **dict.fromkeys(("sac", "tqc"), COMMON | {"q", "policy_loss", "entropy", "temperature"}),
     "ppo": COMMON | {"policy_loss", "entropy", "clip_fraction", "kl", "explained_variance"},
 }
 

@@ -58,7 +58,9 @@ def test_a_models_row_holds_large_integers_exactly(start, dtype):
 
 
 def test_another_agent_is_refused_for_ppo():
-    assert "Use agent=ppo." in refusal("train", *tiny(*choosy("Strict", actions="nested")))
+    assert "Use agent=ppo or agent=auto." in refusal(
+        "train", *tiny(*choosy("Strict", actions="nested"))
+    )
 
 
 def test_each_picture_gets_a_cnn_and_joins_the_rest():
