@@ -7,18 +7,21 @@ from statistics import fmean
 
 import numpy as np
 
+from rlpipe.config.auto_choice import with_agent_chosen
 from rlpipe.config.coherence import idle_keys
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.console.output import say
 from rlpipe.console.summary import row
 from rlpipe.core.errors import ConfigError, EnvFault, Exit
+from rlpipe.core.text import assignments
 from rlpipe.envs.actions import actions_for
 from rlpipe.envs.api_faults import raised_at
 from rlpipe.envs.findings import Sample, findings, play_at_random
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT
 from rlpipe.runner import invocation
 from rlpipe.runner.assembly.environments import Environments
+from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.runner.assembly.vector import vector_collector
 
 _VECTOR_SECONDS, _MOST_TICKS = 2.0, 2_000
@@ -26,12 +29,15 @@ _VECTOR_SECONDS, _MOST_TICKS = 2.0, 2_000
 
 def check(settings: Settings, trust_code: bool = False) -> int:
     """Prints a report, or raises `ConfigError`. No run folder is read or written."""
-    settings = settings.replace({"run.dir": None})
     found = [] if with_own_normalizer(settings) is settings else [NORMALIZER_WARNING]
     try:
+        settings = with_agent_chosen(settings, shape_of).replace({"run.dir": None})
         invocation.check(
             settings, lambda environments: _report(environments, found, settings.given), trust_code
         )
+        if auto := settings.auto:
+            chosen = assignments({own["key"]: own["value"] for own in auto["settings"]})
+            say(row("Chosen", f"agent={auto['agent']}, since {auto['why']}, with {chosen}"))
     except ConfigError:
         raise
     except Exception as error:  # in making the environment, which `train` shows as a traceback

@@ -16,6 +16,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlpipe.console.output import say
+from rlpipe.core.text import score_text
 from rlpipe.evaluation.interval import Estimate, estimate
 from rlpipe.tuning.dispatch import Cohort, Dispatcher, delete_replay
 from rlpipe.tuning.jobs import last_line
@@ -131,6 +132,7 @@ class Confirmation:
         say(f"Choosing among trials {', '.join(map(str, candidates))} on {count} fresh seeds.")
         entries = {f"choosing/{number:04d}": values for number, values in candidates.items()}
         scores = dict(zip(candidates, self._train(entries, seeds, fewest, deadline), strict=True))
+        say(f"In that order, they score {', '.join(score_text(x.mean) for x in scores.values())}.")
         sign = self.plan.objective.sign
         return max(scores, key=lambda n: (not scores[n].unmet, sign * scores[n].mean)), scores
 

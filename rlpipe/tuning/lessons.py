@@ -9,14 +9,18 @@ from rlpipe.tuning.sampling import RANDOM_TRIALS
 from rlpipe.tuning.standings import Standings
 from rlpipe.tuning.task import Values
 
+_TRIALS_A_PARAMETER = 4  # with fewer, one parameter too often takes the credit for another's effect
 
-def what_mattered(shares: dict[str, float], trials: int) -> str | None:
+
+def what_mattered(shares: dict[str, float], trials: int, parameters: int) -> str | None:
     if trials < RANDOM_TRIALS:
         return None
+    if trials < (needed := _TRIALS_A_PARAMETER * parameters):
+        return f"it takes about {needed} trials to tell {parameters} parameters' effects apart"
     if not shares:
         return f"no parameter stands out from the noise in {trials} trials"
     named = ", ".join(f"{key} ({share:.0%})" for key, share in shares.items())
-    return f"{named}: the share that each explains of the differences among {trials} trials"
+    return f"{named}. That much of the differences among {trials} trials is due to each"
 
 
 def wider_ranges(plan: Plan, winner: Values) -> dict[str, tuple[str, float | None]]:

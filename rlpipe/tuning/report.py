@@ -69,7 +69,7 @@ class Report:
         best = self._best(standings)
         assert best
         self._lessons = {
-            "mattered": lessons.what_mattered(self.importances, count),
+            "mattered": lessons.what_mattered(self.importances, count, len(plan.space)),
             "moreTime": lessons.outlook(plan, standings, best),
         }
 
@@ -229,7 +229,7 @@ class Report:
         plan, score = self._plan, score_text(standings.value(best))
         label = "Unfit" if self._meets_requirements(standings, best) is False else "Best"
         rows = [(label, f"trial {best.number}: {assignments(self._public_values(best))}")]
-        rows.append(("In tuning", f"{plan.objective.label} {score}, which flatters it"))
+        rows.append(("In tuning", f"{plan.objective.label} {score}, which luck may have raised"))
         if confirmed := self.confirmed:
             ours = score_with_interval(*_estimate(confirmed.best.by_seed))
             theirs = score_with_interval(*_estimate(confirmed.baseline.by_seed))
@@ -237,10 +237,13 @@ class Report:
             rows.append(("Baseline", f"{theirs}, on the same"))
             for number, task in enumerate(plan.tasks if plan.tasks[1:] else ()):
                 new, old = (own.by_task[number] for own in (confirmed.best, confirmed.baseline))
-                text = f"{score_text(new)} against {score_text(old)}, with {task.label}"
+                text = (
+                    f"{score_text(new)} against the baseline's {score_text(old)}, with {task.label}"
+                )
                 rows.append((f"Task {number + 1}", text))
             rows.append(("Verdict", self._verdict(confirmed)))
-        for key, wider in lessons.wider_ranges(plan, self.values(best)).items():
+        values = self.values(best) if standings.trials[1:] else {}  # one trial shows no direction
+        for key, wider in lessons.wider_ranges(plan, values).items():
             rows.append(("Edge", lessons.widening_advice(key, *wider)))
         return rows
 
@@ -249,6 +252,8 @@ class Report:
             return "NONE, since runs crashed in scoring. Repeating the command tries them again"
         if confirmed.best.unmet:
             return f"NO WINNER: the best trial {notes.missed(confirmed.best)}"
+        if confirmed.best.by_seed == confirmed.baseline.by_seed:
+            return "NOT clearly better than the baseline: the two score the same on every seed"
         gain, comparison = self._gain(), self._comparison()
         if comparison == "worse":
             loss = score_with_interval(-gain.mean, -gain.upper, -gain.lower)

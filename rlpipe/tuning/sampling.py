@@ -84,7 +84,8 @@ def _ask_gp(
         import_module("torch")  # only now, as it is slow, but before the limit so that it applies
     with threadpool_limits(1):  # the workers have the other cores
         params = _ask(study, sampler, smooth)
-    return {key: parameters[key].nearest(x) if key in wide else x for key, x in params.items()}
+    params |= {key: parameters[key].nearest(params[key]) for key in wide & params.keys()}
+    return {key: parameters[key].snapped(x) for key, x in params.items()}
 
 
 def _continuous(distribution: Any) -> FloatDistribution:

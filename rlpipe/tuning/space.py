@@ -128,6 +128,11 @@ class Parameter(Section):
         step = self.step or 1
         return min(self.low + round((value - self.low) / step) * step, self.high)
 
+    def snapped(self, value: Any) -> Any:
+        """The value, or the end of the range that it misses only by rounding."""
+        ends = () if self.low is None or self.high is None else (self.low, self.high)
+        return next((end for end in ends if math.isclose(end, value)), value)
+
     def suggest(self, trial: "Trial", key: str) -> Any:
         if self.low is None or self.high is None:
             return self.labels[trial.suggest_categorical(key, list(self.labels))]
@@ -164,6 +169,8 @@ class Parameter(Section):
         else:
             bounds = [bound + sign * (self.high - self.low) * share for share in (0.5, 0.1)]
         wider = [round(x) if isinstance(bound, int) else float(f"{x:.3g}") for x in bounds]
+        if bound < 1 < wider[-1]:  # as for a discount, whose range must end there
+            wider.append(1.0)
         return [x for x in wider if sign * (x - bound) > 0 and (x > 0 or not self.log)]
 
 

@@ -195,11 +195,13 @@ def _apply_override(values: dict[str, Any], override: str) -> str:
         return "base"
     *parents, leaf = [head, *key.split(".")[1:]]
     if head == "params" and parents:  # a parameter's name has dots of its own
-        name = key.removeprefix("params.")
-        if leaf in Parameter.model_fields:
-            parents = ["params", respell_key(name.removesuffix(f".{leaf}"))]
+        name = respell_key(key.removeprefix("params."))
+        owner, swept = name.rpartition(".")[0], values.get("params")
+        is_misspelt = isinstance(swept, dict) and owner in swept and name not in swept
+        if owner and (leaf in Parameter.model_fields or (is_misspelt and "{" not in text)):
+            parents = ["params", owner]
         else:
-            parents, leaf = ["params"], respell_key(name)
+            parents, leaf = ["params"], name
     node = values
     for parent in parents:
         if not isinstance(node.get(parent), dict):

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,15 @@ def load(overrides: Sequence[str]) -> spec.SweepFile:
     path = Path("the standard space")
     # The space depends on the base, so a first reading, with any parameter, gets that.
     typed = spec.from_values(path, {"params": {"seed": {"choices": [0]}}}, _no_params(overrides))
-    lines = with_task(typed.spec.base, next(iter(typed.spec.tasks), []))
-    variants = Variants(lines, lines, typed.spec.config_dir, shape_of)
-    base = variants.settings({})
+    tasks = [with_task(typed.spec.base, own) for own in typed.spec.tasks or [[]]]
+    variants_of = partial(Variants, config_dir=typed.spec.config_dir, look=shape_of)
+    base = (variants := variants_of(tasks[0], tasks[0])).settings({})
     config = base.config
     ranges, defaults = _space_of(config)
+    for lines in tasks[1:]:  # which may have another agent
+        with suppress(ConfigError):  # the plan refuses it, and names the task
+            theirs, _ = _space_of(variants_of(lines, lines).settings({}).config)
+            ranges = {key: own for key, own in ranges.items() if key in theirs}
     now = defaults | flatten(base.in_use())
     is_timed = config.train.steps and config.eval.enabled
     values = {

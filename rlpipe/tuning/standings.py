@@ -146,9 +146,14 @@ class Standings:
         return sorted(wanted, key=self._claim_to_win, reverse=True)
 
     def _claim_to_win(self, trial: FrozenTrial) -> tuple[float, ...]:
-        """Its merit, except that a race is not won on one seed while others have had more."""
+        """Its merit, except that a race is not won on one seed once a leader has held up."""
         is_fit, *rest = self._merit(trial)
-        return is_fit, self._plan.spec.racing and len(self.scores(trial)) > 1, *rest
+        return is_fit, self._has_proven_leader and len(self.scores(trial)) > 1, *rest
+
+    @cached_property
+    def _has_proven_leader(self) -> bool:
+        """Only a trial that still led on two seeds has had more."""
+        return self._plan.spec.racing and any(len(self.scores(own)) > 2 for own in self.trials)
 
     def judge(self, trial: FrozenTrial, more_will_come: bool) -> Literal["go on", "wait", "stop"]:
         """Whether a trial in a race earns more seeds. It may wait for more rivals."""

@@ -22,6 +22,8 @@ def import_entry(path: Path, env_id: str, algorithm: str, sb3: bool) -> tuple[st
     algorithm = _known(algorithm, sb3)
     entry = entries.find(path, env_id)
     draft = Draft({"trainer": "sb3"} if sb3 else {"agent": algorithm}, notes=entry.notes)
+    if (named := path.stem.lower()) in for_sb3.ALGORITHMS and named != algorithm:
+        draft.notes.append(f"The file's name says {named}, but --algo says {algorithm}.")
     try:
         if sb3:
             environment.add(
@@ -50,7 +52,9 @@ def _known(typed: str, sb3: bool) -> str:
 def _as_text(draft: Draft, title: str) -> str:
     """It has the agent's values in full, so that it does not change if rlpipe's defaults do."""
     tree: dict[str, Any] = {"defaults": [{f"override /{k}": x} for k, x in draft.groups.items()]}
-    usual = flatten({section: DEFAULTS[section] for section in ("env", "eval")})
+    usual = flatten({section: DEFAULTS[section] for section in ("env", "eval")}) | {
+        "env.id": ABSENT
+    }
     for key, value in draft.values.items():
         if value not in (usual.get(key, ABSENT), {}):
             put(tree, key, escape(value))

@@ -101,6 +101,18 @@ def test_a_sweep_searches_the_chosen_agents_space():
     assert shown("--config-dir", "study", "+exp=best")["agent"]["double"]
 
 
+@pytest.mark.slow
+def test_tasks_that_get_different_agents_are_swept_over_the_keys_that_all_have():
+    tasks = "tasks=[[env.id=CartPole-v1],[env.id=Pendulum-v1]]"
+    small = ("trials=1", "seeds=1", "workers=1", "confirm.top=0", "eval.episodes=1", "dir=study")
+    assert call("sweep", *QUIET, "eval.every=40", tasks, *small).code == 0
+    assert [*report()["best"]["params"]] == ["agent.step_size", "agent.discount", "agent.rho"]
+
+
+def test_check_says_what_it_would_choose():
+    assert "Chosen      agent=dqn, since" in call("check", *QUIET, *env("Walk")).out
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -62,6 +62,10 @@ def test_a_lucky_score_ranks_below_what_has_held_up_and_tpe_is_told_so():
     assert seen[0] < seen[2] < seen[3] < seen[6]
 
 
+def test_a_runner_up_does_not_win_because_its_second_seed_came_first():
+    assert standings([9], [11, 12], [10], [9], [65]).ranking(with_open=True)[0].number == 4
+
+
 def test_a_long_study_models_only_its_leading_trials():
     made = standings(*([score] for score in range(130)))
     assert [trial.number for trial in made.ranking()[-30:]] == list(range(29, -1, -1))

@@ -94,3 +94,7 @@ def test_it_prints_the_space_and_stores_a_file_that_gives_the_same_search():
     stored = Plan(spec.load("study/sweep.yaml", []), ["rlpipe"])
     assert stored.definition() == plan(*given).definition()
     assert len(rlpipe.sweep(given[0], [*given[1:], "trials=3"]).trials) == 3
+
+
+def test_a_misspelt_bound_is_named():
+    assert "Did you mean low?" in refusal("sweep", "agent=dqn", "params.agent.rho.lwo=0.1")

@@ -68,7 +68,8 @@ def _for_every_agent(problem: Problem) -> Iterator[Rule]:
 
 def _replay(problem: Problem) -> Iterator[Rule]:
     steps = problem.steps
-    capacity = min(steps, 100_000 if problem.has_images else 1_000_000)
+    capacity = 100_000 if problem.has_images else max(steps, 100_000)  # a run may be extended
+    capacity = min(capacity, _MOST_STEPS_FOR_REPLAY)
     warmup = int(_within(steps // 50, min(steps // 4, 500), 5000))
     yield Rule("by the budget", {"replay.capacity": capacity, "train.warmup_steps": warmup})
 
