@@ -20,7 +20,7 @@ FIVE_SECOND_RUNS = [
 ]
 EMPTY_RUNS = [
     *("trials=1000", "seeds=1", "rungs=1", "confirm.top=0", "workers=1", "objective=return"),
-    *("train.steps=20", "eval.episodes=1"),
+    *("train.steps=20", "eval.episodes=1", "sampler=tpe"),
 ]
 
 
