@@ -189,12 +189,7 @@ class Tuning:
     def _judge_waiting(self) -> None:
         """Gives twice the seeds to each trial that earns them, and completes those that do not."""
         standings, seeds = self._standings(), self._plan.spec.seed_set("tune")
-        merits = {
-            cohort: (standings.merit(standings.trials[trial.number]), -trial.number)
-            for cohort, trial in self._waiting.items()
-        }
-        for cohort in sorted(merits, key=merits.__getitem__, reverse=True):  # time may run out
-            trial = self._waiting[cohort]
+        for cohort, trial in sorted(self._waiting.items(), key=lambda pair: pair[1].number):
             verdict = standings.judge(standings.trials[trial.number], self._more_will_come)
             if verdict != "wait":
                 del self._waiting[cohort]

@@ -105,7 +105,7 @@ class Standings:
         diverged = trial.user_attrs.get("diverged", 0)
         return not self.misses(trial), self._sign * fmean(self.scores(trial)), -diverged
 
-    def merit(self, trial: FrozenTrial, as_observed: bool = False) -> tuple[float, ...]:
+    def _merit(self, trial: FrozenTrial, as_observed: bool = False) -> tuple[float, ...]:
         """What a trial with whole runs is ranked by. Higher is better."""
         expected, observed = self._estimates.get(trial.number, (-math.inf, -math.inf))
         is_fit, *rest = self._own_merit(trial)
@@ -122,7 +122,7 @@ class Standings:
         whole only because they came before the pruner began.
         """
         whole = list(filter(self.has_whole_runs, trials))
-        merits = [self.merit(own, as_observed) for own in whole]
+        merits = [self._merit(own, as_observed) for own in whole]
         order = sorted(merits)
         places = {
             own.number: (float(bisect_left(order, merit)), 0.0)
@@ -148,7 +148,7 @@ class Standings:
 
     def _claim_to_win(self, trial: FrozenTrial) -> tuple[float, ...]:
         """Its merit, except that a race is not won on one seed once a leader has held up."""
-        is_fit, *rest = self.merit(trial)
+        is_fit, *rest = self._merit(trial)
         return is_fit, self._has_proven_leader and len(self.scores(trial)) > 1, *rest
 
     @cached_property
@@ -162,7 +162,7 @@ class Standings:
         if count >= self._plan.spec.seeds or not self._plan.spec.racing:
             return "stop"
         whole = filter(self.has_whole_runs, self.trials)
-        field = [own.number for own in sorted(whole, key=self.merit, reverse=True)]
+        field = [own.number for own in sorted(whole, key=self._merit, reverse=True)]
         if trial.number not in field[: _CONTENDERS if count == 1 else 1]:
             return "stop"
         return "wait" if more_will_come and len(field) < _FEWEST_RIVALS else "go on"
