@@ -57,6 +57,7 @@ def test_it_resumes_and_extends_exactly(agent):
         train(*own, "schedules.step_size.end=0")
 
 
+@pytest.mark.slow
 def test_it_can_be_swept():
     params = {"schedules.step_size.end": {"low": 0, "high": 1}}
     params["schedules.step_size.decay"] = {"low": 5, "high": 20}
