@@ -52,7 +52,7 @@ def test_a_task_with_large_returns_does_not_outvote_the_others():
     assert (code, best["params"]) == (0, {"env.kwargs.x": 0.2})
     assert best["tuningScore"] == pytest.approx(2 / 3)
     assert best["byTask"] == pytest.approx([0, 0, -360])
-    assert "-360 against -10, with +env.kwargs.top=0.8" in out
+    assert "-360 against the baseline's -10, with +env.kwargs.top=0.8" in out
 
 
 @pytest.mark.slow
