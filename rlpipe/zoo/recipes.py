@@ -173,6 +173,7 @@ class PPO(Algorithm):
 def read(kind: type[_Own], values: dict[str, Any]) -> _Own:
     """An entry's values as a recipe of that kind, or a `ConfigError` that names the key."""
     texts = {key: values[key] for key in _EXPRESSIONS if isinstance(values.get(key), str)}
+    values = {key: x for key, x in values.items() if x is not None or not key.endswith("_kwargs")}
     parsed = values | {key: expressions.read(key, text) for key, text in texts.items()}
     try:
         recipe = kind.model_validate(parsed)

@@ -16,7 +16,7 @@ from support.training import EVERY_AGENT, outcome, signal_at, tiny, train
 MASKED = "env.action_mask=true"
 PPO = EVERY_AGENT["ppo"]
 AGENTS = {
-    **{name: own for name, own in EVERY_AGENT.items() if name not in ("sac", "td3", "ddpg")},
+    **{name: own for name, own in EVERY_AGENT.items() if name not in ("sac", "tqc", "td3", "ddpg")},
     "switches": ("agent.double=true", "agent.dueling=true", "agent.n_step=3", "replay=prioritized"),
     "boltzmann": ("exploration=boltzmann", "env.num_envs=3", "env.normalize_observations=true"),
     "memory": (*PPO, "agent.memory=4", "env.num_envs=2", "env.normalize_observations=true"),
