@@ -18,7 +18,7 @@ objective: area
 sampler: random
 racing: false
 seeds: 1
-trials: 48
+trials: 28
 confirm: {top: 0}
 params:
   agent.step_size: {choices: [3e-4, 1e-3, 3e-3]}

@@ -70,14 +70,18 @@ def _applied(settings: Settings, choice: State, theirs: Collection[str]) -> Sett
     """The settings with the choice, less what the user gave, and what that leaves unused."""
     name = {"agent.name": choice["agent"]}
     values = {
-        own["key"]: own["value"]
-        for own in choice["settings"]
-        if not any(is_under(key, own["key"]) for key in theirs)
+        own["key"]: own["value"] for own in choice["settings"] if not _is_given(own["key"], theirs)
     }
     idle = unused(_values(settings.with_values(name | values).config))
     values = {key: value for key, value in values.items() if key not in idle}
     used = choice | {"settings": [own for own in choice["settings"] if own["key"] in values]}
     return replace(settings.with_values(name | values), auto=used)
+
+
+def _is_given(key: str, theirs: Collection[str]) -> bool:
+    """A schedule may be given whole, as by `schedules.step_size=null`."""
+    is_in_their_schedule = is_under(key, "schedules") and key.rpartition(".")[0] in theirs
+    return is_in_their_schedule or any(is_under(own, key) for own in theirs)
 
 
 def _values(config: Config) -> dict[str, Any]:

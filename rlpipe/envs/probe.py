@@ -28,6 +28,7 @@ from rlpipe.envs.spaces import Observations, Space
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
+_LONG_EPISODE = 200  # steps
 _REPEATS = 10  # before two instances are said to share a simulator
 _BRIEF_SECONDS, _SLOW_SECONDS = 2.0, 5.0
 _CRASHES = (Exception, SystemExit)
@@ -57,6 +58,7 @@ class Shape(NamedTuple):
     actions: Space
     has_mask: bool
     episode_steps: int | None  # its step limit, or the step at which it ends itself
+    may_have_far_goal: bool = False
 
 
 class Search(NamedTuple):
@@ -91,6 +93,16 @@ def probe(
     if search:
         search.interrupt.check()  # a search that was cut short must not be stored
     return traits
+
+
+def may_have_far_goal(make: Callable[[], Env], step_limit: int | None) -> bool:
+    """Whether a random episode comes to no end of its own, and is long or always pays the same."""
+    most = min(step_limit or _LONG_EPISODE, _LONG_EPISODE)
+    with globals_put_back(), suppress(*_CRASHES), throwaway(make) as env:
+        steps = list(islice(random_episode(env, 0), 1, most + 1))
+        is_flat = len({moment.reward for moment in steps}) == 1
+        return not steps[-1].terminated and (len(steps) == _LONG_EPISODE or is_flat)
+    return False
 
 
 def try_masks(make: Callable[[], Env]) -> None:

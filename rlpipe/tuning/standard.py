@@ -16,7 +16,7 @@ from rlpipe.config.variants import Variants
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub_message
 from rlpipe.core.text import short_value
-from rlpipe.core.trees import flatten
+from rlpipe.core.trees import flatten, is_under
 from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.tuning import spec
 from rlpipe.tuning.plan import Plan
@@ -38,7 +38,9 @@ def load(overrides: Sequence[str]) -> spec.SweepFile:
     ranges, defaults = _space_of(config)
     for lines in tasks[1:]:  # which may have another agent
         with suppress(ConfigError):  # the plan refuses it, and names the task
-            theirs, _ = _space_of(variants_of(lines, lines).settings({}).config)
+            theirs, _ = _space_of(other := variants_of(lines, lines).settings({}).config)
+            if other.exploration.name != config.exploration.name:  # its rate means something else
+                theirs = {key: x for key, x in theirs.items() if not is_under(key, "exploration")}
             ranges = {key: own for key, own in ranges.items() if key in theirs}
     now = defaults | flatten(base.in_use())
     is_timed = config.train.steps and config.eval.enabled

@@ -19,6 +19,7 @@ QUIET = (
     "gate.episodes=2",
     "tracking.enabled=false",
 )
+PAYS_NOTHING = "env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,min_reward:0}]"
 
 
 def chosen(*overrides):
@@ -31,7 +32,12 @@ def chosen(*overrides):
         (["env.id=CartPole-v1"], {"agent.name": "dqn", "env.normalize_observations": True}),
         (["env.id=Taxi-v4"], {"env.action_mask": True, "env.normalize_observations": False}),
         (["env.id=Taxi-v4", "env.action_mask=false"], {"env.action_mask": False}),
-        (["env.id=Pendulum-v1"], {"agent.name": "tqc"}),
+        (["env.id=FrozenLake-v1"], {"agent.hidden": [], "eval.episodes": 50}),
+        (["env.id=FrozenLake-v1", "eval.every=100"], {"eval.episodes": 10}),
+        (["env.id=Pendulum-v1"], {"agent.name": "tqc", "agent.n_step": 3}),
+        (["env.id=Pendulum-v1", "env.step_limit=100"], {"agent.n_step": 1}),
+        (["agent.step_size=2e-5"], {"agent.step_size": 2e-5, "schedules.step_size.end": 2e-6}),
+        (["schedules.step_size={end:0,decay:7}"], {"schedules.step_size.end": 0}),
         (["env.id=Pendulum-v1", "train.steps=5e6"], {"agent.name": "ppo"}),
         (["env.id=Pendulum-v1", "agent.memory=8"], {"agent.name": "ppo", "agent.memory": 8}),
         (env("Spaces", actions="several"), {"agent.name": "ppo", "train.warmup_steps": 0}),
@@ -43,6 +49,35 @@ def chosen(*overrides):
 )
 def test_it_goes_by_spaces_masks_length_and_budget_and_the_users_keys_win(overrides, expected):
     assert expected.items() <= chosen(*overrides).items()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "exploration"),
+    [
+        (["env.id=MountainCarContinuous-v0"], "ornstein_uhlenbeck"),
+        (["env.id=MountainCarContinuous-v0", "exploration=gaussian"], "gaussian"),
+        (["env.id=InvertedPendulum-v5"], "none"),  # it falls at once
+        (["env.id=Pendulum-v1", "env.step_limit=50"], "none"),
+        (["env.id=Pendulum-v1", "env.step_limit=50", PAYS_NOTHING], "ornstein_uhlenbeck"),
+    ],
+)
+def test_noise_is_added_only_where_random_play_gets_nowhere(overrides, exploration):
+    assert chosen(*overrides)["exploration.name"] == exploration
+
+
+def test_the_step_sizes_schedule_can_be_refused():
+    assert "schedules.step_size.end" in chosen()
+    assert "schedules.step_size.end" not in chosen("schedules.step_size=null")
+
+
+@pytest.mark.parametrize(
+    ("env_id", "steps", "solved"),
+    [("Taxi-v4", 15_000, 6), ("MountainCarContinuous-v0", 12_000, 90)],
+)
+@pytest.mark.slow
+def test_it_solves_what_the_agents_defaults_do_not(env_id, steps, solved):
+    config = {"agent": "auto", "env.id": env_id, "train.steps": steps, "tracking.enabled": False}
+    assert rlpipe.train(config).gate.mean >= solved
 
 
 def test_neither_the_name_nor_the_seed_plays_a_part():
@@ -107,6 +142,14 @@ def test_tasks_that_get_different_agents_are_swept_over_the_keys_that_all_have()
     small = ("trials=1", "seeds=1", "workers=1", "confirm.top=0", "eval.episodes=1", "dir=study")
     assert call("sweep", *QUIET, "eval.every=40", tasks, *small).code == 0
     assert [*report()["best"]["params"]] == ["agent.step_size", "agent.discount", "agent.rho"]
+
+
+@pytest.mark.slow
+def test_a_swept_step_size_falls_to_a_tenth_of_itself():
+    Path("study.yaml").write_text("params: {agent.step_size: {choices: [1e-5]}}")
+    small = ("trials=1", "seeds=1", "workers=1", "confirm.top=0", "eval.episodes=1", "dir=study")
+    assert call("sweep", "study.yaml", *QUIET, "eval.every=40", *small).code == 0
+    assert shown("--config-dir", "study", "+exp=best")["schedules"]["step_size"]["end"] == 1e-6
 
 
 def test_check_says_what_it_would_choose():

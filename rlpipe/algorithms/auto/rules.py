@@ -13,6 +13,7 @@ from rlpipe.envs.images import is_image
 from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000
+_SHORT_EPISODE = 100  # steps
 
 
 class Problem(NamedTuple):
@@ -20,6 +21,7 @@ class Problem(NamedTuple):
     actions: Space
     has_mask: bool
     episode_steps: int | None  # the most that an episode has, if that is known
+    may_have_far_goal: bool  # random play gets nowhere
     steps: int  # the budget
     given: ConfigValues  # the user's own values, which win
 
@@ -62,41 +64,105 @@ def _for_every_agent(problem: Problem) -> Iterator[Rule]:
     if problem.has_mask:
         yield Rule("the environment has an action mask", {"env.action_mask": True})
     if length := problem.episode_steps:
-        discount = round(_within(1 - 2 / length, 0.9, 0.99), 3)
-        yield Rule(f"an episode has at most {length:,} steps", {"agent.discount": discount})
+        share = 4 if isinstance(problem.actions, spaces.Box) else 2
+        ahead = round(_within(length / share, 10, 100))
+        why = f"it looks about {ahead} steps ahead, in episodes of up to {length:,}"
+        yield Rule(why, {"agent.discount": round(1 - 1 / ahead, 3)})
+    if length and length <= 250 and "eval.every" not in problem.given:
+        why = "short episodes are cheap, and more of them keep a lucky policy from being chosen"
+        yield Rule(why, {"eval.episodes": min(5000 // length, 50)})
 
 
 def _replay(problem: Problem) -> Iterator[Rule]:
     steps = problem.steps
-    capacity = 100_000 if problem.has_images else max(steps, 100_000)  # a run may be extended
-    capacity = min(capacity, _MOST_STEPS_FOR_REPLAY)
-    warmup = int(_within(steps // 50, min(steps // 4, 500), 5000))
-    yield Rule("by the budget", {"replay.capacity": capacity, "train.warmup_steps": warmup})
+    if problem.has_images:
+        yield Rule("images take much memory", {"replay.capacity": 100_000})
+    else:
+        capacity = int(_within(steps, 100_000, _MOST_STEPS_FOR_REPLAY))
+        yield Rule("to keep all of the run's steps", {"replay.capacity": capacity})
+    warmup = int(_within(steps // 50, min(steps // 4, 250), 5000))
+    yield Rule("learning begins early in the budget", {"train.warmup_steps": warmup})
+
+
+def _for_long_episodes(problem: Problem) -> Iterator[Rule]:
+    """Both of these measured worse on short episodes."""
+    if not problem.episode_steps or problem.episode_steps > _SHORT_EPISODE:
+        yield Rule("rewards have far to travel back through long episodes", {"agent.n_step": 3})
+        yield Rule("it keeps values steady over long episodes", {"agent.layer_norm": True})
+
+
+def _falling_step_size(problem: Problem, start: float) -> Iterator[Rule]:
+    yield Rule("large, to learn within the budget", {"agent.step_size": start})
+    end = float(f"{problem.given.get('agent.step_size', start) / 10:.3g}")
+    schedule = {"schedules.step_size.end": end, "schedules.step_size.decay": problem.steps}
+    yield Rule("the step size falls to a tenth, so that the policy settles", schedule)
 
 
 def _dqn(problem: Problem) -> Iterator[Rule]:
-    steps, is_slow = problem.steps, problem.has_images
-    switches = {"agent.double": True, "agent.dueling": True, "agent.n_step": 5}
-    yield Rule("so that values spread quickly, and are not overestimated", switches)
-    size = {"agent.hidden": [128], "agent.step_size": 5e-4, "train.batch_size": 32}
-    if not is_slow:
-        size = {"agent.hidden": [128, 128], "agent.step_size": 1e-3, "train.batch_size": 128}
-    yield Rule(f"the observations have {'' if is_slow else 'no '}images", size)
-    pace = {
-        "train.frequency": 4 if is_slow or steps > 100_000 else 2 if steps > 20_000 else 1,
-        "agent.target_sync_interval": int(_within(steps // 200, 50, 1000)),
+    is_table = isinstance(problem.observations, spaces.Discrete)
+    yield from _q_table(problem) if is_table else _q_network(problem)
+    yield Rule("so that values are not overestimated", {"agent.double": True})
+    exploration = {
         "exploration.name": "epsilon_greedy",
-        "exploration.end": 0.02,
-        "exploration.decay": max(steps // 5, 1),
+        "exploration.end": 0.1 if is_table else 0.05,
+        "exploration.decay": max(problem.steps // 5, 1),
     }
-    yield Rule("by the budget", pace)
+    yield Rule("it explores widely for a fifth of the budget, and a little after", exploration)
+
+
+def _q_table(problem: Problem) -> Iterator[Rule]:
+    why = "a Discrete observation has nothing to generalise from, so its values are a table"
+    yield Rule(why, {"agent.hidden": [], "train.batch_size": 128})
+    yield Rule("a table is stable, so its target follows fast", {"agent.target_sync_interval": 20})
+    yield Rule(
+        "what a CPU trains quickly", {"train.frequency": 1 if problem.steps <= 50_000 else 2}
+    )
+    yield from _falling_step_size(problem, 2e-3)
+
+
+def _q_network(problem: Problem) -> Iterator[Rule]:
+    steps = problem.steps
+    yield Rule("so that actions share what is learned of a state", {"agent.dueling": True})
+    if problem.has_images:
+        size = {"agent.hidden": [128], "train.batch_size": 32, "train.frequency": 4}
+        yield Rule("updates on images are slow", size)
+    else:
+        yield Rule(
+            "what a CPU trains quickly", {"agent.hidden": [128, 64], "train.batch_size": 128}
+        )
+        frequency = 1 if steps <= 20_000 else 2 if steps <= 200_000 else 4
+        yield Rule(
+            "the fewer the steps, the more updates each gets", {"train.frequency": frequency}
+        )
+    interval = {"agent.target_sync_interval": int(_within(steps // 500, 50, 1000))}
+    yield Rule("values spread by one target update at a time, so a run needs hundreds", interval)
+    yield from _for_long_episodes(problem)
+    yield from _falling_step_size(problem, 5e-4 if problem.has_images else 1e-3)
 
 
 def _tqc(problem: Problem) -> Iterator[Rule]:
-    steady = {"agent.layer_norm": True, "agent.n_step": 3, "agent.initial_temperature": 0.02}
-    yield Rule("so that critics learn quickly and steadily, from scaled rewards", steady)
-    size = {"agent.hidden": [128, 128], "train.batch_size": 128, "agent.rho": 0.01}
-    yield Rule("what a CPU trains quickly", size)
+    is_brief = problem.steps <= 100_000
+    yield Rule("what a CPU trains quickly", {"agent.hidden": [128, 128], "train.batch_size": 128})
+    why = "the fewer the steps, the faster the targets have to follow"
+    yield Rule(why, {"agent.rho": 0.02 if is_brief else 0.01})
+    yield Rule("normalised rewards are small", {"agent.initial_temperature": 0.01})
+    yield from _for_long_episodes(problem)
+    yield from _falling_step_size(problem, 3e-3 if is_brief and not problem.has_images else 1e-3)
+    if problem.may_have_far_goal:
+        yield _drift(problem.steps)
+
+
+def _drift(steps: int) -> Rule:
+    """It is only for where it may be needed, since it slows learning from dense rewards."""
+    noise = {
+        "exploration.name": "ornstein_uhlenbeck",
+        "exploration.theta": 0.03,
+        "exploration.schedule": "cosine",
+        "exploration.start": 0.25,
+        "exploration.end": 0.0,
+        "exploration.decay": int(_within(steps // 20, min(steps // 4 + 1, 3000), 10_000)),
+    }
+    return Rule("random play got nowhere, and noise that keeps its direction goes further", noise)
 
 
 def _ppo(problem: Problem) -> Iterator[Rule]:
@@ -107,8 +173,8 @@ def _ppo(problem: Problem) -> Iterator[Rule]:
         "train.batch_size": min(batch, problem.given.get("agent.rollout_steps", batch)),
         "train.warmup_steps": 0,
     }
-    yield Rule("by the budget", pace)
-    yield Rule("so that the policy starts even", {"agent.init": "orthogonal"})
+    yield Rule("the budget has room for about a hundred rounds of updates", pace)
+    yield Rule("so that signals keep their size through the layers", {"agent.init": "orthogonal"})
 
 
 def _within(value: float, low: float, high: float) -> float:

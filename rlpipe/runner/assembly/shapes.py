@@ -3,13 +3,15 @@
 import math
 from functools import partial
 
+from gymnasium.spaces import Box
+
 from rlpipe.config.auto_choice import Look
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import with_own_normalizer
 from rlpipe.core.protocols import State
 from rlpipe.envs.make import SEARCH_STEPS
-from rlpipe.envs.probe import Search, Shape, probe, throwaway
+from rlpipe.envs.probe import Search, Shape, may_have_far_goal, probe, throwaway
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.probing import in_a_worker, make_for_probe
@@ -31,7 +33,9 @@ def shape_of(settings: Settings) -> Shape:
             traits = probe(make, search)
             with throwaway(make) as env:
                 spaces = env.observation_space, env.action_space
-            return Shape(*spaces, traits.has_mask, recipe.step_limit or traits.horizon)._asdict()
+            length = recipe.step_limit or traits.horizon
+            is_far = isinstance(spaces[1], Box) and may_have_far_goal(make, length)
+            return Shape(*spaces, traits.has_mask, length, is_far)._asdict()
 
         is_elsewhere = config.env.subprocess or config.env.single_instance
         found = in_a_worker(find, config.env.worker_timeout) if is_elsewhere else {}

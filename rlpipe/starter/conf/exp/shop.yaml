@@ -1,15 +1,11 @@
 # @package _global_
-# DQN runs a shop. `rlpipe train --config-dir conf +exp=shop --cfg job` shows every key.
+# An agent learns to run a shop. `rlpipe train --config-dir conf +exp=shop --cfg job` shows every key.
 defaults:
-  - override /agent: dqn
+  - override /agent: auto  # chooses the algorithm and its settings. Any key that you set wins
 
 env:
   id: shop:Shop-v0
   metrics: {profit: sum, waste: sum}  # any other number in `info` counts by its last value
-agent:
-  discount: 0.8
-exploration:
-  decay: 4000
 train:
   steps: 10000
   log_frequency: 100
