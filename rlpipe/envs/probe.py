@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -28,7 +28,7 @@ from rlpipe.envs.spaces import Observations, Space
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
-_LONG_EPISODE = 200  # steps
+_GLIMPSE = 200  # steps of random play
 _REPEATS = 10  # before two instances are said to share a simulator
 _BRIEF_SECONDS, _SLOW_SECONDS = 2.0, 5.0
 _CRASHES = (Exception, SystemExit)
@@ -51,6 +51,11 @@ class Traits(NamedTuple):
         return (self.horizon or 0) > FALLBACK_STEP_LIMIT
 
 
+class RandomPlay(NamedTuple):
+    steps_to_end: int | None = None  # of an episode, if any ended before its limit
+    gets_nowhere: bool = False  # none ended, and they are long or every step pays the same
+
+
 class Shape(NamedTuple):
     """All that `agent=auto` knows of an environment."""
 
@@ -58,7 +63,7 @@ class Shape(NamedTuple):
     actions: Space
     has_mask: bool
     episode_steps: int | None  # its step limit, or the step at which it ends itself
-    may_have_far_goal: bool = False
+    random_play: RandomPlay  # tried only with Box actions
 
 
 class Search(NamedTuple):
@@ -95,14 +100,16 @@ def probe(
     return traits
 
 
-def may_have_far_goal(make: Callable[[], Env], step_limit: int | None) -> bool:
-    """Whether a random episode comes to no end of its own, and is long or always pays the same."""
-    most = min(step_limit or _LONG_EPISODE, _LONG_EPISODE)
+def play_at_random(make: Callable[[], Env], step_limit: int | None) -> RandomPlay:
+    """Plays `_GLIMPSE` steps in all, or as many as the step limit if that is less."""
     with globals_put_back(), suppress(*_CRASHES), throwaway(make) as env:
-        steps = list(islice(random_episode(env, 0), 1, most + 1))
+        episodes = (islice(random_episode(env, seed), 1, None) for seed in range(_GLIMPSE))
+        steps = list(islice(chain.from_iterable(episodes), min(step_limit or _GLIMPSE, _GLIMPSE)))
+        if ends := sum(moment.terminated for moment in steps):
+            return RandomPlay(steps_to_end=round(len(steps) / ends))
         is_flat = len({moment.reward for moment in steps}) == 1
-        return not steps[-1].terminated and (len(steps) == _LONG_EPISODE or is_flat)
-    return False
+        return RandomPlay(gets_nowhere=steps[-1].step == _GLIMPSE or is_flat)
+    return RandomPlay()
 
 
 def try_masks(make: Callable[[], Env]) -> None:

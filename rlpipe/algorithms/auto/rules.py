@@ -10,6 +10,7 @@ from rlpipe.algorithms.options import ConfigValues
 from rlpipe.envs.actions import action_kind
 from rlpipe.envs.columns import parts_of
 from rlpipe.envs.images import is_image
+from rlpipe.envs.probe import RandomPlay
 from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000
@@ -21,7 +22,7 @@ class Problem(NamedTuple):
     actions: Space
     has_mask: bool
     episode_steps: int | None  # the most that an episode has, if that is known
-    may_have_far_goal: bool  # random play gets nowhere
+    random_play: RandomPlay
     steps: int  # the budget
     given: ConfigValues  # the user's own values, which win
 
@@ -85,10 +86,15 @@ def _replay(problem: Problem) -> Iterator[Rule]:
 
 
 def _for_long_episodes(problem: Problem) -> Iterator[Rule]:
-    """Both of these measured worse on short episodes."""
-    if not problem.episode_steps or problem.episode_steps > _SHORT_EPISODE:
+    """Layer norm and n-step returns, which both measured worse on short episodes."""
+    if problem.episode_steps and problem.episode_steps <= _SHORT_EPISODE:
+        return
+    yield Rule("it keeps values steady over long episodes", {"agent.layer_norm": True})
+    if (soon := problem.random_play.steps_to_end) and soon < 25:
+        why = f"random play ends in about {soon} steps, so a few noisy steps would mislead a target"
+        yield Rule(why, {"agent.n_step": 1 if soon < 15 else 2})
+    else:
         yield Rule("rewards have far to travel back through long episodes", {"agent.n_step": 3})
-        yield Rule("it keeps values steady over long episodes", {"agent.layer_norm": True})
 
 
 def _falling_step_size(problem: Problem, start: float) -> Iterator[Rule]:
@@ -148,7 +154,7 @@ def _tqc(problem: Problem) -> Iterator[Rule]:
     yield Rule("normalised rewards are small", {"agent.initial_temperature": 0.01})
     yield from _for_long_episodes(problem)
     yield from _falling_step_size(problem, 3e-3 if is_brief and not problem.has_images else 1e-3)
-    if problem.may_have_far_goal:
+    if problem.random_play.gets_nowhere:
         yield _drift(problem.steps)
 
 

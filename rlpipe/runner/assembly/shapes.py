@@ -11,7 +11,7 @@ from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import with_own_normalizer
 from rlpipe.core.protocols import State
 from rlpipe.envs.make import SEARCH_STEPS
-from rlpipe.envs.probe import Search, Shape, may_have_far_goal, probe, throwaway
+from rlpipe.envs.probe import RandomPlay, Search, Shape, play_at_random, probe, throwaway
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.probing import in_a_worker, make_for_probe
@@ -34,8 +34,8 @@ def shape_of(settings: Settings) -> Shape:
             with throwaway(make) as env:
                 spaces = env.observation_space, env.action_space
             length = recipe.step_limit or traits.horizon
-            is_far = isinstance(spaces[1], Box) and may_have_far_goal(make, length)
-            return Shape(*spaces, traits.has_mask, length, is_far)._asdict()
+            play = play_at_random(make, length) if isinstance(spaces[1], Box) else RandomPlay()
+            return Shape(*spaces, traits.has_mask, length, play)._asdict()
 
         is_elsewhere = config.env.subprocess or config.env.single_instance
         found = in_a_worker(find, config.env.worker_timeout) if is_elsewhere else {}
