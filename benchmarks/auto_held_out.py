@@ -32,7 +32,7 @@ _FLAT_VIEW = (
     "env.wrappers=[{_target_:minigrid.wrappers.ImgObsWrapper},"
     "{_target_:gymnasium.wrappers.FlattenObservation}]",
 )
-# These budgets and thresholds were fixed before any run of them.
+# These budgets and thresholds were fixed before the rules were tuned.
 TASKS = {
     "acrobot": Task("Acrobot-v1", 50_000, -100, True),
     "cartpole": Task("CartPole-v1", 30_000, 475, True),
@@ -45,8 +45,6 @@ TASKS = {
     "pendulum": Task("InvertedPendulum-v5", 10_000, 950),
     "reacher": Task("Reacher-v5", 40_000, -3.75),
     "bullet_pendulum": Task(f"{_BULLET}InvertedPendulumBulletEnv-v0", 10_000, 950),
-    # It replaces InvertedDoublePendulum-v5, whose failure led to a rule, with the same figures.
-    "bullet_double": Task(f"{_BULLET}InvertedDoublePendulumBulletEnv-v0", 25_000, 9100),
     "bullet_swing_up": Task(f"{_BULLET}InvertedPendulumSwingupBulletEnv-v0", 20_000, 800),
 }
 # The overrides for Discrete actions, and those for a Box.

@@ -36,7 +36,7 @@ def chosen(*overrides):
         (["env.id=FrozenLake-v1", "eval.every=100"], {"eval.episodes": 10}),
         (["env.id=Pendulum-v1"], {"agent.name": "tqc", "agent.n_step": 3}),
         (["env.id=Pendulum-v1", "env.step_limit=100"], {"agent.n_step": 1}),
-        (["env.id=InvertedDoublePendulum-v5"], {"agent.n_step": 1, "agent.layer_norm": True}),
+        (["env.id=InvertedDoublePendulum-v5"], {"agent.n_step": 1, "agent.target_entropy": 0}),
         (["agent.step_size=2e-5"], {"agent.step_size": 2e-5, "schedules.step_size.end": 2e-6}),
         (["schedules.step_size={end:0,decay:7}"], {"schedules.step_size.end": 0}),
         (["env.id=Pendulum-v1", "train.steps=5e6"], {"agent.name": "ppo"}),

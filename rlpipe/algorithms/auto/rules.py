@@ -14,7 +14,7 @@ from rlpipe.envs.probe import RandomPlay
 from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000
-_SHORT_EPISODE = 100  # steps
+_SHORT_EPISODE, _QUICK_END = 100, 50  # steps
 
 
 class Problem(NamedTuple):
@@ -86,14 +86,14 @@ def _replay(problem: Problem) -> Iterator[Rule]:
 
 
 def _for_long_episodes(problem: Problem) -> Iterator[Rule]:
-    """Layer norm and n-step returns, which both measured worse on short episodes."""
+    """On short episodes, layer norm and n-step returns both measured worse."""
     if problem.episode_steps and problem.episode_steps <= _SHORT_EPISODE:
         return
     yield Rule("it keeps values steady over long episodes", {"agent.layer_norm": True})
-    if (soon := problem.random_play.steps_to_end) and soon < 25:
-        why = f"random play ends in about {soon} steps, so a few noisy steps would mislead a target"
-        yield Rule(why, {"agent.n_step": 1 if soon < 15 else 2})
-    else:
+    if (soon := problem.random_play.steps_to_end) and soon <= _QUICK_END:
+        why = f"random play ends in about {soon} steps, so it keeps practising how to recover"
+        yield Rule(why, {"agent.target_entropy": 0.0})
+    else:  # where a few noisy steps are fatal, they would mislead such a target
         yield Rule("rewards have far to travel back through long episodes", {"agent.n_step": 3})
 
 
