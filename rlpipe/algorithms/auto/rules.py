@@ -15,6 +15,8 @@ from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000
 _SHORT_EPISODE, _QUICK_END = 100, 50  # steps
+_SIZE = "large enough for most tasks, and quick on a CPU"
+_PACE = "the fewer the steps, the more updates each gets"
 
 
 class Problem(NamedTuple):
@@ -120,9 +122,7 @@ def _q_table(problem: Problem) -> Iterator[Rule]:
     why = "a Discrete observation has nothing to generalise from, so its values are a table"
     yield Rule(why, {"agent.hidden": [], "train.batch_size": 128})
     yield Rule("a table is stable, so its target follows fast", {"agent.target_sync_interval": 20})
-    yield Rule(
-        "what a CPU trains quickly", {"train.frequency": 1 if problem.steps <= 50_000 else 2}
-    )
+    yield Rule(_PACE, {"train.frequency": 1 if problem.steps <= 50_000 else 2})
     yield from _falling_step_size(problem, 2e-3)
 
 
@@ -133,13 +133,9 @@ def _q_network(problem: Problem) -> Iterator[Rule]:
         size = {"agent.hidden": [128], "train.batch_size": 32, "train.frequency": 4}
         yield Rule("updates on images are slow", size)
     else:
-        yield Rule(
-            "what a CPU trains quickly", {"agent.hidden": [128, 64], "train.batch_size": 128}
-        )
+        yield Rule(_SIZE, {"agent.hidden": [128, 64], "train.batch_size": 128})
         frequency = 1 if steps <= 20_000 else 2 if steps <= 200_000 else 4
-        yield Rule(
-            "the fewer the steps, the more updates each gets", {"train.frequency": frequency}
-        )
+        yield Rule(_PACE, {"train.frequency": frequency})
     interval = {"agent.target_sync_interval": int(_within(steps // 500, 50, 1000))}
     yield Rule("values spread by one target update at a time, so a run needs hundreds", interval)
     yield from _for_long_episodes(problem)
@@ -148,7 +144,7 @@ def _q_network(problem: Problem) -> Iterator[Rule]:
 
 def _tqc(problem: Problem) -> Iterator[Rule]:
     is_brief = problem.steps <= 100_000
-    yield Rule("what a CPU trains quickly", {"agent.hidden": [128, 128], "train.batch_size": 128})
+    yield Rule(_SIZE, {"agent.hidden": [128, 128], "train.batch_size": 128})
     why = "the fewer the steps, the faster the targets have to follow"
     yield Rule(why, {"agent.rho": 0.02 if is_brief else 0.01})
     yield Rule("normalised rewards are small", {"agent.initial_temperature": 0.01})
