@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 Ranges = dict[str, dict[str, Any]]  # by config key
-_STEPS_AN_EPISODE = 200  # a guess, for a budget that has only one of the two
+STEPS_AN_EPISODE = 200  # a guess, for a budget that has only one of the two
 
 
 def log_range(low: float, high: float) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def rhos(sync_interval: int) -> dict[str, Any]:
 
 def steps_of(config: Mapping[str, Any]) -> int:
     """About how many steps the budget has."""
-    return int(config["train.steps"] or config["train.episodes"] * _STEPS_AN_EPISODE)
+    return int(config["train.steps"] or config["train.episodes"] * STEPS_AN_EPISODE)
 
 
 def exploration(config: Mapping[str, Any]) -> Ranges:
@@ -37,7 +37,7 @@ def exploration(config: Mapping[str, Any]) -> Ranges:
         return {}
     budget = steps_of(config)
     if config["exploration.unit"] == "episode":
-        budget = config["train.episodes"] or budget // _STEPS_AN_EPISODE
+        budget = config["train.episodes"] or budget // STEPS_AN_EPISODE
     schedules = ["linear", "cosine", *(["exponential"] if config["exploration.end"] else [])]
     is_noise = name in ("gaussian", "ornstein_uhlenbeck")
     return {

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from rlpipe.algorithms import search
-from rlpipe.algorithms.auto.rules import Candidate, Problem, candidates
+from rlpipe.algorithms.auto.rules import Candidate, Problem, candidates, typical_length
 from rlpipe.config.coherence import changed_keys, refuse_what_the_agent_lacks
 from rlpipe.config.schema import DEFAULTS, Config
 from rlpipe.config.settings import Settings
@@ -35,9 +34,10 @@ def with_agent_chosen(
     if earlier:
         return _applied(settings, earlier, theirs)
     shape, values = look(settings), _values(config) | foreign
-    steps = search.steps_of(flatten(vars(config.train.budget), "train."))
-    numbers = {key: values[key] for key in theirs if isinstance(values.get(key), int | float)}
-    if not (options := candidates(Problem(*shape, steps, numbers))):
+    budget = config.train.budget
+    steps = budget.steps or (budget.episodes or 1) * typical_length(shape.episode_steps)
+    own = {key: values[key] for key in theirs if key in values}
+    if not (options := candidates(Problem(*shape, steps, own))):
         raise ConfigError(
             f"agent=auto cannot act in {config.env.id}, whose actions are {shape.actions}. "
             f"{NO_AGENT_FITS}"
@@ -45,7 +45,9 @@ def with_agent_chosen(
     refusals: list[ConfigError] = []
     for candidate in options:
         if refusals:
-            candidate = candidate._replace(why=f"your keys do not go with {options[0].agent}")
+            cause = str(refusals[0]).split(". ")[0].rstrip(".")  # without its advice
+            why = f"{options[0].agent} does not go with your keys ({cause})"
+            candidate = candidate._replace(why=why)
         try:
             chosen = _applied(settings, _as_choice(candidate), theirs)
             refuse_what_the_agent_lacks(chosen.config)

@@ -1,5 +1,6 @@
 """`rlpipe check`: all that `train` refuses, and then what a few seconds of random play show."""
 
+import textwrap
 import time
 from collections.abc import Collection
 from contextlib import ExitStack
@@ -37,7 +38,9 @@ def check(settings: Settings, trust_code: bool = False) -> int:
         )
         if auto := settings.auto:
             chosen = assignments({own["key"]: own["value"] for own in auto["settings"]})
-            say(row("Chosen", f"agent={auto['agent']}, since {auto['why']}, with {chosen}"))
+            say(row("Chosen", f"agent={auto['agent']}, since {auto['why']}, with"))
+            for line in textwrap.wrap(chosen, 86):
+                say(row("", line))
     except ConfigError:
         raise
     except Exception as error:  # in making the environment, which `train` shows as a traceback

@@ -43,7 +43,7 @@ def find(path: Path, env_id: str) -> Entry:
         raise _unknown(path, wanted, entries.keys() - {_ATARI, _DEFAULT})
     if not isinstance(entries[name], dict):
         raise ConfigError(f"{path}: {name} must hold `key: value` lines, indented below it.")
-    notes = [] if name == wanted else [f"The file has no {wanted}, so this is its entry {name}."]
+    notes = [] if name == wanted else [f"The file has no {wanted}, so this is its entry `{name}`."]
     if not module and not _ATARI_ID.fullmatch(wanted):
         wanted = _runnable(wanted, notes)
     values = {str(key).lower(): value for key, value in entries[name].items()}

@@ -37,6 +37,9 @@ def chosen(*overrides):
         (["env.id=Pendulum-v1"], {"agent.name": "tqc", "agent.n_step": 3}),
         (["env.id=Pendulum-v1", "env.step_limit=100"], {"agent.n_step": 1}),
         (["env.id=InvertedDoublePendulum-v5"], {"agent.n_step": 1, "agent.target_entropy": 0}),
+        (["env.id=FrozenLake-v1", "agent.hidden=[8]"], {"agent.dueling": True}),
+        (["env.step_limit=50", "exploration.unit=episode"], {"exploration.decay": 200}),
+        (["exploration.start=0.02"], {"exploration.end": 0.02}),
         (["agent.step_size=2e-5"], {"agent.step_size": 2e-5, "schedules.step_size.end": 2e-6}),
         (["schedules.step_size={end:0,decay:7}"], {"schedules.step_size.end": 0}),
         (["env.id=Pendulum-v1", "train.steps=5e6"], {"agent.name": "ppo"}),
@@ -64,6 +67,30 @@ def test_it_goes_by_spaces_masks_length_and_budget_and_the_users_keys_win(overri
 )
 def test_noise_is_added_only_where_random_play_gets_nowhere(overrides, exploration):
     assert chosen(*overrides)["exploration.name"] == exploration
+
+
+def test_a_budget_in_episodes_goes_by_their_length():
+    config = shown("agent=auto", "env.step_limit=20", "train.episodes=30")
+    assert config["schedules"]["step_size"]["decay"] == 600
+
+
+def test_a_small_table_is_learned_within_a_small_budget():
+    class Matching(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(3)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.shown = 0
+            return self.shown, {}
+
+        def step(self, action):
+            reward, self.shown = float(action == self.shown), int(self.np_random.integers(3))
+            return self.shown, reward, False, False, {}
+
+    assert (
+        rlpipe.train([*QUIET, "train.steps=1000", "env.step_limit=20"], env=Matching).gate.mean
+        == 20
+    )
 
 
 def test_the_step_sizes_schedule_can_be_refused():

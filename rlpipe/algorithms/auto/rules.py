@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlpipe.algorithms.options import ConfigValues
+from rlpipe.algorithms.search import STEPS_AN_EPISODE
 from rlpipe.envs.actions import action_kind
 from rlpipe.envs.columns import parts_of
 from rlpipe.envs.images import is_image
@@ -32,6 +33,14 @@ class Problem(NamedTuple):
     def has_images(self) -> bool:
         return any(is_image(part) for part, _ in parts_of(self.observations))
 
+    def number(self, key: str, default: Any) -> Any:
+        """The user's value. One that is no number is left for the chosen agent to refuse."""
+        return value if isinstance(value := self.given.get(key), int | float) else default
+
+    def in_exploration_units(self, steps: int) -> int:
+        is_by_episode = self.given.get("exploration.unit") == "episode"
+        return max(steps // typical_length(self.episode_steps) if is_by_episode else steps, 1)
+
 
 class Rule(NamedTuple):
     why: str
@@ -44,6 +53,11 @@ class Candidate(NamedTuple):
     rules: list[Rule]
 
 
+def typical_length(episode_steps: int | None) -> int:
+    """A guess at an episode's steps, given the most that it can have."""
+    return min(episode_steps or STEPS_AN_EPISODE, STEPS_AN_EPISODE)
+
+
 def candidates(problem: Problem) -> list[Candidate]:
     """The agents that can act here, best first. A later one serves if it has the user's keys."""
     kind, shared = action_kind(problem.actions), list(_for_every_agent(problem))
@@ -51,9 +65,9 @@ def candidates(problem: Problem) -> list[Candidate]:
     if kind not in ("Discrete", "bounded Box"):
         return [Candidate("ppo", why, [*shared, *_ppo(problem)])] if kind else []
     agent, rules = ("dqn", _dqn) if kind == "Discrete" else ("tqc", _tqc)
-    why = f"the actions are {kind}, and {problem.steps:,} steps are few enough to replay"
+    why = f"the actions are {kind}, and the budget is small enough to replay"
     replays = Candidate(agent, why, [*shared, *_replay(problem), *rules(problem)])
-    why = f"{problem.steps:,} steps are many, and PPO takes least time for each"
+    why = "the budget is over a million steps, and PPO takes least time for each"
     ppo = Candidate("ppo", why, [*shared, *_ppo(problem)])
     return [replays, ppo] if problem.steps <= _MOST_STEPS_FOR_REPLAY else [ppo, replays]
 
@@ -69,7 +83,7 @@ def _for_every_agent(problem: Problem) -> Iterator[Rule]:
     if length := problem.episode_steps:
         share = 4 if isinstance(problem.actions, spaces.Box) else 2
         ahead = round(_within(length / share, 10, 100))
-        why = f"it looks about {ahead} steps ahead, in episodes of up to {length:,}"
+        why = f"episodes have up to {length:,} steps"
         yield Rule(why, {"agent.discount": round(1 - 1 / ahead, 3)})
     if length and length <= 250 and "eval.every" not in problem.given:
         why = "short episodes are cheap, and more of them keep a lucky policy from being chosen"
@@ -79,7 +93,7 @@ def _for_every_agent(problem: Problem) -> Iterator[Rule]:
 def _replay(problem: Problem) -> Iterator[Rule]:
     steps = problem.steps
     if problem.has_images:
-        yield Rule("images take much memory", {"replay.capacity": 100_000})
+        yield Rule("more images would take too much memory", {"replay.capacity": 100_000})
     else:
         capacity = int(_within(steps, 100_000, _MOST_STEPS_FOR_REPLAY))
         yield Rule("to keep all of the run's steps", {"replay.capacity": capacity})
@@ -100,30 +114,33 @@ def _for_long_episodes(problem: Problem) -> Iterator[Rule]:
 
 
 def _falling_step_size(problem: Problem, start: float) -> Iterator[Rule]:
-    yield Rule("large, to learn within the budget", {"agent.step_size": start})
-    end = float(f"{problem.given.get('agent.step_size', start) / 10:.3g}")
+    yield Rule("it suits the network and the budget", {"agent.step_size": start})
+    end = float(f"{problem.number('agent.step_size', start) / 10:.3g}")
     schedule = {"schedules.step_size.end": end, "schedules.step_size.decay": problem.steps}
     yield Rule("the step size falls to a tenth, so that the policy settles", schedule)
 
 
 def _dqn(problem: Problem) -> Iterator[Rule]:
     is_table = isinstance(problem.observations, spaces.Discrete)
+    is_table = is_table and not problem.given.get("agent.hidden")
     yield from _q_table(problem) if is_table else _q_network(problem)
     yield Rule("so that values are not overestimated", {"agent.double": True})
     exploration = {
         "exploration.name": "epsilon_greedy",
-        "exploration.end": 0.1 if is_table else 0.05,
-        "exploration.decay": max(problem.steps // 5, 1),
+        "exploration.end": min(0.1 if is_table else 0.05, problem.number("exploration.start", 1)),
+        "exploration.decay": problem.in_exploration_units(problem.steps // 5),
     }
     yield Rule("it explores widely for a fifth of the budget, and a little after", exploration)
 
 
 def _q_table(problem: Problem) -> Iterator[Rule]:
     why = "a Discrete observation has nothing to generalise from, so its values are a table"
-    yield Rule(why, {"agent.hidden": [], "train.batch_size": 128})
+    yield Rule(why, {"agent.hidden": []})
+    yield Rule("a table's updates are cheap", {"train.batch_size": 128})
     yield Rule("a table is stable, so its target follows fast", {"agent.target_sync_interval": 20})
     yield Rule(_PACE, {"train.frequency": 1 if problem.steps <= 50_000 else 2})
-    yield from _falling_step_size(problem, 2e-3)
+    # Each entry has to move by several units, however few steps there are.
+    yield from _falling_step_size(problem, round(_within(40 / problem.steps, 2e-3, 0.1), 4))
 
 
 def _q_network(problem: Problem) -> Iterator[Rule]:
@@ -151,31 +168,32 @@ def _tqc(problem: Problem) -> Iterator[Rule]:
     yield from _for_long_episodes(problem)
     yield from _falling_step_size(problem, 3e-3 if is_brief and not problem.has_images else 1e-3)
     if problem.random_play.gets_nowhere:
-        yield _drift(problem.steps)
+        yield _drift(problem)
 
 
-def _drift(steps: int) -> Rule:
+def _drift(problem: Problem) -> Rule:
     """It is only for where it may be needed, since it slows learning from dense rewards."""
+    length = int(_within(problem.steps // 20, min(problem.steps // 4 + 1, 3000), 10_000))
     noise = {
         "exploration.name": "ornstein_uhlenbeck",
         "exploration.theta": 0.03,
         "exploration.schedule": "cosine",
         "exploration.start": 0.25,
         "exploration.end": 0.0,
-        "exploration.decay": int(_within(steps // 20, min(steps // 4 + 1, 3000), 10_000)),
+        "exploration.decay": problem.in_exploration_units(length),
     }
-    return Rule("random play got nowhere, and noise that keeps its direction goes further", noise)
+    return Rule("random play reached no end, so early noise looks for a distant goal", noise)
 
 
 def _ppo(problem: Problem) -> Iterator[Rule]:
-    batch = problem.given.get("train.batch_size", 64 if problem.steps < 500_000 else 256)
+    batch = problem.number("train.batch_size", 64 if problem.steps < 500_000 else 256)
     rollout = 2 ** round(np.log2(_within(problem.steps / 100, 128, 4096)))
     pace = {
         "agent.rollout_steps": max(rollout, batch),
-        "train.batch_size": min(batch, problem.given.get("agent.rollout_steps", batch)),
+        "train.batch_size": min(batch, problem.number("agent.rollout_steps", batch)),
         "train.warmup_steps": 0,
     }
-    yield Rule("the budget has room for about a hundred rounds of updates", pace)
+    yield Rule("the smaller the budget, the sooner each round of updates comes", pace)
     yield Rule("so that signals keep their size through the layers", {"agent.init": "orthogonal"})
 
 
