@@ -115,7 +115,7 @@ def test_a_file_as_people_save_and_type_it_gives_the_same():
 
 @pytest.mark.parametrize(
     ("env_id", "steps", "note"),
-    [("Taxi-v4", 700, "its entry default"), ("mine:Hopper-v9", 2000, "its entry Hopper-v2")],
+    [("Taxi-v4", 700, "its entry `default`"), ("mine:Hopper-v9", 2000, "its entry `Hopper-v2`")],
 )
 def test_an_environment_without_an_entry_gets_the_nearest_and_a_note(env_id, steps, note):
     config, text = imported("ppo", "", env_id)
