@@ -62,6 +62,7 @@ def released_code() -> Path:
     if not folder.exists():
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ".", folder], check=True)
         subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE], check=True)
+        (folder / "rlpipe/conf").symlink_to("../conf")  # or it would find the installed one
     return folder
 
 

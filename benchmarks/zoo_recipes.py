@@ -44,7 +44,7 @@ def train_imported(zoo_python: str, env: str, seed: int, folder: Path) -> Path:
 
 def scores(zoo_python: str, env: str, seed: int) -> dict[str, float]:
     if not (stored := ROOT / f"{env}-{seed}.json").exists():
-        gate = {"env.id": env, "seed": seed, "gate.episodes": EPISODES, "tracking.enabled": False}
+        gate = {"env.id": env, "seed": seed, "gate.episodes": EPISODES}
         means = {}
         for name, train in (("imported", train_imported), ("zoo", train_in_the_zoo)):
             with tempfile.TemporaryDirectory() as folder:

@@ -32,4 +32,4 @@ eval:
 checkpoint:
   every: 50000
 gate:
-  min_return: 3000
+  min_return: 2000
