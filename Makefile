@@ -8,7 +8,7 @@ EXTRAS := dev,atari,dashboard,dask,box2d,launchers,minatar,minigrid,mujoco,popgy
 LOWEST ?= .venv/lowest
 LOWEST_TORCH ?= 2.13.0
 
-.PHONY: install train test test-slow test-lowest lint sweep ui results bench bench-sweep bench-compare bench-extensions chaos chaos-short
+.PHONY: install train test test-slow test-lowest lint sweep ui results bench bench-auto bench-sweep bench-compare bench-extensions chaos chaos-short
 
 install: $(INSTALLED)
 
@@ -54,6 +54,8 @@ results: $(INSTALLED)
 	test -x $(ZOO) || $(PYTHON) -m venv .venv/zoo
 	$(ZOO) -m pip install --quiet rl_zoo3==2.9.2 torch==2.13.0 'gymnasium[box2d]==1.4.0'
 	$(BIN)/python benchmarks/results.py $(ZOO) $(ARGS)
+	$(if $(ARGS),,$(BIN)/python benchmarks/zoo_recipes.py $(ZOO))
+	$(if $(ARGS),,$(BIN)/python benchmarks/mujoco_presets.py)
 
 bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'
@@ -82,6 +84,11 @@ bench-sweep: $(INSTALLED)
 	$(BIN)/python benchmarks/sweep_errors.py
 	$(BIN)/python benchmarks/sweep_costs.py
 	$(BIN)/python benchmarks/sweep_winners.py
+
+bench-auto: $(INSTALLED)
+	$(PIP_INSTALL) --editable '.[bench]'
+	$(BIN)/python benchmarks/auto_held_out.py
+	$(BIN)/python benchmarks/auto_scales.py
 
 bench-compare: $(INSTALLED)
 	$(BIN)/python benchmarks/compare_errors.py

@@ -51,9 +51,7 @@ TASKS = {
 SYSTEMS = {
     "auto": ("agent=auto", "agent=auto"),
     "released": ("agent=dqn", "agent=sac"),
-    "released_ppo": ("agent=ppo", "agent=ppo"),
     "sb3": ("trainer=sb3 trainer.algorithm=DQN", "trainer=sb3 trainer.algorithm=SAC"),
-    "sb3_ppo": ("trainer=sb3 trainer.algorithm=PPO",) * 2,
 }
 
 

@@ -47,7 +47,7 @@ def remembering_shapes() -> Look:
     known: dict[str, Shape] = {}
 
     def look(settings: Settings) -> Shape:
-        key = repr((settings.config.env.id, training_recipe(settings.config)))
+        key = repr(settings.config.env)
         if key not in known:
             known[key] = shape_of(settings)
         return known[key]
