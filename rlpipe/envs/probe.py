@@ -28,7 +28,7 @@ from rlpipe.envs.spaces import Observations, Space
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
-_GLIMPSE = 200  # steps of random play
+_RANDOM_STEPS = 200  # all that `agent=auto` plays
 _REPEATS = 10  # before two instances are said to share a simulator
 _BRIEF_SECONDS, _SLOW_SECONDS = 2.0, 5.0
 _CRASHES = (Exception, SystemExit)
@@ -52,6 +52,8 @@ class Traits(NamedTuple):
 
 
 class RandomPlay(NamedTuple):
+    """How episodes went under random actions."""
+
     steps_to_end: int | None = None  # of an episode, if any ended before its limit
     gets_nowhere: bool = False  # none ended, and they are long or every step pays the same
 
@@ -101,14 +103,15 @@ def probe(
 
 
 def play_at_random(make: Callable[[], Env], step_limit: int | None) -> RandomPlay:
-    """Plays `_GLIMPSE` steps in all, or as many as the step limit if that is less."""
+    """Plays `_RANDOM_STEPS` steps in all, or as many as the step limit if that is less."""
     with globals_put_back(), suppress(*_CRASHES), throwaway(make) as env:
-        episodes = (islice(random_episode(env, seed), 1, None) for seed in range(_GLIMPSE))
-        steps = list(islice(chain.from_iterable(episodes), min(step_limit or _GLIMPSE, _GLIMPSE)))
+        episodes = (islice(random_episode(env, seed), 1, None) for seed in range(_RANDOM_STEPS))
+        most = min(step_limit or _RANDOM_STEPS, _RANDOM_STEPS)
+        steps = list(islice(chain.from_iterable(episodes), most))
         if ends := sum(moment.terminated for moment in steps):
             return RandomPlay(steps_to_end=round(len(steps) / ends))
         is_flat = len({moment.reward for moment in steps}) == 1
-        return RandomPlay(gets_nowhere=steps[-1].step == _GLIMPSE or is_flat)
+        return RandomPlay(gets_nowhere=steps[-1].step == _RANDOM_STEPS or is_flat)
     return RandomPlay()
 
 

@@ -15,7 +15,8 @@ from rlpipe.envs.probe import RandomPlay
 from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000
-_SHORT_EPISODE, _QUICK_END = 100, 50  # steps
+_SHORT_EPISODE = 100  # a step limit up to this counts as short
+_QUICK_END = 50  # steps, within which random actions end an episode of a balancing task
 _SIZE = "large enough for most tasks, and quick on a CPU"
 _PACE = "the fewer the steps, the more updates each gets"
 
