@@ -79,6 +79,16 @@ def test_the_reader_takes_both_kinds_of_scalar_and_waits_for_a_torn_record(tmp_p
     assert reader.read() == []
 
 
+def test_a_file_that_is_linked_to_is_read_once(tmp_path):
+    Path("logs").mkdir()
+    script.append(script.record(1, 1), "logs/a.tfevents")
+    Path("a.tfevents").symlink_to("logs/a.tfevents")  # as wandb does in its own folder
+    reader = ScalarReader(tmp_path)
+    assert [own.step for own in reader.read()] == [1]
+    script.append(script.record(2, 2), "logs/a.tfevents")
+    assert [own.step for own in reader.read()] == [2]
+
+
 def test_it_is_tracked_with_a_training_score_and_a_repeat_runs_nothing():
     given = keys("log", "train.steps=5", "seed=4", "trainer.kwargs.x=0.3", words=",{seed},{steps}")
     code, out, err = call("train", *given)

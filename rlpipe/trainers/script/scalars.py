@@ -45,7 +45,7 @@ class ScalarReader:
         return sorted(found, key=lambda scalars: scalars.time)
 
     def _new_records(self, path: Path) -> Iterator[bytes]:
-        status = path.stat()
+        status, path = path.stat(), path.resolve()  # wandb, for one, links to the script's files
         place, file = (path, status.st_ino), (path.name, status.st_ino)
         if not path.is_file() or self._sizes.get(place) == status.st_size:
             return
