@@ -61,7 +61,10 @@ def lower_bound(
     if worst == max(returns):
         return worst
     sample, count = np.array(returns), count or len(returns)
-    student = sample.mean() - stdtrit(count - 1, confidence) * sample.std() / math.sqrt(count - 1)
+    student = math.inf  # there is none for one return, as from a data set that holds out only one
+    if count > 1:
+        error = stdtrit(count - 1, confidence) * sample.std() / math.sqrt(count - 1)
+        student = sample.mean() - error
 
     padded = np.append(sample, worst)
     shares = np.append(np.full(len(sample), count / len(sample)), 1) / (count + 1)

@@ -38,7 +38,7 @@ def judge_metric(
         mean = math.fsum(values) / len(values) if values else None
         return replace(metric, mean=mean, verdict="inconclusive" if is_required else "none")
 
-    lowest, highest = min(*values, *seen), max(*values, *seen)
+    lowest, highest = min([*values, *seen]), max([*values, *seen])
     if requirement.worst is not None and requirement.min is not None:
         lowest = min(requirement.worst, *values)
     elif requirement.worst is not None:

@@ -99,6 +99,13 @@ def test_the_gate_plays_each_episode_that_a_users_environment_lists_as_held_out(
     assert (gate.episodes, gate.mean) == (3, 6)
 
 
+def test_one_held_out_episode_gets_a_bound_near_the_worst_return():
+    bar = "gate.min_return=-1", "gate.worst_return=-100", "backend=torch"
+    gate = train(*awkward("ListsOne"), *bar).gate
+    assert (gate.episodes, gate.verdict) == (1, "inconclusive")
+    assert -100 < gate.lower < -100 + 0.05 * (gate.mean + 100)  # which is the exact bound
+
+
 def test_returns_that_drift_get_a_note():
     result = train(*awkward("Hoards"), "gate.episodes=30", "gate.min_return=20")
     assert codes(result) == ["drifting_returns"]

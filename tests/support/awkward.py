@@ -307,6 +307,10 @@ class Listed(Guess):
         return float(self.held_out)
 
 
+class ListsOne(Guess):
+    training_ids, held_out_ids = ["a"], ["b"]
+
+
 class Hoards(Guess):
     stock = 0
 
