@@ -195,6 +195,8 @@ def test_an_info_is_split_by_its_markers():
     [
         (("env.id=Acrobot-v1", "env.vector=true"), "no vectorised form.*Set env.vector=false"),
         ((*ladders(), WRAPPER("FrameStackObservation,stack_size:2")), "FrameStack.*cannot apply"),
+        ((*ladders(), WRAPPER("AddRenderObservation")), "AddRenderObservation cannot apply"),
+        (ladders("WrappedLadder"), "registered with additional_wrappers"),
         ((*ladders(), "env.subprocess=true"), "Choose one"),
         (ladders(flaw="says nothing"), "does not say when it resets"),
         (ladders(flaw="other space"), r"Discrete\(4\).*Discrete\(3\)"),

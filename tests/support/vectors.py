@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import ClipReward, TimeLimit
 
 LIMIT = 5
 
@@ -19,6 +19,7 @@ class Ladder(gym.Env):
 
     def __init__(self, draws_from="own", **for_the_vectorised_form):
         self.metadata, self._draws_from = {}, draws_from
+        self.render_mode, self._hidden = "rgb_array", None
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -34,6 +35,9 @@ class Ladder(gym.Env):
         observation, info = self._seen()
         info |= {"cost": self.rung, "was_masked": bool(action == 2 and self.rung % 2)}
         return observation, 2.0, bool(action == 1 and self.rung > 1), False, info
+
+    def render(self):
+        return np.full((2, 2, 3), self.rung, np.uint8)
 
     def _seen(self):
         mask = np.array([1, 1, self.rung % 2], np.int8)
@@ -61,3 +65,10 @@ def ladders(num_envs, max_episode_steps, mode="NextStep", flaw=None, draws_from=
 
 gym.register("Ladder-v0", Ladder, max_episode_steps=LIMIT, vector_entry_point=ladders)
 gym.register("OnlyLadders-v0", max_episode_steps=LIMIT, vector_entry_point=ladders)
+gym.register(
+    "WrappedLadder-v0",
+    Ladder,
+    max_episode_steps=LIMIT,
+    vector_entry_point=ladders,
+    additional_wrappers=(ClipReward.wrapper_spec(min_reward=0, max_reward=1),),
+)

@@ -5,7 +5,12 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import TransformAction, TransformObservation, TransformReward
+from gymnasium.wrappers import (
+    AddRenderObservation,
+    TransformAction,
+    TransformObservation,
+    TransformReward,
+)
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import Array
@@ -23,7 +28,7 @@ class Wrappers:
         self.observation_space, self.action_space = env.observation_space, env.action_space
         inward = list(takewhile(lambda layer: layer is not bare, layers(env)))
         for layer in inward:
-            if not (isinstance(layer, _FUNCTIONS) and layer.__module__.startswith("gymnasium.")):
+            if not _is_a_plain_function(layer):
                 raise ConfigError(
                     f"env.wrappers: {type(layer).__name__} cannot apply with env.vector=true. Only "
                     "Gymnasium's wrappers that are plain functions of an observation, an action "
@@ -50,3 +55,9 @@ class Wrappers:
         for change in self._on_reward:
             rewards = np.array([as_reward(change(reward)) for reward in rewards.tolist()])
         return rewards
+
+
+def _is_a_plain_function(wrapper: Env) -> bool:
+    if isinstance(wrapper, AddRenderObservation):  # it would draw the single form, which is idle
+        return False
+    return isinstance(wrapper, _FUNCTIONS) and wrapper.__module__.startswith("gymnasium.")

@@ -8,7 +8,7 @@ from rlpipe.envs.generators import OwnGlobals
 from rlpipe.envs.make import find_spec
 from rlpipe.envs.vector.autoreset import Autoreset
 from rlpipe.envs.vector.collector import VectorCollector
-from rlpipe.envs.vector.make import check_same_spaces, make_vector
+from rlpipe.envs.vector.make import INSTEAD, check_same_spaces, make_vector
 from rlpipe.envs.vector.wrappers import Wrappers
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.recipes import training_recipe
@@ -17,6 +17,11 @@ from rlpipe.runner.assembly.recipes import training_recipe
 def vector_collector(environments: Environments, seed: int, cleanup: ExitStack) -> VectorCollector:
     options, recipe = environments.config.env, training_recipe(environments.config)
     spec = find_spec(options.id)
+    if spec.additional_wrappers:  # `gymnasium.make_vec` refuses them too
+        raise ConfigError(
+            f"env.vector: {spec.id} is registered with additional_wrappers, which its vectorised "
+            f"form would lack. {INSTEAD}"
+        )
     step_limit = spec.max_episode_steps if options.step_limit is None else options.step_limit
     single, bare = environments.make_plain(recipe)
     cleanup.enter_context(single)
