@@ -142,9 +142,12 @@ def _add_dqn(draft: Draft, recipe: recipes.DQN) -> None:
 
 
 def _add_sac(draft: Draft, recipe: recipes.SAC, rest: dict[str, Any]) -> None:
+    # SB3 counts the interval anew in each round of updates, and always syncs at its first.
+    updates = draft.values["train.gradient_steps"]
+    syncs = math.ceil(updates / recipe.target_update_interval)
     draft.values |= {
         "agent.target_sync_unit": "update",
-        "agent.target_sync_interval": recipe.target_update_interval,
+        "agent.target_sync_interval": round(updates / syncs),
     }
     if not isinstance(recipe.ent_coef, str):
         draft.values["agent.entropy_temperature"] = recipe.ent_coef

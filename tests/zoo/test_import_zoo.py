@@ -71,6 +71,8 @@ def test_the_defaults_are_sb3s(algo):
             | {"agent.hidden": [256, 256], "agent.target_sync_unit": "update"},
         ),
         ("sac", "ent_coef: 0.2", {"agent.entropy_temperature": 0.2}),
+        ("sac", "target_update_interval: 4", {"agent.target_sync_interval": 1}),
+        ("sac", "target_update_interval: 4\ngradient_steps: 8", {"agent.target_sync_interval": 4}),
         ("ddpg", "", {"exploration.name": "none", "agent.hidden": [400, 300]}),
         (
             "td3",
