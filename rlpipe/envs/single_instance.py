@@ -45,7 +45,7 @@ class TakingTurns(gym.Env[Any, Any]):
     ) -> None:
         """Users whose `recipe`s are equal can share what `make` returns."""
         self._simulator, self._recipe, self._make = simulator, recipe, make
-        self._is_masked = is_masked
+        self._is_masked, self._is_in_episode = is_masked, False
         env = self.instance()
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.metadata, self.render_mode = env.metadata, env.render_mode
@@ -61,7 +61,11 @@ class TakingTurns(gym.Env[Any, Any]):
         return self.instance().has_wrapper_attr(name)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return self.instance().get_wrapper_attr(name)
+        """An attribute, such as `action_masks`, as it is in this user's own episode."""
+        env = self.instance()
+        if self._is_in_episode and self._simulator.user is not self:
+            self._replay(env)
+        return env.get_wrapper_attr(name)
 
     def render(self) -> Any:
         return self.instance().render()
@@ -69,17 +73,17 @@ class TakingTurns(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.instance().reset(seed=seed, options=options)
         self._simulator.user, self._start, self._actions = self, (seed, options), list[Any]()
-        self._last_seen = fingerprint(observation)
+        self._last_seen, self._is_in_episode = fingerprint(observation), True
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         env = self.instance()
         if self._simulator.user is not self:
-            with user_log.muted():
-                action = self._if_allowed(action, env, *self._replay(env))
-        outcome = env.step(action)
+            action = self._if_allowed(action, env, *self._replay(env))
+        outcome = observation, _, terminated, truncated, _ = env.step(action)
         self._actions.append(action)
-        self._last_seen = fingerprint(outcome[0])
+        self._last_seen = fingerprint(observation)
+        self._is_in_episode = not (terminated or truncated)
         return outcome
 
     def _if_allowed(self, action: Any, env: Env, observation: Any, info: Info) -> Any:
@@ -91,7 +95,9 @@ class TakingTurns(gym.Env[Any, Any]):
         is_allowed = masks.allows_as_given(mask, action)
         return action if is_allowed else sample_allowed(env.action_space, mask)
 
+    @user_log.muted()
     def _replay(self, env: Env) -> tuple[Any, Info]:
+        """Takes the simulator back to where this user left it."""
         self._simulator.user, (seed, options) = self, self._start
         observation, info = env.reset(seed=seed, options=options)
         for action in self._actions:
