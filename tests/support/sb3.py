@@ -1,5 +1,8 @@
 """Tiny runs of each Stable-Baselines3 algorithm."""
 
+import random
+from collections import defaultdict
+
 import numpy as np
 import stable_baselines3
 import torch
@@ -66,6 +69,31 @@ class Restless(stable_baselines3.PPO):
         self.drift.bias.data += self.rng.normal()
         self.policy.action_net.bias.data[0] += self.shake * self.drift.bias.item() / self.rounds
         self.logger.record("mine/rounds", self.rounds)
+
+
+class Hoarder(stable_baselines3.PPO):
+    """Keeps state in each of Python's containers, and in each library's kind of generator."""
+
+    def __init__(self, *arguments, **named):
+        super().__init__(*arguments, **named)
+        self.visits, self.seen = defaultdict(int), set()
+        self.rngs = {0: random.Random(0), 1: np.random.RandomState(0)}
+        self.torch_rng = torch.Generator().manual_seed(0)
+        self.biases = {"action": self.policy.action_net.bias}
+
+    def train(self):
+        super().train()
+        self.visits[self.num_timesteps] += 1
+        self.seen.add(self.num_timesteps)
+        draws = [rng.random() for rng in self.rngs.values()]
+        draws.append(torch.rand((), generator=self.torch_rng).item())
+        self.biases["action"].data[0] += sum(draws) / len(self.visits) / len(self.seen)
+
+
+class LastSeen(stable_baselines3.DQN):
+    def _store_transition(self, replay_buffer, *step):
+        super()._store_transition(replay_buffer, *step)
+        self.logger.record("mine/last_seen", replay_buffer.next_observations.max())
 
 
 class Halved(BaseFeaturesExtractor):

@@ -16,10 +16,12 @@ from rlpipe.config.stored import stored_settings
 from rlpipe.envs import make
 from rlpipe.envs.masks import find_mask
 from rlpipe.store.journal import read_series
+from rlpipe.trainers.sb3.search import search_space
+from support.choosy import choosy
 from support.commands import call, refusal, result_in
-from support.sb3 import BITS, BOX, CASES, ON, case, options
+from support.sb3 import BITS, BOX, CASES, OFF, ON, Restless, case, options
 from support.tracking import new_store
-from support.training import outcome, signal_at, tiny, train
+from support.training import env, outcome, signal_at, tiny, train
 
 QUICK = ("PPO", "DQN", "TD3")
 
@@ -40,6 +42,36 @@ def test_it_resumes_exactly_however_often_it_evaluates_and_saves(name, envs):
     assert whole.exact
     assert whole.summary.total_updates
     assert train(*own, "eval.every=0", "checkpoint.every=7").weights_sha256 == whole.weights_sha256
+
+
+def test_a_subclass_resumes_with_its_containers_and_generators():
+    own = options("support.sb3:Hoarder", "train.steps=18", **ON)
+    train(*own, "run.dir=run", callbacks=[signal_at(8)])
+    assert outcome(train(*own, "run.dir=run")) == outcome(train(*own))
+
+
+@pytest.mark.parametrize("interval", [6, 1000])
+def test_verbose_prints_sb3s_table_before_and_after_a_resume(interval, capsys):
+    own = options("PPO", "run.dir=run", f"tracking.step_interval={interval}", **ON, verbose=1)
+    assert train(*own, callbacks=[signal_at(20)]).exit_code == 75
+    assert "value_loss" in capsys.readouterr().out
+    assert train(*own).exit_code == 0
+    assert "value_loss" in capsys.readouterr().out
+
+
+def test_an_episodes_last_observation_survives_a_reset_that_reuses_its_array():
+    own = options("support.sb3:LastSeen", *env("Counter"), "tracking.step_interval=60", **OFF)
+    assert read_series(train(*own).run_dir / "metrics.jsonl", "mine/last_seen") == [(60, 3)]
+
+
+def test_a_mask_from_a_method_is_trainings_own_after_an_evaluation_in_the_same_instance():
+    own = options("MaskablePPO", *choosy("Strict", place="method", actions="plain"), **ON)
+    assert outcome(train(*own, "env.single_instance=true"))[1] == outcome(train(*own))[1]
+
+
+def test_a_subclass_that_passes_its_arguments_on_has_its_parents_search_space():
+    config = {"train.steps": 1000}
+    assert search_space(Restless, config) == search_space(stable_baselines3.PPO, config)
 
 
 def test_subprocesses_change_nothing_masks_included():
@@ -120,6 +152,19 @@ def test_an_ordinary_zip_comes_out_and_goes_in_again():
     assert "cannot be read" in refusal("eval", "bad.zip", *where, "--trust-code")
 
 
+def test_a_rollout_of_one_step_in_each_environment_can_be_exported():
+    train(
+        *options("PPO", "run.dir=run", "env.num_envs=4", "train.steps=8", n_steps=1, batch_size=4)
+    )
+    assert call("export", "run", "--out", "m.zip").code == 0
+    assert stable_baselines3.PPO.load("m.zip").n_steps == 1
+
+
+def test_spaces_of_narrow_integers_are_the_policys_own():
+    own = *env("Spaces", actions="narrow"), "train.steps=3"
+    assert train(*options("PPO", *own, **ON)).gate
+
+
 def test_a_users_network_needs_trust_to_load():
     extractor = {"policy_kwargs.features_extractor_class": "support.sb3:Halved"}
     train(
@@ -150,6 +195,9 @@ def test_a_step_size_that_blows_up_is_a_divergence():
         (options("PPO", "train.batch_size=64"), "takes its settings from trainer.kwargs"),
         (options("PPO", "train.steps=null"), "needs train.steps"),
         (options("PPO", "trainer.policy=Mlp"), "has no Mlp"),
+        (options("PPO", *env("Spaces", observations="nested")), "are not nested"),
+        (options("PPO", *env("Spaces", observations="scalar")), "at least one axis"),
+        (options("PPO", *env("Spaces")), "start at 0"),
         (options("SAC"), "only supports"),
         (options("TD3", BOX, action_noise=0.1), "sigma: 0.1"),
         (options("MaskablePPO"), "needs a mask"),

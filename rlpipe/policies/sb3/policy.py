@@ -14,9 +14,10 @@ from stable_baselines3.common.preprocessing import is_image_space
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import PolicyInputs, check_trust, sha256
 from rlpipe.core.protocols import State, Weights
+from rlpipe.envs.actions import describe_actions
 from rlpipe.envs.make import Env
 from rlpipe.envs.optional_hooks import refuse_trained_on
-from rlpipe.envs.spaces import Space, describe, rebuild
+from rlpipe.envs.spaces import Space, rebuild
 from rlpipe.policies.exported import Exported
 from rlpipe.policies.sb3.classes import foreign_classes, import_classes, name_classes
 
@@ -24,16 +25,9 @@ KIND = "sb3"
 WHOLE = ""  # the key of an observation that is no Dict
 
 
-def weights_of(module: torch.nn.Module) -> Weights:
-    return {name: own.detach().cpu().numpy().copy() for name, own in module.state_dict().items()}
-
-
-def with_bounds(space: Space) -> State:
-    """`describe`, with a Box's bounds, by which SB3 scales actions and recognises images."""
-    if isinstance(space, spaces.Dict):
-        return describe(space) | {"parts": [with_bounds(part) for part in space.values()]}
-    bounds = {"low": space.low, "high": space.high} if isinstance(space, spaces.Box) else {}
-    return describe(space) | bounds
+def describe_for_sb3(space: Space) -> State:
+    """A space with its bounds and dtypes. SB3 goes by those of observations too, as for images."""
+    return describe_actions(space)
 
 
 def rebuild_for_sb3(description: State) -> Space:
@@ -47,7 +41,7 @@ def rebuild_for_sb3(description: State) -> Space:
 
 
 def normalizer_of(env: Any) -> State | None:
-    """What a `VecNormalize` does to observations, by their keys."""
+    """What a `VecNormalize` does to observations, by their keys. None if it does nothing."""
     if env is None or not env.norm_obs:
         return None
     each = env.obs_rms if isinstance(env.obs_rms, dict) else {WHOLE: env.obs_rms}
@@ -56,6 +50,10 @@ def normalizer_of(env: Any) -> State | None:
         "means": {key: own.mean.copy() for key, own in each.items()},
         "deviations": {key: np.sqrt(own.var + env.epsilon) for key, own in each.items()},
     }
+
+
+def takes_masks(network: Any) -> bool:
+    return "action_masks" in inspect.signature(network.predict).parameters
 
 
 def recipe_of(policy_class: type, arguments: State, use_sde: bool) -> State:
@@ -69,7 +67,7 @@ def recipe_of(policy_class: type, arguments: State, use_sde: bool) -> State:
 
 @dataclass(frozen=True, kw_only=True)
 class SB3Policy:
-    """Its memory of an episode is a recurrent policy's state."""
+    """The `Policy` of an SB3 model. Its memory of an episode is a recurrent network's state."""
 
     step: int
     recipe: State
@@ -94,7 +92,7 @@ class SB3Policy:
 
     @cached_property
     def needs_masks(self) -> bool:
-        return "action_masks" in inspect.signature(self.network.predict).parameters
+        return takes_masks(self.network)
 
     @cached_property
     def network(self) -> Any:

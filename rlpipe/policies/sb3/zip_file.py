@@ -9,7 +9,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.policy import TrustAll
-from rlpipe.policies.sb3.policy import SB3Policy, normalizer_of, recipe_of, with_bounds
+from rlpipe.policies.sb3.policy import SB3Policy, describe_for_sb3, normalizer_of, recipe_of
 
 # Functions, which may not load under another Python, and are not needed to act.
 _UNREAD = dict.fromkeys(("lr_schedule", "learning_rate", "clip_range", "exploration_schedule"))
@@ -31,8 +31,8 @@ def read_zip(path: Path) -> SB3Policy:
             step=int(data["num_timesteps"]),
             recipe=recipe_of(data["policy_class"], data["policy_kwargs"], data["use_sde"]),
             weights={name: own.numpy() for name, own in parameters["policy"].items()},
-            observation_space=with_bounds(data["observation_space"]),
-            action_space=with_bounds(data["action_space"]),
+            observation_space=describe_for_sb3(data["observation_space"]),
+            action_space=describe_for_sb3(data["action_space"]),
             normalizer=normalizer_of(normalizer := _normalizer_beside(path)),
             exploration_rate=float(data.get("exploration_rate", 0)),
             trusted=TrustAll(),
@@ -45,7 +45,8 @@ def read_zip(path: Path) -> SB3Policy:
         log.warning(
             "%s was trained under VecNormalize. If that normalised observations, put its file "
             "beside the model, as %s.",
-            *(path, normalizer_path(path).name),
+            path,
+            normalizer_path(path).name,
         )
     return policy
 

@@ -7,6 +7,6 @@ from rlpipe.runner.assembly.trainers import Setup
 
 def make(setup: Setup) -> Trainer:
     require_sb3("trainer=sb3")
-    from rlpipe.runner.assembly.sb3_model import sb3_trainer  # imports SB3
+    from rlpipe.runner.assembly.sb3_trainer import sb3_trainer  # imports SB3
 
     return sb3_trainer(setup)

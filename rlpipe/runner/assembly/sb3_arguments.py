@@ -1,6 +1,5 @@
 """Reads `trainer.algorithm`, `trainer.policy` and `trainer.kwargs` as SB3's classes and values."""
 
-import inspect
 import pkgutil
 import re
 from contextlib import suppress
@@ -23,6 +22,7 @@ from rlpipe.config.trainer_keys import names_a_class
 from rlpipe.core.errors import ConfigError, suggest
 from rlpipe.envs.spaces import Space
 from rlpipe.runner.assembly import targets
+from rlpipe.trainers.sb3.search import default_arguments
 
 _FAMILIES = OnPolicyAlgorithm, OffPolicyAlgorithm
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {
@@ -87,7 +87,7 @@ def policy_class(algorithm: type[BaseAlgorithm], name: str | None, observations:
 
 def arguments(algorithm: type, given: dict[str, Any], actions: Space) -> dict[str, Any]:
     """`trainer.kwargs`, as the algorithm's constructor takes them."""
-    defaults, converted = _defaults(algorithm), {}
+    defaults, converted = default_arguments(algorithm), {}
     for name, value in given.items():
         key = f"trainer.kwargs.{name}"
         if name in _OURS:
@@ -107,18 +107,6 @@ def arguments(algorithm: type, given: dict[str, Any], actions: Space) -> dict[st
             value = _plain(key, _with_classes(key, value), defaults[name])
         converted[name] = value
     return converted
-
-
-def _defaults(algorithm: type) -> dict[str, Any]:
-    """Each argument's default. A subclass with `**kwargs` has its parent's arguments too."""
-    found: dict[str, Any] = {}
-    for own in (own for own in algorithm.__mro__ if "__init__" in vars(own)):
-        parameters = list(inspect.signature(vars(own)["__init__"]).parameters.values())[1:]
-        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        found = {p.name: p.default for p in named if not p.name.startswith("_")} | found
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            break
-    return found
 
 
 def _plain(key: str, value: Any, default: Any) -> Any:

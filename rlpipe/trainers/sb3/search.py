@@ -29,4 +29,12 @@ def search_space(algorithm: type, config: Mapping[str, Any]) -> search.Ranges:
 
 
 def default_arguments(algorithm: type) -> dict[str, Any]:
-    return {name: own.default for name, own in inspect.signature(algorithm).parameters.items()}
+    """Each argument's default. A subclass with `**kwargs` has its parent's arguments too."""
+    found: dict[str, Any] = {}
+    for own in (own for own in algorithm.__mro__ if "__init__" in vars(own)):
+        parameters = list(inspect.signature(vars(own)["__init__"]).parameters.values())[1:]
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        found = {p.name: p.default for p in named if not p.name.startswith("_")} | found
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return found

@@ -17,25 +17,17 @@ from rlpipe.core.protocols import Metrics, Ring, State, Weights
 from rlpipe.core.trainer import Run, TrainerInfo
 from rlpipe.envs.generators import global_states, restore_global_states
 from rlpipe.envs.task_metrics import numbers_in
-from rlpipe.policies.sb3.policy import weights_of
+from rlpipe.networks.mlp import weights_of
 from rlpipe.trainers.sb3 import attributes
 from rlpipe.trainers.sb3.replay import Replay
 from rlpipe.trainers.sb3.vec_env import RunEnvs
 
 _LOSSES = ("train/loss", "train/critic_loss", "train/value_loss")  # the first that is logged counts
-# What is saved in another way, is made anew for each rollout or call of `learn`, or is no state.
-_NOT_SAVED = (
-    *(
-        "env",
-        "_vec_normalize_env",
-        "replay_buffer",
-        "_logger",
-        "rollout_buffer",
-        "collect_rollouts",
-    ),
-    *("start_time", "_total_timesteps", "_num_timesteps_at_start", "observation_space", "device"),
-    *("policy_kwargs", "replay_buffer_kwargs"),
-)
+# The model's attributes that `attributes.save` leaves out.
+_SAVED_APART = ("env", "_vec_normalize_env", "replay_buffer", "_logger")
+_MADE_ANEW = ("rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start")
+_NO_STATE = ("observation_space", "device", "policy_kwargs", "replay_buffer_kwargs")
+_NOT_SAVED = (*_SAVED_APART, *_MADE_ANEW, *_NO_STATE, "collect_rollouts")
 _NOT_STATISTICS = ("venv", "class_attributes", "observation_space", "action_space", "obs_spaces")
 
 log = logging.getLogger(__name__)
@@ -48,11 +40,25 @@ class _KeepingLogger(Logger):
         for output in self.output_formats:
             output.write(self.name_to_value, self.name_to_excluded, step)
 
+    def clear(self) -> None:
+        for by_name in (self.name_to_value, self.name_to_count, self.name_to_excluded):
+            by_name.clear()
+
+    def packed_state(self) -> Any:
+        return pack([numbers_in(self.name_to_value), self.name_to_count])
+
+    def restore(self, packed: Any) -> None:
+        values, counts = unpack(packed)
+        for name, value in values.items():
+            self.record(name, value)  # SB3's outputs need each name in `name_to_excluded` too
+        self.name_to_count.update(counts)
+
 
 class SB3Trainer:
-    """Calls back just before each rollout, where the model's state is whole.
+    """Trains an SB3 model, and evaluates and saves just before a rollout, where its state is whole.
 
-    SB3's own callback would come too late: by then gSDE has drawn its noise.
+    For that it wraps `collect_rollouts`. SB3's own callback would come too late: by then gSDE has
+    drawn its noise.
     """
 
     is_resumable = True
@@ -126,8 +132,7 @@ class SB3Trainer:
         if run.steps // self._log_interval > self._logged_at // self._log_interval:
             self._logged_at = run.steps
             run.log({k: x for k, x in numbers_in(values).items() if not k.startswith("time/")})
-            values.clear()
-            self._logger.name_to_count.clear()
+            self._logger.clear()
         return run.keep_going()
 
     def _report(self, run: Run) -> None:
@@ -159,7 +164,7 @@ class SB3Trainer:
             "normalizer": attributes.save(normalizer, _NOT_STATISTICS) if normalizer else {},
             "replay": self._replay.state_dict() if self._replay else None,
             "envs": [env.state_dict() for env in self._envs.recorded],
-            "logger": pack([numbers_in(self._logger.name_to_value), self._logger.name_to_count]),
+            "logger": self._logger.packed_state(),
             "logged_at": self._logged_at,
             "generators": pack(self._generators or global_states()),
             "total_steps": self._total_steps,
@@ -185,9 +190,7 @@ class SB3Trainer:
         for env, own in zip(self._envs.recorded, state["envs"], strict=True):
             env.load_state_dict(own)
         if any(env.is_over for env in self._envs.recorded):  # it could not be played again
-            model._last_obs = None
-        values, counts = unpack(state["logger"])
-        self._logger.name_to_value.update(values)
-        self._logger.name_to_count.update(counts)
+            model._last_obs = None  # so that `learn` resets them all
+        self._logger.restore(state["logger"])
         self._logged_at, self._updates = state["logged_at"], model._n_updates
         self._generators = unpack(state["generators"])

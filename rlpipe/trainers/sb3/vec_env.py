@@ -1,6 +1,7 @@
 """The run's environments as SB3's `VecEnv`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -29,10 +30,8 @@ class _Monitored(gym.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(action)
         info = dict(info)  # SB3 writes to it, and the environment may reuse its own
         if terminated or truncated:
-            info["episode"] = {
-                "r": self.env.episode.total_reward,
-                "l": len(self.env.episode.actions),
-            }
+            observation = deepcopy(observation)  # SB3 keeps it, and the reset may overwrite it
+            info["episode"] = {"r": self.env.episode.total_reward, "l": self.env.episode.steps}
         else:
             info.pop("episode", None)  # SB3 would take anything of this name for an episode's end
         if self._reward_clip:
@@ -44,7 +43,7 @@ class _Monitored(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class RunEnvs(DummyVecEnv):
-    """It keeps each tick's steps in `unreported` until the next, so that updates can be added."""
+    """Steps the environments. A tick's steps wait in `unreported` for the updates they cause."""
 
     def __init__(
         self,
