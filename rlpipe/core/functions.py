@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -16,6 +17,13 @@ def import_function(name: str) -> Callable[..., Any]:
     if not callable(function):
         raise ConfigError(f"{name} is no function.")
     return function
+
+
+def importable_name(function: object) -> str | None:
+    """The `module:name` by which another process can import it. A lambda, for one, has none."""
+    module, name = getattr(function, "__module__", ""), getattr(function, "__name__", "")
+    is_there = module != "__main__" and getattr(sys.modules.get(module), name, None) is function
+    return f"{module}:{name}" if is_there else None
 
 
 def check_call(

@@ -7,6 +7,7 @@ from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.text import printable
 
 MOST_NAMES = 100
+LONGEST_NAME = 200  # characters
 _MOST_LISTED = 30
 
 log = logging.getLogger(__name__)
@@ -45,5 +46,10 @@ def list_names(names: Collection[str]) -> str:
     """A sentence that lists the task metrics which were seen."""
     if not names:
         return "No number or boolean was seen in the last step's info."
+    return f"Those seen: {first_names(names)}."
+
+
+def first_names(names: Collection[str]) -> str:
+    """The names in order with commas between, or the first few and how many more there are."""
     more = f", and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return f"Those seen: {printable(', '.join(sorted(names)[:_MOST_LISTED]))}{more}."
+    return printable(", ".join(sorted(names)[:_MOST_LISTED])) + more

@@ -28,6 +28,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def how_it_ended(exit_code: int) -> str:
+    """What became of a process, such as "exited with code 1". A negative code is a signal."""
+    if exit_code < 0:
+        return f"was killed by signal {-exit_code}"
+    return f"exited with code {exit_code}"
+
+
 def short_value(value: object) -> str:
     """A value as one word. A float has four digits, or more if those would round it to 1."""
     if not isinstance(value, float):

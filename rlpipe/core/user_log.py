@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import SupportsFloat, TypeAlias
 
+from rlpipe.core.metric_names import LONGEST_NAME
+
 Logged: TypeAlias = dict[str, list[float]]  # by name, the sum of the values and their count
 
-_LONGEST_NAME = 200
 _collected: ContextVar[Logged | None] = ContextVar("collected", default=None)
 
 
@@ -16,8 +17,8 @@ def log(name: str, value: SupportsFloat) -> None:
 
     Call it from a callback, an environment or a plug-in. Values at one step give their mean.
     """
-    if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME):
-        raise ValueError(f"rlpipe.log: a name is 1 to {_LONGEST_NAME} characters: {name!r:.80}")
+    if not (isinstance(name, str) and 0 < len(name) <= LONGEST_NAME):
+        raise ValueError(f"rlpipe.log: a name is 1 to {LONGEST_NAME} characters: {name!r:.80}")
     try:
         number = float(value.item() if hasattr(value, "item") else value)
     except (TypeError, ValueError, RuntimeError):

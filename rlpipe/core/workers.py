@@ -20,6 +20,7 @@ import numpy as np
 from rlpipe.core import user_log
 from rlpipe.core.errors import ConfigError, Diverged, EnvFault, WorkerFailed
 from rlpipe.core.interrupts import SIGNALS, blocking_signals, leave_to_parent
+from rlpipe.core.text import how_it_ended
 
 _DUMP_STACK = signal.SIGUSR2
 _CLOSE_SECONDS = 10.0
@@ -67,9 +68,7 @@ class Worker:
         try:
             error, value, *logged = self._pipe.recv()
         except (EOFError, OSError):
-            status = self._reap()
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with code {status}"
-            raise WorkerFailed(f"{self._name()} {how}.") from None
+            raise WorkerFailed(f"{self._name()} {how_it_ended(self._reap())}.") from None
         if error is WorkerFailed:
             raise WorkerFailed(f"{self._name()} crashed.\n{value}")
         if error:
@@ -126,7 +125,7 @@ class Worker:
 
 
 def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -> NoReturn:
-    served = None
+    served: Any = None
     try:
         np.random.seed()  # or what draws before a seeded reset would be alike in all workers
         signal.set_wakeup_fd(-1)
@@ -149,7 +148,7 @@ def _serve(make: Callable[[], Any], pipe: Connection, parent: int, stack: int) -
         pipe.send((WorkerFailed, traceback.format_exc().rstrip()))
     finally:
         with suppress(BaseException):
-            if served:
+            if hasattr(served, "close"):
                 served.close()
             sys.stdout.flush()
         os._exit(0)

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from gymnasium import spaces
 
-from rlpipe.envs.spaces import Space
+from rlpipe.envs.spaces import Space, leaves
 
 
-def parts_of(space: Space, start: int = 0) -> Iterator[tuple[Space, slice]]:
+def parts_of(space: Space) -> Iterator[tuple[Space, slice]]:
     """Every part that is no Tuple or Dict, with its columns."""
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        yield space, slice(start, start + spaces.flatdim(space))
-        return
-    for part in space.values() if isinstance(space, spaces.Dict) else space:
-        yield from parts_of(part, start)
-        start += spaces.flatdim(part)
+    start = 0
+    for _, part in leaves(space):
+        stop = start + spaces.flatdim(part)
+        yield part, slice(start, stop)
+        start = stop

@@ -1,26 +1,22 @@
 """Gives an `env.id` to a Python function that makes an environment, such as a lambda."""
 
-import hashlib
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import chdir, closing, contextmanager
-from functools import partial
 from pathlib import Path
-from types import CodeType
 from typing import Any, TypeAlias
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from rlpipe.core.code_digest import digest_of
 from rlpipe.core.errors import ConfigError, exit_as_error
+from rlpipe.core.functions import importable_name
 from rlpipe.envs.generators import globals_put_back
 
 Factory: TypeAlias = Callable[..., gym.Env[Any, Any]]
 PREFIX = "python/"  # of the id of an environment whose factory cannot be imported
-_PLAIN = (bool, int, float, str, type(None))
-_MOST_ITEMS, _MOST_DEPTH = 100, 6  # more is data, and not a setting
 _factories: dict[str, Factory] = {}
 
 
@@ -32,10 +28,10 @@ def adopted(factory: Factory, may_try: bool) -> Iterator[str]:
             f"env: {factory!r:.80} is no function. A run needs several instances, so pass "
             "something that makes one, such as `lambda: gymnasium.make(...)`."
         )
-    module, name = getattr(factory, "__module__", ""), getattr(factory, "__name__", "factory")
-    if module != "__main__" and getattr(sys.modules.get(module), name, None) is factory:
-        yield f"{module}:{name}"
+    if importable := importable_name(factory):
+        yield importable
         return
+    name = getattr(factory, "__name__", "factory")
     if may_try and not _needs_arguments(factory):
         name = _name_of_what_it_makes(factory)
     env_id = PREFIX + re.sub(r"[^\w.\-]", "", name)
@@ -102,30 +98,3 @@ def unpack(packed: bytes) -> None:
 def code_digest(env_id: str, env: gym.Env[Any, Any]) -> str:
     """A hash of the factory and of the environment's methods, which may be in no file."""
     return digest_of(_factories.get(env_id), *vars(type(env.unwrapped)).values())
-
-
-def digest_of(*members: object) -> str:
-    """A hash of functions' code, and of the plain values that they close over."""
-    return hashlib.sha256(repr([*map(list, map(_essence, members))]).encode()).hexdigest()
-
-
-def _essence(thing: Any, depth: int = 0) -> Iterator[object]:
-    """Code and plain values, without the names of files and the numbers of lines."""
-    parts: list[Any] = []
-    if isinstance(thing, _PLAIN):
-        yield thing
-    elif isinstance(thing, CodeType):
-        yield thing.co_code, thing.co_names
-        parts = list(thing.co_consts)
-    elif isinstance(thing, list | tuple | dict):
-        parts = list(thing.items() if isinstance(thing, dict) else thing)[:_MOST_ITEMS]
-    elif isinstance(thing, partial):
-        parts = [thing.func, thing.args, thing.keywords]
-    elif inspect.isfunction(thing):
-        used = inspect.getclosurevars(thing)
-        values = *(thing.__defaults__ or ()), *used.nonlocals.values()
-        parts = [thing.__code__, *(value for value in values if isinstance(value, (*_PLAIN, dict)))]
-        called = filter(inspect.isfunction, (*values, *used.globals.values()))
-        parts += [own for own in called if own.__module__ == thing.__module__]
-    for part in parts if depth < _MOST_DEPTH else ():
-        yield from _essence(part, depth + 1)

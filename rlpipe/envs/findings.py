@@ -16,6 +16,7 @@ from gymnasium.utils.env_checker import check_env
 from rlpipe.core.errors import ConfigError, Diverged, EnvFault
 from rlpipe.core.protocols import Array
 from rlpipe.envs.api_faults import method_of, raised_at
+from rlpipe.envs.columns import parts_of
 from rlpipe.envs.fingerprint import fingerprint
 from rlpipe.envs.make import Env
 from rlpipe.envs.masks import MaskReader
@@ -137,10 +138,10 @@ def findings(env: Env, sample: Sample, is_normalized: bool, scales_rewards: bool
 
 def _is_bytes(space: spaces.Space[Any]) -> Array:
     """For each feature, whether it is from a Box of bytes, which the networks scale."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.values() if isinstance(space, spaces.Dict) else space
-        return np.concatenate([_is_bytes(part) for part in parts])
-    return np.full(spaces.flatdim(space), isinstance(space, spaces.Box) and space.dtype == np.uint8)
+    is_bytes = np.zeros(spaces.flatdim(space), bool)
+    for part, columns in parts_of(space):
+        is_bytes[columns] = isinstance(part, spaces.Box) and part.dtype == np.uint8
+    return is_bytes
 
 
 def _on_seeds(env: Env, sample: Sample) -> Iterator[str]:

@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -28,7 +28,6 @@ from rlpipe.envs.spaces import Observations, Space
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
-_RANDOM_STEPS = 200  # all that `agent=auto` plays
 _REPEATS = 10  # before two instances are said to share a simulator
 _BRIEF_SECONDS, _SLOW_SECONDS = 2.0, 5.0
 _CRASHES = (Exception, SystemExit)
@@ -100,19 +99,6 @@ def probe(
     if search:
         search.interrupt.check()  # a search that was cut short must not be stored
     return traits
-
-
-def play_at_random(make: Callable[[], Env], step_limit: int | None) -> RandomPlay:
-    """Plays `_RANDOM_STEPS` steps in all, or as many as the step limit if that is less."""
-    with globals_put_back(), suppress(*_CRASHES), throwaway(make) as env:
-        episodes = (islice(random_episode(env, seed), 1, None) for seed in range(_RANDOM_STEPS))
-        most = min(step_limit or _RANDOM_STEPS, _RANDOM_STEPS)
-        steps = list(islice(chain.from_iterable(episodes), most))
-        if ends := sum(moment.terminated for moment in steps):
-            return RandomPlay(steps_to_end=round(len(steps) / ends))
-        is_flat = len({moment.reward for moment in steps}) == 1
-        return RandomPlay(gets_nowhere=steps[-1].step == _RANDOM_STEPS or is_flat)
-    return RandomPlay()
 
 
 def try_masks(make: Callable[[], Env]) -> None:

@@ -63,7 +63,7 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         if self.is_over:
             total, totals = episode.total_reward, episode.tally.totals() if episode.tally else None
         step = Step(
-            len(episode.actions),
+            episode.steps,
             action,
             reward,
             dict(info),  # the loop may add to its own

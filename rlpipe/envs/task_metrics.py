@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rlpipe.core.metric_names import MOST_NAMES
+from rlpipe.core.metric_names import LONGEST_NAME, MOST_NAMES
 from rlpipe.core.protocols import Info, Metrics, State
 
 # One step's values by name. There are several if a wrapper made the step out of several.
@@ -16,7 +16,6 @@ TOO_MANY_NAMES = (
     f"info has more than {MOST_NAMES} different numbers, so the others are not logged. "
     "To keep one in any case, name it in env.metrics."
 )
-_LONGEST_NAME = 200
 _COMBINE: dict[str, Callable[[float, float], float]] = {
     "last": lambda so_far, value: value,
     "sum": float.__add__,
@@ -52,7 +51,7 @@ def as_number(value: Any) -> float | None:
 def numbers_in(info: Info) -> Metrics:
     """The numbers and booleans at the top level of an `info`."""
     named = (pair for pair in (info or {}).items() if isinstance(pair[0], str))
-    found = ((name, as_number(value)) for name, value in named if 0 < len(name) <= _LONGEST_NAME)
+    found = ((name, as_number(value)) for name, value in named if 0 < len(name) <= LONGEST_NAME)
     return {name: number for name, number in found if number is not None}
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from rlpipe.core.progress import lowest
 from rlpipe.core.result import Baseline, Gate, verdict_of, worst_verdict
-from rlpipe.evaluation.interval import episodes_needed, estimate
+from rlpipe.evaluation.interval import enough_for_all, episodes_needed, estimate
 
 
 def judge(
@@ -52,6 +52,6 @@ def against_baseline(
         upper=gain.upper,
     )
     worse = worst_verdict([gate.verdict, tested.verdict])
-    needs = [test.episodes_needed or 0 for test in (gate, gain) if test.verdict == "inconclusive"]
-    needed = max(needs) if worse == "inconclusive" and all(needs) else None
+    needs = [test.episodes_needed for test in (gate, gain) if test.verdict == "inconclusive"]
+    needed = enough_for_all(needs) if worse == "inconclusive" else None
     return replace(gate, verdict=worse, baseline=tested, episodes_needed=needed)

@@ -88,3 +88,8 @@ def episodes_needed(
         if lower_bound(values, confidence, worst, count) >= threshold:
             return count
     return None
+
+
+def enough_for_all(needs: Sequence[int | None]) -> int | None:
+    """The most of several `episodes_needed`, or None if no number would settle one of them."""
+    return max(filter(None, needs)) if all(needs) else None

@@ -62,7 +62,7 @@ def judge_metric(
                 turned = [sign * value for value in values]
                 needs.append(interval.episodes_needed(turned, sign * bar, confidence, sign * worst))
     verdict = worst_verdict(verdicts)
-    needed = _enough_for_all(needs) if verdict == "inconclusive" else None
+    needed = interval.enough_for_all(needs) if verdict == "inconclusive" else None
     return replace(
         metric, **found._asdict(), verdict=verdict, is_rate=is_rate, episodes_needed=needed
     )
@@ -90,12 +90,8 @@ def with_metrics(
     tests: list[Gate | GatedMetric] = [gate, *metrics.values()]
     verdict = worst_verdict(test.verdict for test in tests)
     needs = [test.episodes_needed for test in tests if test.verdict == "inconclusive"]
-    needed = _enough_for_all(needs) if verdict == "inconclusive" else None
+    needed = interval.enough_for_all(needs) if verdict == "inconclusive" else None
     return replace(gate, metrics=metrics, verdict=verdict, episodes_needed=needed)
-
-
-def _enough_for_all(needs: Sequence[int | None]) -> int | None:
-    return max(filter(None, needs)) if all(needs) else None
 
 
 def notes_on(gate: Gate, episodes: Sequence[Played], seen: Ranges) -> Iterator[Note]:

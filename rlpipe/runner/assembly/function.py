@@ -4,6 +4,7 @@ from contextlib import chdir
 from copy import deepcopy
 from functools import partial
 
+from rlpipe.core.code_digest import digest_of
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.functions import check_call
 from rlpipe.core.trainer import TrainerInfo
@@ -32,7 +33,7 @@ def make(setup: Setup) -> FunctionTrainer:
     return FunctionTrainer(
         loop=partial(loop, **kwargs),
         info=TrainerInfo(name, "function", "the loop does its own computing", {}),
-        source_digest=source_digest(target) if name == target else factories.digest_of(loop),
+        source_digest=source_digest(target) if name == target else digest_of(loop),
         seed=seed,
         budget=config.train.steps,
         envs=LoopEnvironments(

@@ -1,13 +1,12 @@
 """Probes a run's environments before it begins, or takes what an earlier probe found."""
 
-import difflib
 import math
 from collections.abc import Callable, Collection
 from contextlib import closing
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
 
-from rlpipe.core.errors import ConfigError, WorkerFailed
+from rlpipe.core.errors import ConfigError, WorkerFailed, nearest
 from rlpipe.core.interrupts import Interrupt
 from rlpipe.core.metric_names import list_names
 from rlpipe.core.protocols import State
@@ -40,7 +39,7 @@ def probe_for_training(
 
 
 def probe_for_gate(environments: Environments) -> None:
-    """For a stored policy, which is judged with whatever wrappers it was trained with."""
+    """Sets the traits for judging a stored policy, with whatever wrappers it was trained with."""
     recipe = gate_recipe(environments.config)
     if environments.config.env.action_mask:
         try_masks(partial(make_for_probe, environments, recipe))
@@ -61,9 +60,8 @@ def take_stored_traits(environments: Environments, stored: State) -> None:
 def _find_traits(environments: Environments, search: Search) -> State:
     config = environments.config
     training, judging = training_recipe(config), evaluation_recipe(config)
-    make_training, make_judging = (
-        partial(make_for_probe, environments, r) for r in (training, judging)
-    )
+    make_training = partial(make_for_probe, environments, training)
+    make_judging = partial(make_for_probe, environments, judging)
     own = other = probe(make_training, None if training.step_limit else search)
     if config.env.action_mask:
         try_masks(make_training)
@@ -92,10 +90,9 @@ def _find_traits(environments: Environments, search: Search) -> State:
 
 def _refuse_a_mistyped_metric(name: str, seen: Collection[str]) -> None:
     """Only a name that is near another is refused, since a metric may come only with success."""
-    by_folded = {known.lower(): known for known in seen}
-    if name not in seen and (near := difflib.get_close_matches(name.lower(), by_folded, 1, 0.8)):
+    if name not in seen and (meant := nearest(name, seen, 0.8)):
         raise ConfigError(
-            f"eval.metric: a random episode has no {name}. Did you mean {by_folded[near[0]]}? "
+            f"eval.metric: a random episode has no {name}. Did you mean {meant}? "
             f"{list_names(seen)} If it is right, add env.metrics.{name}=last."
         )
 
@@ -118,16 +115,14 @@ def make_for_probe(environments: Environments, recipe: Recipe) -> Env:
 
 
 def in_a_worker(find: Callable[[], State], timeout: float) -> State:
-    """For an environment that may hang or end a process, or that a process can make only once."""
-    with closing(Worker("The probe", partial(_Finder, find), timeout)) as worker:
+    """Calls `find` in a child process, and gives `{}` if that fails.
+
+    It is for an environment that may hang or end a process, or that a process can make only once.
+    """
+    with closing(Worker("The probe", partial(SimpleNamespace, find=find), timeout)) as worker:
         try:
             worker.receive()
             found: State = worker.call("find")
         except WorkerFailed:  # the run meets that too, and reports it
             return {}
     return found
-
-
-class _Finder:
-    def __init__(self, find: Callable[[], Any]) -> None:
-        self.find, self.close = find, lambda: None

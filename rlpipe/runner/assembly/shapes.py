@@ -1,7 +1,10 @@
 """Looks at the environment for `agent=auto`, on instances that are then thrown away."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 
 from gymnasium.spaces import Box
 
@@ -10,17 +13,21 @@ from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import with_own_normalizer
 from rlpipe.core.protocols import State
-from rlpipe.envs.make import SEARCH_STEPS
-from rlpipe.envs.probe import RandomPlay, Search, Shape, play_at_random, probe, throwaway
+from rlpipe.envs.generators import globals_put_back
+from rlpipe.envs.make import SEARCH_STEPS, Env
+from rlpipe.envs.probe import RandomPlay, Search, Shape, probe, throwaway
+from rlpipe.envs.random_play import random_episode
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.probing import in_a_worker, make_for_probe
 from rlpipe.runner.assembly.recipes import training_recipe
 from rlpipe.runner.users_code import running_users_code
 
+_RANDOM_STEPS = 200
+
 
 def shape_of(settings: Settings) -> Shape:
-    """It is the same for every seed, so that runs which differ only in that get one agent."""
+    """The environment's shape. The seed is ignored, so that all seeds of a run get one agent."""
     config = with_own_normalizer(settings).replace({"seed": 0}).config
     if foreign_code(config):
         targets.search_working_folder()
@@ -34,7 +41,7 @@ def shape_of(settings: Settings) -> Shape:
             with throwaway(make) as env:
                 spaces = env.observation_space, env.action_space
             length = recipe.step_limit or traits.horizon
-            play = play_at_random(make, length) if isinstance(spaces[1], Box) else RandomPlay()
+            play = _play_at_random(make, length) if isinstance(spaces[1], Box) else RandomPlay()
             return Shape(*spaces, traits.has_mask, length, play)._asdict()
 
         is_elsewhere = config.env.subprocess or config.env.single_instance
@@ -53,3 +60,16 @@ def remembering_shapes() -> Look:
         return known[key]
 
     return look
+
+
+def _play_at_random(make: Callable[[], Env], step_limit: int | None) -> RandomPlay:
+    """Plays `_RANDOM_STEPS` steps in all, or as many as the step limit if that is less."""
+    with globals_put_back(), suppress(Exception, SystemExit), throwaway(make) as env:
+        episodes = (islice(random_episode(env, seed), 1, None) for seed in range(_RANDOM_STEPS))
+        most = min(step_limit or _RANDOM_STEPS, _RANDOM_STEPS)
+        steps = list(islice(chain.from_iterable(episodes), most))
+        if ends := sum(moment.terminated for moment in steps):
+            return RandomPlay(steps_to_end=round(len(steps) / ends))
+        is_flat = len({moment.reward for moment in steps}) == 1
+        return RandomPlay(gets_nowhere=steps[-1].step == _RANDOM_STEPS or is_flat)
+    return RandomPlay()

@@ -1,12 +1,11 @@
 """Every random generator that a user's loop is likely to draw from."""
 
 import numpy as np
-from gymnasium import spaces
 
 from rlpipe.core.protocols import State
 from rlpipe.core.seeds import generator
 from rlpipe.envs.generators import global_states, restore_global_states, seed_globals
-from rlpipe.envs.spaces import Space
+from rlpipe.envs.spaces import Space, leaves
 
 
 class Generators:
@@ -38,11 +37,4 @@ class Generators:
             each.bit_generator.state = state
 
     def _all(self) -> list[np.random.Generator]:
-        return [self.rng, *(own for space in self._spaces for own in _generators_of(space))]
-
-
-def _generators_of(space: Space) -> list[np.random.Generator]:
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return [space.np_random]
-    parts = space.values() if isinstance(space, spaces.Dict) else space
-    return [own for part in parts for own in _generators_of(part)]
+        return [self.rng, *(part.np_random for own in self._spaces for _, part in leaves(own))]

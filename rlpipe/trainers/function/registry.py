@@ -1,13 +1,12 @@
 """Gives a `trainer.target` to a loop that cannot be imported, such as a notebook's."""
 
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.functions import import_function
+from rlpipe.core.functions import import_function, importable_name
 from rlpipe.envs.factories import PREFIX
 
 Loop: TypeAlias = Callable[..., Any]
@@ -19,11 +18,10 @@ def adopted(loop: Loop) -> Iterator[str]:
     """Yields the `trainer.target` that stands for `loop`."""
     if not callable(loop):
         raise ConfigError(f"trainer: {loop!r:.80} is no function. A trainer's name is an override.")
-    module, name = getattr(loop, "__module__", ""), getattr(loop, "__name__", "loop")
-    if module != "__main__" and getattr(sys.modules.get(module), name, None) is loop:
-        yield f"{module}:{name}"
+    if importable := importable_name(loop):
+        yield importable
         return
-    target = PREFIX + re.sub(r"\W", "", name)
+    target = PREFIX + re.sub(r"\W", "", getattr(loop, "__name__", "loop"))
     _loops[target] = loop
     try:
         yield target

@@ -14,11 +14,12 @@ import numpy as np
 
 from rlpipe.core.disk import delete, delete_folder, open_log
 from rlpipe.core.errors import ConfigError, WorkerFailed
+from rlpipe.core.metric_names import first_names
 from rlpipe.core.policy import NO_POLICY, Policy
 from rlpipe.core.protocols import Metrics, State, Weights
 from rlpipe.core.result import Note
 from rlpipe.core.secrets import scrub_message
-from rlpipe.core.text import printable
+from rlpipe.core.text import how_it_ended, printable
 from rlpipe.core.trainer import Point, Run, TrainerInfo
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.trainers.script.command import Command
@@ -26,7 +27,6 @@ from rlpipe.trainers.script.process import ScriptProcess
 
 _GRACE_SECONDS = 5.0  # between a signal and SIGKILL. `docker stop` allows rlpipe 10 in all
 _POLL_SECONDS, _READ_SECONDS = 0.1, 0.5
-_MOST_TAGS_LISTED = 30
 
 
 class PolicyFile(NamedTuple):
@@ -41,7 +41,7 @@ class PolicyFile(NamedTuple):
 
 
 class ScriptTrainer:
-    """A program's state is its own, so it can be neither saved nor paused."""
+    """Runs a program to its end. Its state is its own, so it can be neither saved nor paused."""
 
     is_resumable, replay = False, None
 
@@ -70,7 +70,7 @@ class ScriptTrainer:
             process, was_stopped = self._follow(run, log)
         run.interrupt.check()  # a signal to the whole job may have reached the script first
         if process.exit_code and not was_stopped:
-            raise self._failure(_how_it_ended(process.exit_code), process)
+            raise self._failure(how_it_ended(process.exit_code), process)
         if self._policy_file:
             if not (fresh := self._policy_file.versions() - stale):
                 pattern = self._policy_file.pattern
@@ -135,10 +135,8 @@ class ScriptTrainer:
             self._notes.append(Note("several_policy_files", printable(scrub_message(text))))
 
     def _notes_on_metrics(self) -> Iterator[Note]:
-        tag, tags = self._return_tag, sorted(self._tags)
-        more = f", and {len(tags) - _MOST_TAGS_LISTED} more" if tags[_MOST_TAGS_LISTED:] else ""
-        seen = f"Tags seen: {printable(', '.join(tags[:_MOST_TAGS_LISTED]))}{more}."
-        if not tags:
+        tag, seen = self._return_tag, f"Tags seen: {first_names(self._tags)}."
+        if not self._tags:
             seen = "It wrote no TensorBoard scalars under {out}, the only folder that is read."
         if tag and not self._returns:
             yield Note("no_return_tag", f"trainer.return_tag: {tag} never came. {seen}")
@@ -169,7 +167,3 @@ class ScriptTrainer:
 
     def load_state_dict(self, state: State) -> None:
         pass
-
-
-def _how_it_ended(code: int) -> str:
-    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
