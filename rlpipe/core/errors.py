@@ -38,7 +38,7 @@ class WorkerFailed(RuntimeError):
 
 
 class EnvFault(ValueError):
-    """An environment returned what its own spaces rule out. The arguments are what, and advice."""
+    """An environment broke its spaces or its API. The arguments are the fault, then any advice."""
 
     def at(self, step: int, where: str = "an episode") -> "EnvFault":
         what, *advice = self.args

@@ -15,7 +15,7 @@ SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
 class _Abandoned(BaseException):
-    """Raised by a signal in `at_once`. Not an `Exception`, which other code might catch."""
+    """Raised by a signal in `abandonable`. Not an `Exception`, which other code might catch."""
 
 
 class Interrupt:

@@ -19,7 +19,7 @@ Ranges: TypeAlias = dict[str, list[float]]  # each task metric's lowest and high
 
 
 def lowest(*returns: float | None) -> float | None:
-    """The lowest of those that are known."""
+    """The lowest of these returns, leaving out each None."""
     return min((value for value in returns if value is not None), default=None)
 
 

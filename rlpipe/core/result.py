@@ -12,8 +12,14 @@ from rlpipe.core.text import camel_case, snake_case
 RESULT_VERSION = 1
 TRAINING_RETURN = "training return"  # what people are told that a training score is
 _LEFT_OUT_IF_NONE = (
-    *("auto", "gate", "training_score", "error", "published"),
-    *("weights_loaded", "weights_persisted", "weights_init"),
+    "auto",
+    "gate",
+    "training_score",
+    "error",
+    "published",
+    "weights_loaded",
+    "weights_persisted",
+    "weights_init",
 )
 Status: TypeAlias = Literal["finished", "interrupted", "diverged", "failed"]
 Verdict: TypeAlias = Literal["passed", "failed", "inconclusive", "none"]

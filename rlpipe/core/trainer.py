@@ -71,7 +71,7 @@ class Run(Protocol):
         """Does what `record` would for each of them, far sooner."""
 
     def record_points(self, points: Sequence[Point]) -> None:
-        """In place of `record`. Steps may repeat or go back, and the highest is the run's."""
+        """Logs points in place of steps. They may repeat or go back, and the highest counts."""
 
     def log(self, metrics: Metrics) -> None:
         """Logs values of the trainer's own, under their own names, at the current step."""
@@ -97,10 +97,11 @@ class TrainerInfo(NamedTuple):
 
 
 class Trainer(Stateful, Reporter, Protocol):
-    """Its `report` may also set `exact`, `final_exploration_rate` and `cognitive_cycles_run`.
+    """Whatever learns a policy: one of rlpipe's agents, an SB3 model, a loop or a script.
 
-    It may add `notes` for the reviewer there too, and a `training_score`. Its state has
-    `lacks_policy` if, once that is loaded, it has no policy until it has trained some more.
+    Its `report` may also set `exact`, `final_exploration_rate`, `cognitive_cycles_run`, a
+    `training_score`, and `notes` for the reviewer. Its state has `lacks_policy` if, once that is
+    loaded, it has no policy until it has trained some more.
     """
 
     @property

@@ -46,6 +46,6 @@ def collecting_into(logged: Logged | None) -> Iterator[None]:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """For steps that are not training's: an evaluation's, or those that a resume plays again."""
+    """Drops what is logged in steps that are not training's: an evaluation's, or replayed ones."""
     with collecting_into(None):
         yield

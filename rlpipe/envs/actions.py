@@ -24,7 +24,7 @@ _FEW = 4  # values, which plain Python scales sooner than NumPy does
 
 
 class DiscreteActions:
-    """An agent's action is an index from 0, whatever the space starts at."""
+    """For Discrete. An agent's action is an index from 0, whatever the space starts at."""
 
     def __init__(self, space: spaces.Discrete[Any], masked: bool = False) -> None:
         self.description = describe(space)
@@ -49,7 +49,7 @@ class DiscreteActions:
 
 
 class MultiDiscreteActions:
-    """An agent's action is a flat row of indices from 0."""
+    """For MultiDiscrete. An agent's action is a flat row of indices from 0."""
 
     def __init__(self, space: spaces.MultiDiscrete, masked: bool = False) -> None:
         self.description = describe(space)
@@ -101,7 +101,7 @@ class BoxActions:
         return [decoded[env, ...] for env in range(len(decoded))]
 
     def _decode_few(self, action: list[float]) -> Array:
-        """One action, to the same bits."""
+        """What `decode` gives for one action, to the same bits, in plain Python."""
         for index, (centre, radius, low, high) in enumerate(self._scales):
             scaled = centre + radius * action[index]
             action[index] = low if scaled < low else high if scaled > high else scaled

@@ -58,8 +58,9 @@ class Episode:
 
 
 class Collector:
-    """Seeds every reset, so that a resumed run can replay the episodes in progress.
+    """Steps separate environments, and gives their transitions as one batch.
 
+    It seeds every reset, so that a resumed run can replay the episodes in progress.
     Pickling would be simpler, but it loses MuJoCo's and Box2D's state without an error.
     """
 
@@ -140,7 +141,7 @@ class Collector:
         return Transitions(before, actions, decoded, [reward], after, [False], [False], (info,))
 
     def state_dict(self) -> State:
-        """It has the same few arrays for any number of environments, since each takes time."""
+        """The episodes in progress. All share a few arrays, since each takes time to write."""
         actions = chain.from_iterable(episode.actions for episode in self.episodes)
         return {
             "episodes_begun": [episode.number + 1 for episode in self.episodes],

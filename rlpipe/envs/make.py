@@ -35,7 +35,7 @@ def inner_step_limit(env: Env) -> int | None:
 
 
 def changed_inner_limit(env: Env) -> tuple[int, int] | None:
-    """That limit and the usual one, if the environment's class is registered only with others."""
+    """`inner_step_limit` and the usual limit, if its class is registered only with other ones."""
     kind, limit = type(env.unwrapped), inner_step_limit(env)
     entry_points = kind, f"{kind.__module__}:{kind.__name__}"
     specs = [spec for spec in gym.registry.values() if spec.entry_point in entry_points]
@@ -44,7 +44,7 @@ def changed_inner_limit(env: Env) -> tuple[int, int] | None:
 
 
 def find_spec(env_id: str) -> EnvSpec:
-    """The id is a registered name, `module:name`, or `module:Class` without registration."""
+    """The spec for a registered name, `module:name`, or `module:Class` without registration."""
     if env_id.startswith(factories.PREFIX) and env_id not in gym.registry:
         return factories.spec_of(env_id)
     module, _, name = env_id.rpartition(":")

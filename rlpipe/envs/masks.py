@@ -187,7 +187,7 @@ def _flat(mask: Any, actions: Space | None) -> Array:
 
 
 def find_mask(env: Env, observation: Any, info: Info) -> Array | None:
-    """The mask, if there is one that can be read. It is for those who can do without."""
+    """The mask, or None if there is none that can be read."""
     with suppress(EnvFault):
         if place := place_of_mask(env, observation, info):
             return _or_none(place(env, observation, info), env.action_space)

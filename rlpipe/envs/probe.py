@@ -78,7 +78,7 @@ class Search(NamedTuple):
 def probe(
     make: Callable[[], Env], search: Search | None = None, is_for_training: bool = True
 ) -> Traits:
-    """With a `search`, it also looks for the end of an episode."""
+    """Finds an environment's traits. With a `search`, it also looks for the end of an episode."""
     with globals_put_back(), throwaway(make) as env:
         if is_for_training:
             _refuse_what_is_plain_to_see(env)

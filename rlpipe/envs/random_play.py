@@ -31,7 +31,7 @@ class Moment(NamedTuple):
 
 
 def random_episode(env: Env, seed: int, action_seed: int | None = None) -> Iterator[Moment]:
-    """The same seed gives the same actions. It steps only as far as it is read."""
+    """Plays an episode, only as far as it is read. The same seed gives the same actions."""
     actions = deepcopy(env.action_space)
     actions.seed(seed if action_seed is None else action_seed)
     observation, info = env.reset(seed=seed, options=None)

@@ -51,7 +51,7 @@ class Host:
         self._worker.send("step", actions)
 
     def next_outcome(self) -> Any:
-        """That of the next environment that was given an action, in their order."""
+        """What `step` returned in the next environment that was given an action, in their order."""
         if not self._outcomes:
             self._outcomes += self._worker.receive()
         return self._outcomes.popleft()

@@ -172,8 +172,9 @@ def layout(space: Space) -> str:
     ranges, start = [], 0
     for path, part in leaves(space):
         last = start + spaces.flatdim(part) - 1
-        is_one_hot = isinstance(part, _ONE_HOT)
-        columns = f"{start}" + f"-{last}" * (last > start) + " one-hot" * is_one_hot
+        columns = f"{start}-{last}" if last > start else f"{start}"
+        if isinstance(part, _ONE_HOT):
+            columns += " one-hot"
         ranges.append(f"{'.'.join(map(str, path))}: {columns}" if path else columns)
         start = last + 1
     return ", ".join(ranges)

@@ -18,7 +18,7 @@ from rlpipe.evaluation.metric_watch import MetricWatch
 
 
 class Episode:
-    """Making one resets the environment. What is called `own` is from beneath its wrappers."""
+    """An episode that begins when this is made. What is called `own` is from beneath wrappers."""
 
     def __init__(
         self,

@@ -88,12 +88,13 @@ class Evaluations:
         return event
 
     def _look_for_typos(self, came: Collection[str]) -> None:
-        """Speaks at the first evaluation, so that a mistyped name costs no hours of training."""
+        """Warns of metrics that the first evaluation lacks, before a typo costs hours."""
         assert self.player
         if absent := sorted({*self.player.arena.metrics.wanted} - {*came}):
             log.warning(
                 "The first evaluation has no %s, which the config names as a metric. %s",
-                *(" or ".join(absent), list_names(came)),
+                " or ".join(absent),
+                list_names(came),
             )
 
     def refuse_a_metric_that_never_came(self) -> None:

@@ -15,7 +15,7 @@ def judge(
     confidence: float,
     worst: float | None = None,
 ) -> Gate:
-    """`worst` is the lowest return that is known to be possible, though these may not show it."""
+    """The verdict on these returns. `worst` is the lowest return known to be possible."""
     found, needed = estimate(returns, confidence, worst), None
     verdict = verdict_of(found.lower, found.upper, min_return)
     if verdict == "inconclusive" and min_return is not None:

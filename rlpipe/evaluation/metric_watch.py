@@ -38,7 +38,8 @@ class MetricWatch:
             changes = [later - earlier for earlier, later in pairwise(values)]
             has_fallen = any(change < 0 for change in changes)
             if reduction == "sum" and lowest is not None and not has_fallen:
-                found += [("summed_total", name)] * (sum(map(bool, changes)) > 1)
+                if sum(map(bool, changes)) > 1:
+                    found.append(("summed_total", name))
             elif reduction is None and values:
                 was_above = max(values) > max(values[-1], math.inf if highest is None else highest)
                 # Success counts by the last step, by custom. Other flags may mean "throughout".

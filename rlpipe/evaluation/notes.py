@@ -19,17 +19,20 @@ _HOLD_OUT = "Give the gate other data with gate.env.kwargs."
 def on_holding_out(
     episodes: Sequence[Played], experience: Experience, is_one_episode: bool, has_own_data: bool
 ) -> Iterator[Note]:
-    """`has_own_data`: the gate's environment is made with other kwargs than training's."""
+    """A note if the gate's episodes are few, or were trained on or chose the policy.
+
+    `has_own_data` says that the gate's environment is made with other kwargs than training's.
+    """
     starts, trajectories = {e.start for e in episodes}, {e.trajectory for e in episodes}
     # A start tells nothing if it leads to different episodes, or if there are too few to see that.
     repeats, repeated_starts = (len(episodes) - len(own) for own in (trajectories, starts))
     is_told_by_start = is_one_episode or (repeats >= 0.8 * repeated_starts and len(episodes) >= 10)
     # Nor if all sets of data begin alike.
     is_told_by_start &= len(starts) > 1 or not has_own_data
-    trained = sum(e.start in experience.trained_on for e in episodes) * is_told_by_start
+    trained = sum(e.start in experience.trained_on for e in episodes) if is_told_by_start else 0
     chosen = sum(e.trajectory in experience.chosen_by for e in episodes)
-    most = len(episodes) / 2
-    uses = [use for use, n in (("trained on", trained), ("chosen by", chosen)) if n >= most]
+    half = len(episodes) / 2
+    uses = [use for use, n in (("trained on", trained), ("chosen by", chosen)) if n >= half]
     used = " and ".join(uses)
     if is_one_episode:
         text = f"The gate's {len(episodes)} episodes are all one episode, whatever the seed"
@@ -42,7 +45,7 @@ def on_holding_out(
             f"{max(trained, chosen)} of the gate's {len(episodes)} episodes ({len(trajectories)} "
             f"different ones) begin exactly as episodes that the policy was {used}. {_HOLD_OUT}",
         )
-    elif len(trajectories) <= most:
+    elif len(trajectories) <= half:
         yield Note(
             "few_episodes",
             f"The gate's {len(episodes)} episodes are only {len(trajectories)} different ones. "
@@ -75,7 +78,7 @@ def on_scoring(episodes: Sequence[Played], has_reward_wrapper: bool) -> Iterator
 
 
 def on_the_bound(gate: Gate, episodes: Sequence[Played], seen: float | None) -> Iterator[Note]:
-    """`seen` is the lowest return of the whole run."""
+    """Notes on what weakens a pass's lower bound. `seen` is the whole run's lowest return."""
     if gate.verdict != "passed" or seen is None:
         return
     if _drifts(returns_of(episodes)):

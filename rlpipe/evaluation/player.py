@@ -86,7 +86,8 @@ class Player:
         self._seeds = seeds
         self._interrupt = interrupt
         self._latest: State = {}
-        self.held_out_episodes = len(episode_split(arena.env).held_out) * (seeds.stream == "gate")
+        is_gate = seeds.stream == "gate"
+        self.held_out_episodes = len(episode_split(arena.env).held_out) if is_gate else 0
 
     def play(self, policy: Policy, episodes: int, setting: str = "") -> list[Played]:
         """Plays the stream's first `episodes`. Those of another `setting` are not reused."""

@@ -95,7 +95,7 @@ def with_metrics(
 
 
 def notes_on(gate: Gate, episodes: Sequence[Played], seen: Ranges) -> Iterator[Note]:
-    """`seen` has each metric's range over the whole run, the gate included."""
+    """Notes on the required metrics. `seen` has their ranges over the run and its gate."""
     came = [name for name, metric in gate.metrics.items() if metric.episodes]
     for name, metric in gate.requirements.items():
         if metric.episodes < gate.episodes:

@@ -17,7 +17,7 @@ def is_nested(space: Space | None) -> bool:
 
 
 def shape_and_dtype(space: Space) -> tuple[tuple[int, ...], np.dtype]:
-    """Those of one action, as a model gives it."""
+    """The shape and dtype of one action, as a model gives it."""
     if not is_nested(space):
         return space.shape or (), np.dtype(space.dtype)
     parts = list(_columns(space))
@@ -37,9 +37,10 @@ def _fits_float32(part: Any) -> bool:
 
 def layout_of(space: Space) -> str:
     """In words, which columns of the row each part takes."""
+    spans = ((name, own.start, own.stop - 1) for name, _, own in _columns(space))
     return ", ".join(
-        f"{name}: {own.start}" + f"-{own.stop - 1}" * (own.stop - own.start > 1)
-        for name, _, own in _columns(space)
+        f"{name}: {first}-{last}" if last > first else f"{name}: {first}"
+        for name, first, last in spans
     )
 
 

@@ -107,10 +107,8 @@ class NetworkPolicy:
     ) -> tuple[list[Any], list[Any]]:
         actions, states, blank = [], [], np.zeros((1, self.spec.memory), np.float32)
         for row, state in enumerate(inputs.memories):
-            before, rng = (
-                blank if state is None else state,
-                inputs.rngs[row] if inputs.rngs else None,
-            )
+            before = blank if state is None else state
+            rng = inputs.rngs[row] if inputs.rngs else None
             chosen, after = self.actor.act_and_remember(features[row, None], before, rng)
             actions += self._actions.decode(chosen)
             states.append(after)

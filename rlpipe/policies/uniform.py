@@ -21,7 +21,7 @@ KIND = "random"
 
 
 class UniformPolicy:
-    """Its memory of an episode is a copy of the action space, seeded for that episode."""
+    """Acts at random. Its memory is a copy of the action space, seeded for the episode."""
 
     step = 0
     sha256 = hashlib.sha256(KIND.encode()).hexdigest()

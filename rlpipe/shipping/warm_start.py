@@ -39,7 +39,7 @@ def critics_of(trainer: Trainer) -> dict[str, Weights]:
 
 
 class WarmStart:
-    """A run keeps a copy of what it began from, so it resumes alike whatever becomes of that."""
+    """Gives a trainer stored weights. The run keeps a copy, in case the source changes."""
 
     def __init__(
         self, key: str, find: Callable[[], State | None], folder: RunFolder, trainer: Trainer
@@ -139,7 +139,7 @@ class Persisted:
 def _shares_its_encoder_otherwise(
     theirs: dict[str, Weights], ours: dict[str, Weights], policy: State
 ) -> bool:
-    """If PPO's policies agree, nothing else can make its value networks differ in shape."""
+    """Whether `agent.shared_encoder` differs, which shows in the shape of PPO's value network."""
     if not (policy["network"]["encoder"] and "value" in theirs and "value" in ours):
         return False
     first, second = ({k: v.shape for k, v in own["value"].items()} for own in (theirs, ours))

@@ -26,9 +26,8 @@ def import_entry(path: Path, env_id: str, algorithm: str, sb3: bool) -> tuple[st
         draft.notes.append(f"The file's name says {named}, but --algo says {algorithm}.")
     try:
         if sb3:
-            environment.add(
-                draft, recipe := recipes.read(recipes.Recipe, entry.values), entry.env_id
-            )
+            recipe = recipes.read(recipes.Recipe, entry.values)
+            environment.add(draft, recipe, entry.env_id)
             for_sb3.add(draft, recipe, algorithm)
         else:
             own = recipes.read(for_agents.RECIPES[algorithm], entry.values)
@@ -50,11 +49,10 @@ def _known(typed: str, sb3: bool) -> str:
 
 
 def _as_text(draft: Draft, title: str) -> str:
-    """It has the agent's values in full, so that it does not change if rlpipe's defaults do."""
+    """The file's text. It has all the agent's values, in case rlpipe's defaults change."""
     tree: dict[str, Any] = {"defaults": [{f"override /{k}": x} for k, x in draft.groups.items()]}
-    usual = flatten({section: DEFAULTS[section] for section in ("env", "eval")}) | {
-        "env.id": ABSENT
-    }
+    usual = flatten({section: DEFAULTS[section] for section in ("env", "eval")})
+    del usual["env.id"]  # which is always written
     for key, value in draft.values.items():
         if value not in (usual.get(key, ABSENT), {}):
             put(tree, key, escape(value))

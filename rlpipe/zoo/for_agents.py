@@ -27,8 +27,11 @@ _CNN_FEATURES = 512
 _DRIFT_THETA, _DRIFT_STEP = 0.15, 0.01  # of SB3's Ornstein-Uhlenbeck noise
 # Arguments that rlpipe lacks, at the values with which SB3 does as rlpipe does.
 _AS_HERE = {
-    **{"use_sde": False, "optimize_memory_usage": False, "normalize_advantage": True},
-    **{"vf_coef": 0.5, "clip_range_vf": None},
+    "use_sde": False,
+    "optimize_memory_usage": False,
+    "normalize_advantage": True,
+    "vf_coef": 0.5,
+    "clip_range_vf": None,
 }
 _INSTEAD = {
     "use_sde": "The agent draws new noise at each step, which may explore less. --sb3 has it.",
@@ -89,10 +92,8 @@ def _add_networks(draft: Draft, recipe: recipes.Algorithm, agent: str) -> None:
 
 
 def _add_ppo(draft: Draft, recipe: recipes.PPO, rest: dict[str, Any]) -> None:
-    rollout, is_orthogonal = (
-        recipe.n_steps * recipe.n_envs,
-        rest.pop("policy_kwargs.ortho_init", True),
-    )
+    rollout = recipe.n_steps * recipe.n_envs
+    is_orthogonal = rest.pop("policy_kwargs.ortho_init", True)
     _set_rate(draft, "clip_range", recipe.clip_range)
     draft.values |= {
         "agent.init": "orthogonal" if is_orthogonal else "uniform",

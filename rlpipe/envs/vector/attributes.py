@@ -20,7 +20,7 @@ _LONGEST_LIST = 10_000
 
 
 class Attributes:
-    """Those of an environment that has just been reset, with whatever objects it holds.
+    """The attributes of an environment that has just been reset, and of the objects it holds.
 
     Only what has changed since is copied. That leaves out constant data, and numbers such as ports
     and process ids, which would be wrong in another process. Text is left out, as it may be secret.

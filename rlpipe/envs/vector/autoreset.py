@@ -1,4 +1,4 @@
-"""Steps a vectorised environment, and tells the same story whichever way it resets."""
+"""Steps a vectorised environment, and gives the same `Tick` in each of its autoreset modes."""
 
 from collections.abc import Sequence
 from copy import deepcopy

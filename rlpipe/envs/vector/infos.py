@@ -11,7 +11,7 @@ _FINAL = ("final_obs", "final_info")
 
 
 class Infos(Sequence[Info]):
-    """Each is only put together when it is asked for, which most never are."""
+    """Each environment's `info`. One is only put together when it is asked for, as few are."""
 
     def __init__(self, batch: Info, count: int) -> None:
         self._batch, self._count = batch, count
@@ -27,7 +27,7 @@ class Infos(Sequence[Info]):
 
 
 def part_of(batch: Info, env: int, without: Sequence[str] = ()) -> Info:
-    """By Gymnasium's convention, `_NAME` says which environments gave a value for `NAME`."""
+    """One environment's `info`. In Gymnasium, `_NAME` says which ones gave a value for `NAME`."""
     own = {}
     for name, values in batch.items():
         given = batch.get(f"_{name}")

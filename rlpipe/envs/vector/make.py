@@ -50,7 +50,7 @@ def _entry_point(spec: EnvSpec) -> Any:
 
 
 def _takes_a_seed(spec: EnvSpec) -> bool:
-    """Some, such as EnvPool's, take their seed when they are made, and ignore `reset`'s."""
+    """Whether it is seeded when it is made, as EnvPool is, which ignores `reset`'s seed."""
     return "seed" in inspect.signature(_entry_point(spec)).parameters
 
 
@@ -67,7 +67,7 @@ def check_same_spaces(vector: Vector, single: gym.Env[Any, Any]) -> None:
 
 
 def with_a_single_form(spec: EnvSpec, step_limit: int) -> EnvSpec:
-    """For an id that has only a vectorised form. Evaluations and the gate need single episodes."""
+    """Adds an entry point to a spec that has only a vectorised one, for evaluations and gates."""
     own_limit = step_limit if spec.max_episode_steps else None  # it may take none
     return replace(spec, entry_point=lambda **kwargs: _OneOfMany(spec, kwargs, own_limit))
 

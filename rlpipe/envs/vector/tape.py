@@ -65,7 +65,7 @@ class Tape:
 
     @staticmethod
     def marks_in(state: State) -> list[Mark]:
-        """Those that `replay` can begin at, the quickest first."""
+        """The marks that `replay` can begin at, the quickest first."""
         older = Mark(*state["older"])
         is_whole = len(state["actions"]) == state["ticks"]
         return [older, Mark()] if is_whole and older.ticks else [older]

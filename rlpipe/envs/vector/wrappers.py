@@ -22,7 +22,7 @@ _FUNCTIONS = TransformObservation, TransformAction, TransformReward
 
 
 class Wrappers:
-    """Those that make `env` out of `bare`, applied to each environment's values in turn."""
+    """The wrappers between `bare` and `env`, applied to each environment's values in turn."""
 
     def __init__(self, env: Env, bare: Env) -> None:
         self.observation_space, self.action_space = env.observation_space, env.action_space

@@ -101,14 +101,15 @@ class Environments:
         elif self.is_open_ended:
             log.warning(
                 "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
-                *(env.id, FALLBACK_STEP_LIMIT),
+                env.id,
+                FALLBACK_STEP_LIMIT,
             )
         for warning in filter(None, [self.sharing_warning(), self.mask_warning()]):
             log.warning("%s", warning)
 
     @property
     def _way_to_mask(self) -> str | None:
-        """None where the user's own code chooses the actions, and so may read the mask itself."""
+        """The keys that turn masks on. None if the user's code acts, since it may read them."""
         config = self.config
         is_plug_in = config.agent.plug_in or config.exploration.plug_in
         return None if is_plug_in else _WAYS_TO_MASK.get(config.trainer.name)
@@ -133,7 +134,7 @@ class Environments:
         return None
 
     def training(self, stage: int = -1, bounded: bool = False) -> Env:
-        """One more, for the caller to close. A `bounded` one has a step limit in any case."""
+        """A new training environment, for the caller to close. If `bounded`, it has a limit."""
         recipe = training_recipe(self.config, stage)
         if bounded and not recipe.step_limit:
             recipe = recipe._replace(step_limit=own_step_limit(self.config.env.id))
@@ -170,7 +171,7 @@ class Environments:
         return self._arena(evaluation_recipe(self.config), policy, "eval.env", search)
 
     def for_gate(self, policy: Policy, wrappers: list[dict[str, Any]] | None = None) -> Arena:
-        """With `wrappers`, it is for a baseline that has others than the run's."""
+        """The gate's environment. `wrappers` are for a baseline with others than the run's."""
         recipe, key = gate_recipe(self.config), "eval.env"
         if self.config.gate.env.kwargs:
             key = "gate.env"
@@ -214,7 +215,7 @@ class Environments:
         return arena._replace(instances=instances) if self._may_have_many(recipe, env) else arena
 
     def _judged_instances(self, recipe: Recipe) -> Instances:
-        """All who judge with one recipe share them."""
+        """The instances of a recipe, which all who judge with it share."""
         found = next((own for made_by, own in self._judged if made_by == recipe), None)
         if found is None:
             found = Instances(lambda: self._cleanup.enter_context(self.open(recipe)))
@@ -222,7 +223,7 @@ class Environments:
         return found
 
     def _may_have_many(self, recipe: Recipe, env: Env) -> bool:
-        """What a probe has found outweighs what an environment declares."""
+        """Whether episodes may be spread over instances. The probe outweighs a declaration."""
         traits = self.judging_traits
         remembers = traits.has_moving_rewards or traits.has_moving_observations
         is_shared = self.takes_turns or self.training_traits.shares_state

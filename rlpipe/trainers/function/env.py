@@ -44,7 +44,7 @@ class LoopEnv(Recorded):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         if self._is_new:
             self._is_new = False
-            self._meet_vector()
+            self._find_enclosing_vector()
         if self._is_restored and not self._resets_after_reports:
             self._has_continued = True
             self._listener.on_continuing()
@@ -56,8 +56,8 @@ class LoopEnv(Recorded):
         self._is_restored = False
         return super().reset(options=options)
 
-    def _meet_vector(self) -> None:
-        """A vector around it has state too, and can be found only as the caller of `reset`."""
+    def _find_enclosing_vector(self) -> None:
+        """Finds a `SyncVectorEnv` around it, which has state too, among `reset`'s callers."""
         callers = (own.frame.f_locals.get("self") for own in inspect.stack(context=0))
         if vector := next((own for own in callers if isinstance(own, SyncVectorEnv)), None):
             self._listener.on_action_space(vector.action_space)

@@ -25,7 +25,7 @@ class LoopEnvironments:
         self._process = os.getpid()
 
     def reopen(self) -> LoopEnv | None:
-        """One that the loop has closed, so that making one for each episode costs nothing."""
+        """An environment that the loop has closed, so that one for each episode costs nothing."""
         env = next((env for env in self.made if env.is_closed), None)
         if env:
             env.is_closed = False

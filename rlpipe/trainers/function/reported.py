@@ -23,7 +23,7 @@ _OBSERVATIONS_KEPT = 16  # to check a module's ONNX model on
 
 
 class Reported:
-    """Keeps references, and copies only when asked, so that a loop can report at every step."""
+    """A loop's latest report. It is copied only when needed, so that reporting is cheap."""
 
     def __init__(self, env: Env, must_be_storable: bool) -> None:
         self.count = 0  # of reports in this process

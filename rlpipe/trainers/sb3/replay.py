@@ -14,7 +14,7 @@ _NO_STATE = ("env", "device", "observation_space", "action_space")
 
 
 class Replay:
-    """A row is one step of every environment."""
+    """An SB3 model's replay buffer, in which a row is one step of every environment."""
 
     def __init__(self, model: Any) -> None:
         self._model, self._buffer = model, model.replay_buffer

@@ -57,7 +57,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _kill_descendants() -> None:
-    """A killed child leaves its own children to us, so this goes on until there are none."""
+    """Kills our children until there are none, since each leaves its own children to us."""
     while children := _children():
         for child in children:
             os.kill(child, signal.SIGKILL)
