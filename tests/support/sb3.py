@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 
+import gymnasium as gym
 import numpy as np
 import stable_baselines3
 import torch
@@ -94,6 +95,17 @@ class LastSeen(stable_baselines3.DQN):
     def _store_transition(self, replay_buffer, *step):
         super()._store_transition(replay_buffer, *step)
         self.logger.record("mine/last_seen", replay_buffer.next_observations.max())
+
+
+class Narrow(gym.Env):
+    observation_space = gym.spaces.Discrete(3, dtype=np.int8)
+    action_space = gym.spaces.MultiDiscrete([2, 3], np.int32)
+
+    def reset(self, *, seed=None, options=None):
+        return np.int8(0), {}
+
+    def step(self, action):
+        return np.int8(1), 1.0, True, False, {}
 
 
 class Halved(BaseFeaturesExtractor):

@@ -161,7 +161,7 @@ def test_a_rollout_of_one_step_in_each_environment_can_be_exported():
 
 
 def test_spaces_of_narrow_integers_are_the_policys_own():
-    own = *env("Spaces", actions="narrow"), "train.steps=3"
+    own = "env.id=support.sb3:Narrow", "train.steps=3"
     assert train(*options("PPO", *own, **ON)).gate
 
 
