@@ -55,6 +55,12 @@ def idle_with_extensions(config: Config) -> Iterator[tuple[str, str]]:
     is_own = "plasticity" in on and phases != type(sections.plasticity)().phases
     if is_own and not has_model and any(phase.model != 1 for phase in phases):
         yield "extensions.plasticity.phases: model", "there is no world model"
+    if (
+        "plasticity" in on
+        and not sections.plasticity.reset_every
+        and sections.plasticity.reset_share != 1
+    ):
+        yield "extensions.plasticity.reset_share", "reset_every is 0"
     members = sections.self_play.population
     if "self_play" in on and train.steps and train.steps <= members * train.warmup_steps:
         yield "extensions.self_play", f"train.steps ends within its {members} members' warm-ups"

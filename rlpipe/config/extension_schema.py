@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from rlpipe.core.fields import (
+    Added,
     AnyCase,
+    Count,
     Fraction,
     Name,
     NonNegative,
@@ -15,9 +17,12 @@ from rlpipe.core.fields import (
     Repeats,
     Section,
     Widths,
+    at_most,
 )
+from rlpipe.core.limits import MAX_REPEATS
 
 AtLeastTwo = Annotated[PositiveCount, Field(ge=2)]
+RepeatsOrZero = Annotated[Count, at_most(MAX_REPEATS)]
 
 
 class Switched(Section):
@@ -75,11 +80,13 @@ class Imagination(Switched):
     hidden: Widths = [64, 64]
     step_size: Positive = 2e-3
     frequency: PositiveCount = 2
+    gradient_steps: Annotated[Repeats, Added(before=1)] = 1
 
 
 class Deliberation(Switched):
     threshold: Positive = 0.3
     depth: Annotated[PositiveCount, Field(le=100)] = 2
+    updates_each: Annotated[RepeatsOrZero, Added(before=0)] = 0
 
 
 class Sorts(Switched):
@@ -94,6 +101,7 @@ class MetaController(Switched):
     window: Annotated[Repeats, Field(ge=4)] = 20
     optimism: NonNegative = 0.5
     random_actions: Fraction = 0.3
+    longest_repeat: Annotated[Repeats, Added(before=1)] = 1
     consolidation: Annotated[Repeats, Field(ge=2)] = 3
 
 
@@ -113,6 +121,8 @@ class Plasticity(Switched):
         Phase(name="consolidation", value=0.5, encoder=0.25, model=0.5),
     ]
     window: Repeats = 10
+    reset_every: Annotated[Count, Added(before=0)] = 0
+    reset_share: Annotated[Positive, Field(le=1), Added(before=1.0)] = 1.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -139,6 +149,8 @@ class SelfPlay(Switched):
     top_k: PositiveCount = 1
     trajectories: PositiveCount = 2
     demonstration_rate: Fraction = 0.25
+    shared_replay: Annotated[bool, Added(before=False)] = False
+    random_rewards: Annotated[NonNegative, Added(before=0.0)] = 0.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:

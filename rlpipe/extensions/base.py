@@ -30,12 +30,15 @@ class Saved:
     """Saves and restores the attributes that `SAVED` names: data, generators or stateful parts."""
 
     SAVED: ClassVar[tuple[str, ...]] = ()
+    ADDED: ClassVar[tuple[str, ...]] = ()  # those of them that rlpipe 0.1.0's checkpoints lack
 
     def state_dict(self) -> State:
         return {name: _state_of(getattr(self, name)) for name in self.SAVED}
 
     def load_state_dict(self, state: State) -> None:
         for name in self.SAVED:
+            if name in self.ADDED and name not in state:
+                continue
             if isinstance(part := getattr(self, name), Generator):
                 part.bit_generator.state = state[name]
             elif hasattr(part, "load_state_dict"):
@@ -99,7 +102,7 @@ class Extension(Saved):
 class ExtendedAgent(OffPolicyAgent):
     """An off-policy agent that calls its extensions' hooks, for one environment at a time."""
 
-    observation: Array = field(init=False)  # the one that it is acting on, not normalised
+    env: int = field(init=False)  # the one that it is choosing an action for
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,6 +116,12 @@ class ExtendedAgent(OffPolicyAgent):
         # This tick's steps that `learn` has yet to hear: environment, transition, return so far.
         self._unheard = deque[tuple[int, Transition, float]]()
 
+    @property
+    def observation(self) -> Array:
+        """The observation that it is choosing an action for, not normalised."""
+        observation: Array = self._observations[self.env]
+        return observation
+
     def attach(self, name: str, extension: Extension) -> None:
         self.extensions[name] = extension
         self.actor = extension.wrap(self.actor)
@@ -125,7 +134,7 @@ class ExtendedAgent(OffPolicyAgent):
         return np.array([self._choose_for(env, features, rates) for env in range(self.envs)])
 
     def _choose_for(self, env: int, features: Array, rates: Sequence[Any]) -> Any:
-        self.observation, own = self._observations[env], slice(env, env + 1)
+        self.env, own = env, slice(env, env + 1)
         for extension in self.extensions.values():
             if (action := extension.choose(features[env])) is not None:
                 return action

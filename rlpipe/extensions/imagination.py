@@ -1,7 +1,6 @@
 """Short rollouts in the world model, from real states, as more experience (Janner et al. 2019)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,20 +40,19 @@ class Imagination(Extension):
     def _imagine(self) -> None:
         observation = self.model.seen.sample(_STARTS).observation.copy()
         for _ in range(self._steps):
-            action = np.array(
-                [self._act(features) for features in self.host.normalized(observation)]
-            )
+            action = self._act(self.host.normalized(observation))
             following, reward, termination = self.model.predict(observation, action, sampled=True)
-            goes_on = termination < 0.5
-            discount = goes_on * self.host.discount
+            # By its probability, since a rare ending is seldom predicted as more likely than not.
+            discount = (1 - termination) * self.host.discount
             self._buffer.add_batch((observation, action, reward, following, discount))
-            if not len(observation := following[goes_on]):
+            if not len(observation := following[termination < 0.5]):
                 break
 
-    def _act(self, features: Array) -> Any:
-        if self.rng.random() < _RANDOM_ACTIONS:
-            return self.host.actions.random(self.rng, features)
-        return self.host.learner.actor.act(features, self.rng)
+    def _act(self, features: Array) -> Array:
+        actions = self.host.learner.actor.act_batch(features, self.rng)
+        for row in np.flatnonzero(self.rng.random(len(features)) < _RANDOM_ACTIONS):
+            actions[row] = self.host.actions.random(self.rng, features[row])
+        return actions
 
     def after_episode(self, total_reward: float) -> None:
         now = self.model.updates_done, self.model.loss_sum

@@ -11,8 +11,9 @@ from typing import cast
 import numpy as np
 
 from rlpipe.core.policy import check_finite
-from rlpipe.core.protocols import Batch, Metrics, State, Stateful
+from rlpipe.core.protocols import Array, Batch, Metrics, State, Stateful
 from rlpipe.core.trainer import QuietSteps, Step
+from rlpipe.envs.normalize import Moments
 from rlpipe.extensions.base import ExtendedAgent, Extension, Saved, Transition
 from rlpipe.extensions.side_buffer import SideBuffer, all_rows
 from rlpipe.trainers.builtin.lockstep import Lockstep
@@ -37,16 +38,37 @@ class Peer(Extension):
     score: Callable[[], float]
     trajectories: int
     demonstration_rate: float
-    SAVED = ("rng", "_playing", "best", "_demonstrations", "consumed")
+    random_rewards: float
+    ADDED = ("_moments", "_direction")
+    SAVED = ("rng", "_playing", "best", "_demonstrations", "consumed", *ADDED)
 
     def __post_init__(self) -> None:
         self._playing: list[list[tuple[object, ...]]] = [[] for _ in range(self.host.envs)]
         self.best: list[tuple[float, list[np.ndarray]]] = []
         self._demonstrations = SideBuffer(_CAPACITY, self.host, self.rng)
         self.consumed = 0
+        self._moments = Moments(self.host.features)
+        self._direction: Array | None = None
+
+    def draw_random_reward(self) -> None:
+        """Draws a direction among observations, which it is paid for being far along.
+
+        Members then go to different places (as in Mahankali et al. 2024).
+        """
+        if self.random_rewards:
+            drawn = self.rng.standard_normal(self.host.features)
+            self._direction = self.random_rewards * drawn / np.linalg.norm(drawn)
+
+    def shape(self, batch: Batch) -> Batch:
+        if self._direction is None:
+            return batch
+        bonus = np.abs(self._moments.standardize(batch.next_observation) @ self._direction)
+        return batch._replace(reward=batch.reward + bonus.astype(np.float32))
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
         seen, action, reward, following, _, _ = transition
+        if self.random_rewards:
+            self._moments.update(following[None])
         discount = 0.0 if transition.terminated else self.host.discount
         self._playing[env].append((seen, action.tolist(), reward, following, discount))
         if transition.terminated or transition.truncated:
@@ -71,12 +93,18 @@ class Population(Saved):
     SAVED = ("_steps", "_fitnesses", "_exchanged")
 
     def __init__(
-        self, drivers: list[Lockstep], round_steps: int, topology: str, top_k: int
+        self,
+        drivers: list[Lockstep],
+        round_steps: int,
+        topology: str,
+        top_k: int,
+        shared_replay: bool,
     ) -> None:
         self._drivers = drivers
         self._agents = [cast(ExtendedAgent, driver.agent) for driver in drivers]
         self._peers = [cast(Peer, agent.extensions["self_play"]) for agent in self._agents]
         self._round_steps, self._topology, self._top_k = round_steps, topology, top_k
+        self._shared_replay = shared_replay
         self._steps = self._exchanged = 0
         self._fitnesses: list[list[float]] = []  # by round, and then by member
 
@@ -101,10 +129,22 @@ class Population(Saved):
 
     def tick(self, steps: int, episodes: int, until: object) -> Iterator[Step | QuietSteps]:
         for agent, driver in zip(self._agents, self._drivers, strict=True):
+            stored = agent.replay.added
             yield from driver.tick(self._steps, agent.episodes)
+            if self._shared_replay:
+                self._share(agent, stored)
         before, self._steps = self._steps, self._steps + agent.envs
         if self._steps // self._round_steps > before // self._round_steps:
             self._end_round()
+
+    def _share(self, sender: ExtendedAgent, start: int) -> None:
+        """Gives every other member the transitions that `sender` has stored from `start` on."""
+        replay = sender.replay
+        if replay.added > start:
+            new = replay.at(np.arange(start, replay.added) % replay.capacity)
+            for agent in self._agents:
+                if agent is not sender:
+                    agent.replay.add_batch(new)
 
     def _end_round(self) -> None:
         for agent in self._agents:
@@ -116,6 +156,8 @@ class Population(Saved):
                 self._exchanged += 1
         for member in self._peers:
             member.best = []
+        for member in self._peers[1:]:  # the first always learns the task itself
+            member.draw_random_reward()
 
     def gauges(self) -> Metrics:
         if not self._fitnesses:

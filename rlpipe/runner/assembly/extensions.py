@@ -23,13 +23,15 @@ from rlpipe.extensions.sorts import Sorts
 from rlpipe.extensions.world_model import WorldModel
 from rlpipe.trainers.builtin.lockstep import Lockstep
 
-_OF_THE_MODEL = ("ensemble", "hidden", "step_size", "frequency")
-_OF_THE_POPULATION = ("population", "round_steps", "episodes", "topology", "top_k")
+_OF_THE_MODEL = ("ensemble", "hidden", "step_size", "frequency", "gradient_steps")
+_OF_THE_POPULATION = ("population", "round_steps", "episodes", "topology", "top_k", "shared_replay")
 
 
 def population(config: Config, drivers: list[Lockstep]) -> Population:
     options = config.extensions.self_play
-    return Population(drivers, options.round_steps, options.topology, options.top_k)
+    return Population(
+        drivers, options.round_steps, options.topology, options.top_k, options.shared_replay
+    )
 
 
 def attach(

@@ -1,0 +1,87 @@
+"""Tunes an agent with and without each extension, and compares the winners on fresh seeds.
+
+python -m extension_gains [NAME ...] [--ordinary]. It keeps its work in runs/bench-extensions, so a
+repeated command goes on.
+"""
+
+import argparse
+import contextlib
+import io
+import re
+import time
+from pathlib import Path
+from statistics import median
+
+import yaml
+
+import rlpipe
+from extension_gains.cases import CASES, ORDINARY, Case, Ranges
+
+ROOT = Path("runs/bench-extensions")
+TUNING = {"trials": 16, "seeds": 4, "confirm": {"top": 0}, "workers": 1}  # on seeds 1000 to 1003
+SEEDS = range(201, 213)
+UNTRACKED = "tracking.enabled=false"
+
+
+def tuned(name: str, base: list[str], params: Ranges) -> list[str]:
+    """The base with the values that won its sweep, or as it is if there is nothing to search."""
+    if not params:
+        return base
+    study = TUNING | {
+        "base": [*base, UNTRACKED],
+        "params": params,
+        "dir": str(ROOT / name / "study"),
+    }
+    (file := ROOT / name / "sweep.yaml").parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(yaml.safe_dump(study, sort_keys=False))
+    best = rlpipe.sweep(file).best.params
+    return [*base, *(f"{key}={value}" for key, value in best.items())]
+
+
+def train_seeds(folder: Path, overrides: list[str]) -> float:
+    """Trains each of the seeds in the folder, and returns a run's median CPU seconds."""
+    timings = [folder / str(seed) / "cpu_seconds" for seed in SEEDS]
+    for seed, timing in zip(SEEDS, timings, strict=True):
+        if not timing.exists():
+            started = time.process_time()
+            rlpipe.train([*overrides, UNTRACKED, f"seed={seed}", f"run.dir={timing.parent}"])
+            timing.write_text(str(time.process_time() - started))
+    return median(float(timing.read_text()) for timing in timings)
+
+
+def compared(sides: dict[Path, list[str]]) -> list[str]:
+    """A row's cells, given the folders and overrides of the runs with an extension and without."""
+    with_it, without = (train_seeds(folder, overrides) for folder, overrides in sides.items())
+    found = rlpipe.compare(*sides)
+    scores = [f"{group.iqm:.3g} ({group.lower:.3g} to {group.upper:.3g})" for group in found.groups]
+    (pair,) = found.pairs
+    verdict = f"{pair.verdict} (p = {pair.p_value:.2g})"
+    return [*scores, verdict, f"{with_it / without:.1f}", f"{with_it:.0f}"]
+
+
+def on_its_task(name: str, case: Case) -> list[str]:
+    task = case.task
+    on = tuned(name, [*task.base, *case.overrides(name)], task.params | case.ranges(name))
+    plain = "plain-" + "-".join(re.findall(r"\w+", task.name))  # shared by the task's extensions
+    off = tuned(plain, task.base, task.params)
+    sides = {ROOT / name / "runs": on, ROOT / plain / "runs": off}
+    return [task.name, *compared(sides)]
+
+
+def on_the_ordinary_task(name: str, case: Case) -> list[str]:
+    """Nothing is tuned here: it shows what comes of just turning the extension on."""
+    folder, on = ROOT / "ordinary", [*ORDINARY.base, *case.on_ordinary(name)]
+    return [ORDINARY.name, *compared({folder / name: on, folder / "plain": ORDINARY.base})]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("--ordinary", action="store_true", help="on a task that needs none")
+    arguments = parser.parse_args()
+    measure = on_the_ordinary_task if arguments.ordinary else on_its_task
+    print("| Extension | Task | With | Without | Verdict | Times the CPU | CPU seconds |")
+    for extension in arguments.names:
+        with contextlib.redirect_stdout(io.StringIO()):
+            cells = measure(extension, CASES[extension])
+        print(f"| `{extension}` | {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,131 @@
+"""Each extension's task and keys, and what is searched for it and for the plain agent."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Ranges = dict[str, dict[str, Any]]  # as under `params` in a sweep file
+
+
+def between(low: float, high: float) -> dict[str, Any]:
+    return {"low": low, "high": high, "log": True}
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    overrides: str
+    params: Ranges = field(default_factory=dict)  # searched with the extension and without
+
+    @property
+    def base(self) -> list[str]:
+        return [*self.overrides.split(), "eval.episodes=3", "gate.episodes=20"]
+
+
+@dataclass(frozen=True)
+class Case:
+    task: Task
+    keys: dict[str, Any] = field(default_factory=dict)  # the extension's own
+    params: Ranges = field(default_factory=dict)  # those of them that are searched too
+    # If it plays episodes for scores, it trains for as much less as those can take at most.
+    steps: int | None = None
+
+    def on_ordinary(self, name: str) -> list[str]:
+        own = (f"extensions.{name}.{key}={value}" for key, value in self.keys.items())
+        return [f"+extensions=[{name}]", *own]
+
+    def overrides(self, name: str) -> list[str]:
+        return [*self.on_ordinary(name), *([f"train.steps={self.steps}"] if self.steps else [])]
+
+    def ranges(self, name: str) -> Ranges:
+        return {f"extensions.{name}.{key}": own for key, own in self.params.items()}
+
+
+def wrapped(target: str, **arguments: Any) -> str:
+    given = ",".join(f"{key}:{value}" for key, value in arguments.items())
+    return f"env.wrappers=[{{_target_:{target},{given}}}]"
+
+
+DQN = (
+    "agent=dqn agent.double=true agent.target_sync_interval=1 agent.rho=0.03 agent.step_size=2e-3 "
+    "agent.discount=0.98 agent.n_step=3 exploration.end=0.05 train.warmup_steps=200"
+)
+OF_ANY_AGENT = {
+    "agent.step_size": between(5e-4, 1e-2),
+    "agent.rho": between(0.01, 0.3),
+    "agent.n_step": between(1, 10),
+}
+OF_DQN = OF_ANY_AGENT | {"exploration.end": between(0.01, 0.8)}
+NORMALIZED = "env.normalize_observations=true"
+
+FEW_STEPS = Task(
+    "CartPole in 1,500 steps",
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=1500 eval.every=250 exploration.decay=500 "
+    "train.gradient_steps=2",
+    OF_DQN | {"train.gradient_steps": between(1, 16)},
+)
+DECEPTIVE = Task(
+    "MountainCar with costly pushes",
+    f"{DQN} {NORMALIZED} env.id=MountainCarContinuous-v0 env.step_limit=400 train.steps=24000 "
+    f"{wrapped('gymnasium.wrappers.DiscretizeAction', bins=3)} eval.every=4000 "
+    "exploration.decay=1000 train.frequency=2",
+    OF_DQN | {"exploration.decay": between(500, 24000)},
+)
+RARE = Task(
+    "FrozenLake 8x8",
+    f"{DQN} env.id=FrozenLake-v1 +env.kwargs.map_name=8x8 +env.kwargs.is_slippery=false "
+    "train.steps=12000 eval.every=2000 exploration.decay=6000 exploration.end=0.5 train.frequency=2",
+    OF_DQN | {"exploration.end": between(0.05, 1.0)},
+)
+CHANGING = Task(
+    "CartPole that changes",
+    f"{DQN} env.id=CartPole-v1 train.steps=17000 eval.every=1000 exploration.decay=500 "
+    f"{wrapped('extension_gains.wrappers.Changing', every=2300, changes=6)} eval.env.wrappers=[] "
+    "replay.capacity=2000 agent.step_size=5e-3",
+    OF_DQN
+    | {"replay.capacity": between(500, 5000), "agent.layer_norm": {"choices": [False, True]}},
+)
+DISTRACTING = Task(
+    "CartPole among noise",
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=4000 eval.every=1000 exploration.decay=1000 "
+    f"{wrapped('extension_gains.wrappers.Distracted', count=32)} train.frequency=2 agent.n_step=5",
+    OF_DQN | {"agent.layer_norm": {"choices": [False, True]}},
+)
+ORDINARY = Task(
+    "Acrobot",
+    f"{DQN} {NORMALIZED} env.id=Acrobot-v1 train.steps=8000 eval.every=2000 exploration.decay=2000",
+)
+
+CASES = {
+    "deliberation": Case(FEW_STEPS, {"updates_each": 3, "depth": 5}, {"depth": between(2, 10)}),
+    "self_play": Case(
+        DECEPTIVE,
+        {
+            "shared_replay": True,
+            "random_rewards": 0.2,
+            "population": 2,
+            "episodes": 1,
+            "round_steps": 2000,
+        },
+        {"random_rewards": between(0.03, 1.0)},
+        steps=20_000,  # and five rounds, of two episodes of 400 steps
+    ),
+    "meta_controller": Case(
+        DECEPTIVE,
+        {
+            "longest_repeat": 60,
+            "episodes": 1,
+            "cycle_steps": 1000,
+            "window": 4,
+            "random_actions": 0.8,
+        },
+        {"longest_repeat": between(20, 200), "window": between(4, 20)},
+        steps=17_000,  # and 17 episodes of 400 steps
+    ),
+    "contrastive": Case(DISTRACTING, {"weight": 2.0, "frequency": 1}, {"weight": between(0.5, 5.0)}),
+    "sorts": Case(RARE, {"max_sorts": 64, "radius": 0.1}, {"share": between(0.2, 1.0)}),
+    "plasticity": Case(
+        CHANGING,
+        {"reset_every": 2000, "reset_share": 0.5, "phases": "[{name:steady}]"},
+        {"reset_every": {"choices": [1000, 2000, 3000]}, "reset_share": between(0.2, 1.0)},
+    ),
+}

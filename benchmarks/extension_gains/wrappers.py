@@ -1,0 +1,41 @@
+"""Wrappers that give Gymnasium's tasks the difficulty that an extension is for."""
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+class Distracted(gymnasium.ObservationWrapper):
+    """Adds `count` values to the observation, which are new noise at every step."""
+
+    def __init__(self, env: gymnasium.Env, count: int) -> None:
+        super().__init__(env)
+        self._count = count
+        self.observation_space = Box(-np.inf, np.inf, (env.observation_space.shape[0] + count,))
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        noise = self.np_random.standard_normal(self._count)
+        return np.concatenate([observation, noise], dtype=np.float32)
+
+
+class Changing(gymnasium.ObservationWrapper):
+    """Turns the observations by a new random rotation every so many steps, `changes` times.
+
+    From then on the task is the plain one, which is what evaluation and the gate should play.
+    """
+
+    def __init__(self, env: gymnasium.Env, every: int, changes: int) -> None:
+        super().__init__(env)
+        (size,) = env.observation_space.shape
+        drawn = np.random.default_rng(0).standard_normal((changes, size, size))
+        self._rotations = [*np.linalg.qr(drawn).Q, np.eye(size)]
+        self._every, self._steps = every, 0
+        self.observation_space = Box(-np.inf, np.inf, (size,))
+
+    def step(self, action: object) -> tuple:
+        self._steps += 1
+        return super().step(action)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        stage = min(self._steps // self._every, len(self._rotations) - 1)
+        return (self._rotations[stage] @ observation).astype(np.float32)
