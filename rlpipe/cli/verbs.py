@@ -185,7 +185,7 @@ def run_compare(options: Namespace) -> int:
 
 
 def run_export(options: Namespace) -> int:
-    from rlpipe.runner.publishing import export, export_to_sb3
+    from rlpipe.runner.exporting import export, export_to_sb3
 
     uri = _only_the_uri(options.overrides, "export")
     is_sb3 = options.format == "sb3" or (

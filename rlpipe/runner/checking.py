@@ -15,12 +15,12 @@ from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
 from rlpipe.console.output import say
 from rlpipe.console.summary import row
 from rlpipe.core.errors import ConfigError, EnvFault, Exit
-from rlpipe.core.text import assignments
+from rlpipe.core.text import assignments, counted
 from rlpipe.envs.actions import actions_for
 from rlpipe.envs.api_faults import raised_at
 from rlpipe.envs.findings import Sample, findings, play_at_random
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT
-from rlpipe.runner import invocation
+from rlpipe.runner import preparation
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.runner.assembly.vector import vector_collector
@@ -33,7 +33,7 @@ def check(settings: Settings, trust_code: bool = False) -> int:
     found = [] if with_own_normalizer(settings) is settings else [NORMALIZER_WARNING]
     try:
         settings = with_agent_chosen(settings, shape_of).replace({"run.dir": None})
-        invocation.check(
+        preparation.check(
             settings, lambda environments: _report(environments, found, settings.given), trust_code
         )
         if auto := settings.auto:
@@ -77,7 +77,7 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         *([("Vectorised", _try_the_vectorised_form(environments))] if config.env.vector else []),
         *(("Warning", finding) for finding in found),
     ]
-    count = f"{len(found)} warning{'s' * (len(found) != 1)}" if found else "no warnings"
+    count = counted(len(found), "warning") if found else "no warnings"
     way = (
         f"agent={config.agent.name}"
         if config.trainer.is_builtin

@@ -1,6 +1,7 @@
 """Decides whether a command may continue the run that its folder holds, and with what values."""
 
 import secrets
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -39,18 +40,24 @@ def new_folder(label: str) -> Path:
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(3)}")
 
 
-def settle(
+def resume_command(config: Config, folder: Path) -> str:
+    trust = " --trust-code" if foreign_code(config) else ""
+    return f"python -m rlpipe resume {shlex.quote(str(folder))}{trust}"
+
+
+def resolve_values(
     settings: Settings, manifest: dict[str, Any] | None, folder: RunFolder
 ) -> tuple[Settings, list[str]]:
     """The values that the run really uses, and the warnings to give if it does go on."""
-    is_old = manifest and "envTraits" not in manifest  # it keeps a wrapper that it began with
-    swap = (lambda same: same) if is_old else with_own_normalizer
-    swapped, warnings = swap(settings), list[str]()
-    if manifest:
-        swapped, warnings = _with_stored_values(swapped, manifest, folder)
-    elif swapped is not settings:
-        warnings = [NORMALIZER_WARNING]
-    return _with_seed(swap(swapped)), warnings
+    if not manifest:
+        resolved = with_own_normalizer(settings)
+        warnings = [] if resolved is settings else [NORMALIZER_WARNING]
+    elif "envTraits" not in manifest:  # an old run keeps a NormalizeObservation that it began with
+        resolved, warnings = _with_stored_values(settings, manifest, folder)
+    else:
+        resolved, warnings = _with_stored_values(with_own_normalizer(settings), manifest, folder)
+        resolved = with_own_normalizer(resolved)  # again, since `with_values` undoes it
+    return _with_seed(resolved), warnings
 
 
 def _with_stored_values(

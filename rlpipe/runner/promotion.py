@@ -1,9 +1,7 @@
 """Registers a run's policy and gives it the alias, unless its baseline has been replaced."""
 
-import shlex
 from typing import TYPE_CHECKING, Any
 
-from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.schema import Config
 from rlpipe.console.summary import outcome_rows, verdict_by_test
 from rlpipe.core.errors import CannotWrite, ConfigError
@@ -12,6 +10,7 @@ from rlpipe.core.result import Published, TrainResult
 from rlpipe.core.secrets import scrub_message
 from rlpipe.core.text import as_code
 from rlpipe.evaluation.notes import BEST_ACTIONS_FAIL
+from rlpipe.runner.continuation import resume_command
 from rlpipe.runner.locate import find_policy_file
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
@@ -35,7 +34,7 @@ def refuse_untested_takeover(config: Config, uri: str) -> None:
 def published_before(config: Config, result: TrainResult, uri: str) -> Published | None:
     """This policy's earlier publication, if any. A repeat must not take the alias back."""
     folder = RunFolder(result.run_dir)
-    _settle_a_move_that_was_cut_short(folder, uri)
+    _recover_killed_promotion(folder, uri)
     wanted = config.publish.model_name, config.publish.alias, result.policy_sha256
     earlier = (Published(**fields) for fields in _history(folder))
     return next((p for p in earlier if (p.model_name, p.alias, p.policy_sha256) == wanted), None)
@@ -50,8 +49,11 @@ def _record(folder: RunFolder, done: Published) -> None:
     folder.write_manifest({"published": [*_history(folder), vars(done)], "promoting": None})
 
 
-def _settle_a_move_that_was_cut_short(folder: RunFolder, uri: str) -> None:
-    """If the alias has moved since, that was this run's doing or a later one's. Both stand."""
+def _recover_killed_promotion(folder: RunFolder, uri: str) -> None:
+    """Records a promotion that was killed after it may have moved the alias.
+
+    If the alias has moved since, this run or a later one moved it. Neither must be undone.
+    """
     if move := (folder.read_manifest() or {}).get("promoting"):
         from rlpipe.tracking import registry
 
@@ -63,13 +65,12 @@ def _settle_a_move_that_was_cut_short(folder: RunFolder, uri: str) -> None:
 
 
 def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Published | None:
-    """None if the gate's baseline has been replaced since, so that the verdict is out of date."""
+    """Registers the policy and moves the alias. None if the baseline was replaced meanwhile."""
     from rlpipe.tracking import registry, store
 
     if note := next((n for n in result.notes if n.code == BEST_ACTIONS_FAIL), None):
         raise ConfigError(f"publish.model_name: {note.message}")
-    trust = " --trust-code" if foreign_code(config) else ""
-    retry = f"To try again: python -m rlpipe resume {shlex.quote(str(result.run_dir))}{trust}"
+    retry = f"To try again: {resume_command(config, result.run_dir)}"
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     try:

@@ -76,7 +76,7 @@ class Training:
             trusted = [*untrained.foreign_code, *foreign_code(config)]
         self._restore_policy = partial(restore_policy, trusted=trusted)
         self.gating = Gating(settings, environments, untrained, tracking_uri, trusted, interrupt)
-        self._filming_env = environments.for_clip(untrained).env if config.eval.video else None
+        self._clip_env = environments.for_clip(untrained).env if config.eval.video else None
         self._warm_start, self._persisted = initial_weights.warm_start(
             environments, folder, trainer, tracking_uri
         )
@@ -185,7 +185,7 @@ class Training:
             if not supervisor.pause_at:  # a sweep gives such a run the worst score instead
                 supervisor.evaluations.refuse_a_metric_that_never_came()
             judgement = self.gating.run(policy, self._experience())
-            self.film(policy)
+            self.record_clip(policy)
         except Interrupted as interruption:
             supervisor.checkpoint()
             so_far = supervisor.evaluations.best or self._trainer.policy(progress.steps)
@@ -220,15 +220,15 @@ class Training:
         own = seen.joined(trained).joined(earlier)
         return own.with_gate(self.gating.played).with_metrics(self.gating.metric_values)
 
-    def film(self, policy: Policy) -> None:
+    def record_clip(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""
-        if self._filming_env:
+        if self._clip_env:
             from rlpipe.shipping.clip import record
 
             seed, greedy = EpisodeSeeds(self._seed, "gate")[0], self._config.eval.deterministic
             with user_log.muted():
                 seeds, is_masked = (seed, None if greedy else seed), self._config.env.action_mask
-                episode = Episode(self._filming_env, policy, *seeds, is_masked=is_masked)
+                episode = Episode(self._clip_env, policy, *seeds, is_masked=is_masked)
                 record(self._folder.clip, episode, self._supervisor.interrupt)
 
     def failure(self, error: str) -> TrainResult:

@@ -16,7 +16,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.text import snake_case
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs import factories
-from rlpipe.runner import continuation, invocation
+from rlpipe.runner import continuation, preparation
 from rlpipe.runner.assembly.shapes import remembering_shapes
 from rlpipe.trainers.function import registry
 from rlpipe.tuning.jobs import Job
@@ -89,7 +89,7 @@ class Task:
     def check(self, values: Values) -> None:
         """Refuses values that `train` would, by building a run's parts."""
         settings = self.variants.settings(values | {"run.dir": None, **NOT_IN_TRIALS})
-        invocation.check(settings, trust_code=self._trust_code)
+        preparation.check(settings, trust_code=self._trust_code)
 
     def fixed_base(self) -> Values:
         """The values that must stay the same for a study's scores to be comparable."""
