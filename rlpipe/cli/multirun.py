@@ -16,7 +16,7 @@ from rlpipe.cli.launchers import Job, launch
 from rlpipe.cli.parallel import launch_in_parallel
 from rlpipe.config.compose import Composer
 from rlpipe.config.limits import MAX_JOBS
-from rlpipe.config.overrides import lines, parse, quoted
+from rlpipe.config.overrides import lines, literal, parse
 from rlpipe.config.redaction import escape
 from rlpipe.console.output import say
 from rlpipe.core.errors import ConfigError, Exit, Interrupted
@@ -58,9 +58,9 @@ def multirun(
     root = _root(composer, whole, swept)
     names = [_subfolder([o for o in c if o.partition("=")[0] in swept]) for c in combinations]
     # Hydra composes each job anew, and would make a `multirun` folder of its own for it.
-    in_root = f"hydra.sweep.dir={quoted(escape(str(root)))}"
+    in_root = f"hydra.sweep.dir={literal(str(root))}"
     jobs = [
-        [*combination, f"run.dir={quoted(escape(str(root / name)))}", in_root]
+        [*combination, f"run.dir={literal(str(root / name))}", in_root]
         for combination, name in zip(combinations, names, strict=True)
     ]
 
@@ -110,7 +110,7 @@ def _task(job: Job, searchpath: list[str], overrides: Sequence[str]) -> int:
 
 def _continuation(command: Sequence[str], root: Path) -> str:
     words = [scrub_message(word) for word in command if not word.startswith("run.dir=")]
-    words.append(f"run.dir={quoted(escape(str(root)))}")
+    words.append(f"run.dir={literal(str(root))}")
     return f"Continue all jobs with: python -m {shlex.join(words)}"
 
 

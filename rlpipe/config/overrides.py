@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from rlpipe.config.limits import MAX_JOBS, check_override
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import OPEN_MAPS, TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
@@ -66,6 +67,11 @@ def lines(overrides: Sequence[Override]) -> list[str]:
 
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def literal(text: str) -> str:
+    """`text` as an override's value, which Hydra will neither split nor interpolate."""
+    return quoted(escape(text))
 
 
 def respell_key(key: str) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rlpipe.config.compose import Composer
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.overrides import Override, parse
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import Settings
 from rlpipe.config.stored import stored_settings
@@ -29,8 +30,9 @@ from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.probing import probe_for_gate
 from rlpipe.runner.gating import Gating, Judgement
 from rlpipe.runner.locate import Found, is_python_function, readable_folder, require_policy, run_of
-from rlpipe.runner.stored import allow_only, check_trust_in_config, given_uri
+from rlpipe.runner.stored_overrides import allow_only, check_trust_in_config, given_text
 from rlpipe.runner.users_code import running_users_code
+from rlpipe.tracking.addresses import stored_uri
 
 _PLAYED_IN = ("env.kwargs", "env.wrappers", "env.step_limit")
 KEYS_FOR_PLAYING = (
@@ -124,7 +126,7 @@ def _find(request: Request, overrides: Sequence[Override]) -> Found:
         return Found(request.policy, "The policy", None, request.experience, is_from_a_run=False)
     if request.trust_code or is_python_function(request.policy):
         targets.search_working_folder()
-    return require_policy(request.policy, given_uri(overrides), request.trust_code)
+    return require_policy(request.policy, given_text(overrides, "tracking.uri"), request.trust_code)
 
 
 def _composed_settings(found: Found, overrides: Sequence[Override], request: Request) -> Settings:
@@ -148,7 +150,7 @@ def _composed_settings(found: Found, overrides: Sequence[Override], request: Req
 def _settings_of_its_run(found: Found, overrides: Sequence[Override], request: Request) -> Settings:
     if request.config_dir:
         raise ConfigError("--config-dir: a run's policy is judged with the run's own config.")
-    uri = given_uri(overrides)
+    uri = given_text(overrides, "tracking.uri")
     with readable_folder(run_of(found.address, uri), uri) as folder:
         settings = stored_settings(folder.config, overrides)
         result, manifest = folder.read_result(), folder.read_manifest()
@@ -156,6 +158,12 @@ def _settings_of_its_run(found: Found, overrides: Sequence[Override], request: R
         if manifest and not is_final:
             step = found.policy.step
             log.warning("The run has not finished. This is its policy from step %d.", step)
+    if settings.config.gate.baseline and not {"gate.baseline", "tracking.uri"} & settings.given:
+        # In any other store, the run's baseline would count as not yet set, and go untested.
+        # A run without a manifest was just downloaded from the default store.
+        configured = settings.config.tracking.uri if manifest else None
+        store = stored_uri(configured, (manifest or {}).get("trackingUri"))
+        settings = settings.with_values({"tracking.uri": escape(store)})
     config, own = settings.config, settings.config.eval.env
     inherited = [f"env.kwargs.{key}" for key in config.env.kwargs if key not in own.kwargs]
     inherited += ["env.wrappers"] if own.wrappers is None else []

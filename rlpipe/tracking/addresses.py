@@ -25,12 +25,7 @@ _SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "file", "
 
 def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
     """The tracking URI: `configured`, else the run's earlier store if it exists, else a default."""
-    default = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
-    if used_before:
-        file = sqlite_file(used_before)
-        if used_before == scrub(default) or (file and not file.parent.exists()):
-            used_before = None  # the default is the same with credentials, or the run was moved
-    uri = configured or used_before or default
+    uri = _chosen_uri(configured, used_before)
     if HIDDEN in uri:
         raise ConfigError(
             f"tracking.uri: the credentials in {uri} were not stored. "
@@ -43,6 +38,26 @@ def resolve_uri(configured: str | None, used_before: str | None = None) -> str:
         return sqlite_uri(file.expanduser().resolve()) + mark + query
     _check_scheme(uri)
     return uri
+
+
+def stored_uri(configured: str | None, used_before: str | None) -> str:
+    """What the `tracking.uri` in a run's own config means, from any working folder.
+
+    A relative path meant the folder that the run was started from, which may not be this one.
+    """
+    file = sqlite_file(used_before or "")
+    if configured and file and file.parent.exists() and resolve_uri(configured) != configured:
+        configured = used_before
+    return _chosen_uri(configured, used_before)
+
+
+def _chosen_uri(configured: str | None, used_before: str | None) -> str:
+    default = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
+    if used_before:
+        file = sqlite_file(used_before)
+        if used_before == scrub(default) or (file and not file.parent.exists()):
+            used_before = None  # the default is the same with credentials, or the run was moved
+    return configured or used_before or default
 
 
 def _check_scheme(uri: str) -> None:

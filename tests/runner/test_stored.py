@@ -131,3 +131,24 @@ def test_resume_from_another_folder_keeps_a_relative_store(monkeypatch):
     assert call("resume", "../run", "train.steps=80").code == 0
     assert not files()
     assert [run.data.tags["rlpipe.now.train.steps"] for run in runs(store)] == ["80"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("uri", ["null", "sqlite:///mlflow.db"])
+def test_eval_from_another_folder_meets_the_baseline_in_the_runs_own_store(uri, monkeypatch):
+    store = new_store()
+    given = CARTPOLE, f"tracking.uri={uri}", "gate.baseline=models:/pole@champion"
+    result = rlpipe.train(tracked(*given))
+    model = Path("model/artifacts")
+    model.mkdir(parents=True)
+    shutil.copy("run/policy.npz", model)
+    store.create_registered_model("pole")
+    store.create_model_version("pole", model.parent.resolve().as_uri(), result.run_id)
+    store.set_registered_model_alias("pole", "champion", "1")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert rlpipe.evaluate("../run").baseline.found == "models:/pole/1"
+    assert rlpipe.evaluate("../run", ["gate.baseline=models:/pole@champion"]).baseline.found is None
+    shutil.rmtree("../run")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.tracking_uri)
+    assert rlpipe.evaluate(result.run_id).baseline.found == "models:/pole/1"
