@@ -19,7 +19,6 @@ from rlpipe.core.progress import Budget
 from rlpipe.core.result import TrainResult
 from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.envs import factories
-from rlpipe.evaluation.evaluations import UNSCORED
 from rlpipe.evaluation.notes import bar_removed
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly.trainers import TrainerFactory, make_trainer
@@ -27,6 +26,7 @@ from rlpipe.runner.locate import find_policy
 from rlpipe.runner.manifest import write_manifest_and_config
 from rlpipe.runner.preparation import Prepared, prepare
 from rlpipe.runner.promotion import publish, published_before, refuse_untested_takeover
+from rlpipe.runner.training import NOTES_ON_TRAINING
 from rlpipe.runner.users_code import running_users_code
 from rlpipe.tracking.addresses import how_to_open, read_link, registry_uri
 
@@ -247,7 +247,7 @@ class _Invocation:
         found = find_policy(self._folder.path, None, policy.foreign_code)
         assert found
         gate, notes = self._training.gating.run(policy, found.experience)
-        notes += [note for note in stored.notes if note.code == UNSCORED]
+        notes += [note for note in stored.notes if note.code in NOTES_ON_TRAINING]
         if stored.gate and stored.gate.exit_code and not self._config.gate.has_bar:
             notes.append(bar_removed(stored.gate.verdict))
         return replace(stored, gate=gate, notes=notes)

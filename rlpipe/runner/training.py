@@ -27,7 +27,7 @@ from rlpipe.envs.task_metrics import TOO_MANY_NAMES
 from rlpipe.evaluation import early_stop
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.evaluation.episode import Episode
-from rlpipe.evaluation.evaluations import Evaluations
+from rlpipe.evaluation.evaluations import UNSCORED, Evaluations
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
@@ -42,6 +42,13 @@ from rlpipe.store.checkpoints import Checkpoints
 from rlpipe.store.journal import Journal
 from rlpipe.store.policy_file import read_policy, write_policy
 from rlpipe.trainers.fixed import FixedTrainer
+
+# The codes of the notes that are not the gate's, and so outlast it if a run is gated again.
+NOTES_ON_TRAINING = (
+    *(UNSCORED, "unused_mask", "wrappers_unknown", "policy_not_stored"),
+    *("returned_early", "went_on", "state_not_read"),
+    *("no_return_tag", "no_score", "non_finite_returns", "several_policy_files"),
+)
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_info
 
+import rlpipe
+from rlpipe.runner.training import NOTES_ON_TRAINING
 from support.commands import call, mishap, refusal, result_in, spawn
 from support.tracking import history, new_store, runs, tracked
 from support.training import AGENTS, Recorder, tiny, train
@@ -61,6 +63,20 @@ def test_a_closing_callback_that_raises_fails_the_run_until_it_is_repeated():
     assert result_in("run")["status"] == "failed"
     repeated = train("run.dir=run")
     assert (repeated.status, repeated.weights_sha256) == ("finished", train().weights_sha256)
+
+
+def test_gating_again_keeps_the_notes_on_training():
+    first = train("env.id=Taxi-v4", "env.step_limit=5", "run.dir=run")
+    again = train("env.id=Taxi-v4", "env.step_limit=5", "run.dir=run", "gate.episodes=5")
+    assert "unused_mask" in [note.code for note in again.notes]
+    assert [note.code for note in again.notes] == [note.code for note in first.notes]
+
+
+def test_every_note_that_a_trainer_gives_is_known_to_be_on_training():
+    package = Path(rlpipe.__file__).parent
+    files = [*package.glob("trainers/**/*.py"), package / "runner/assembly/fixed.py"]
+    codes = {code for file in files for code in re.findall(r'Note\(\s*"(\w+)"', file.read_text())}
+    assert {"went_on"} < codes <= {*NOTES_ON_TRAINING}
 
 
 @pytest.mark.parametrize("command", [["resume", "run", "--trust-code"], ["train"], ["device=cpu"]])
