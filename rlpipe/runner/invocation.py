@@ -23,7 +23,7 @@ from rlpipe.evaluation.notes import bar_removed
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly.trainers import TrainerFactory, make_trainer
 from rlpipe.runner.locate import find_policy
-from rlpipe.runner.manifest import write_manifest_and_config
+from rlpipe.runner.manifest import is_stored_config, write_manifest_and_config
 from rlpipe.runner.preparation import Prepared, prepare
 from rlpipe.runner.promotion import publish, published_before, refuse_untested_takeover
 from rlpipe.runner.training import NOTES_ON_TRAINING
@@ -207,13 +207,12 @@ class _Invocation:
             result = self._brought_up_to_date(stored) if stored.status == "finished" else stored
         except Interrupted as interruption:
             return replace(stored, status="interrupted", stop_reason=str(interruption))
+        is_same_config = is_stored_config(self._prepared)
         write_manifest_and_config(self._prepared, self._command)
         self._open_event_file()
         result = self._with_notes_on_code(result)
-        is_recorded = result == stored and (
-            self._tracker is None or self._tracker.is_synced(stored)
-        )
-        return result if is_recorded else self._record(result)
+        is_synced = self._tracker is None or (is_same_config and self._tracker.is_synced(stored))
+        return result if result == stored and is_synced else self._record(result)
 
     def _brought_up_to_date(self, stored: TrainResult) -> TrainResult:
         """A finished run's result, with the gate and the clip that the config now asks for."""
@@ -230,7 +229,7 @@ class _Invocation:
             result = self._gated_again(stored, policy)
         if self._config.eval.video and not self._folder.clip.exists():
             self._training.record_clip(policy)
-            result = replace(result, synced=not self._tracker)
+            result = replace(result, synced=False)  # so that it is recorded, and the clip is sent
         return result
 
     def _may_promote(self, stored: TrainResult) -> bool:
@@ -255,6 +254,7 @@ class _Invocation:
     def _record(self, result: TrainResult) -> TrainResult:
         if self._tracker:
             return self._tracker.sync(result)
+        result = replace(result, run_id=None, synced=True)  # an earlier MLflow run lacks this one
         self._folder.write_result(result)
         return result
 

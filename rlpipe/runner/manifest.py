@@ -6,9 +6,12 @@ from contextlib import chdir
 from typing import Any
 
 from rlpipe.config.run_names import name_to_store
-from rlpipe.config.stored_values import record_origin
+from rlpipe.config.stored_values import record_origin, with_todays_keys
+from rlpipe.config.user_files import read_plain
 from rlpipe.core.disk import write_text
+from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub_message
+from rlpipe.core.trees import flatten
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly import probing
 from rlpipe.runner.preparation import Prepared
@@ -39,6 +42,17 @@ def write_manifest_and_config(run: Prepared, command: Sequence[str]) -> None:
         fields |= _written_once(run, command)
     folder.write_manifest(fields)
     write_text(folder.config, settings.to_yaml())
+
+
+def is_stored_config(run: Prepared) -> bool:
+    """Whether `config.yaml` has this command's values, wherever the run and its store now are."""
+    try:
+        trees = read_plain(run.folder.config)[1], run.settings.in_use()
+    except ConfigError:  # it is missing or damaged
+        return False
+    places = dict.fromkeys(["run.dir", "tracking.uri"])
+    stored, given = (with_todays_keys(flatten(tree)) | places for tree in trees)
+    return stored == given
 
 
 def _written_once(run: Prepared, command: Sequence[str]) -> dict[str, Any]:

@@ -40,8 +40,9 @@ class Tracker:
         link, manifest = read_link(self._folder), self._folder.read_manifest()
         if not (result.synced and link and manifest):
             return False
-        wanted = (self.public_uri, manifest["tracking"]["experiment"], manifest["key"])
-        return (link["uri"], link["experiment"], link["key"]) == wanted
+        # A result from a command without tracking is `synced` too, but has no run id.
+        wanted = self.public_uri, manifest["tracking"]["experiment"], manifest["key"], result.run_id
+        return (link["uri"], link["experiment"], link["key"], link["runId"]) == wanted
 
     def sync(self, result: TrainResult) -> TrainResult:
         """Writes `result`, waits for the upload, and writes it again with `synced` filled in."""
@@ -64,10 +65,9 @@ class Tracker:
 
     def _run_id(self) -> str | None:
         link, manifest = read_link(self._folder), self._folder.read_manifest()
-        is_own = (
-            link and manifest and link["key"] == manifest["key"]
-        )  # a copy has the original's link
-        return link["runId"] if link and is_own else None
+        if link and manifest and link["key"] == manifest["key"]:  # a copy has the original's link
+            return link["runId"]
+        return None
 
     def finish(self, hurry: bool = False) -> bool:
         """Sends whatever is left, and says whether MLflow now has all of the run."""

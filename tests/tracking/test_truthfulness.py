@@ -9,6 +9,7 @@ import pytest
 
 import rlpipe
 from rlpipe.store.study_folder import StudyFolder
+from rlpipe.tracking.uploader_process import reusing_uploaders
 from support.commands import call, finish, refusal, result_in
 from support.processes import held, hold, running, until
 from support.sweeps import report, sweep_file
@@ -104,6 +105,18 @@ def test_a_sync_keeps_the_name_and_the_duration_and_a_new_name_is_sent():
     assert store.get_run(run_id).info.run_name == "the good one"
     assert call("train", *tracked("run.name=typed", "train.steps=70")).code == 0
     assert store.get_run(run_id).info.run_name == "typed"
+
+
+def test_what_changes_in_a_finished_run_is_sent_even_if_tracking_was_off_then():
+    store = new_store()
+    with reusing_uploaders():
+        run_id = rlpipe.train(tracked("gate.min_return=-99")).run_id
+        rlpipe.train(tracked("gate.min_return=-99", "run.name=typed", "+run.tags.team=blue"))
+        run = store.get_run(run_id)
+        assert (run.info.run_name, run.data.tags.get("team")) == ("typed", "blue")
+        assert rlpipe.train(tracked("gate.min_return=99", "tracking.enabled=false")).run_id is None
+        assert rlpipe.train(tracked("gate.min_return=99")).run_id == run_id
+    assert store.get_run(run_id).data.tags["rlpipe.verdict"] == "failed"
 
 
 def test_an_experiment_made_in_the_ui_gets_its_runs_models_and_sweeps():
