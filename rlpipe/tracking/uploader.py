@@ -23,6 +23,7 @@ _METRICS_SECONDS = 5.0
 _FILES_SECONDS = 30.0
 _GIVE_UP_SECONDS = 8.0
 _PIPE_BYTES = 1 << 16
+_STDOUT = 1
 
 
 class Upload:
@@ -77,7 +78,7 @@ class Upload:
                 # Sending the same files again is no progress, or the wait would never end.
                 self._resending_files |= only_files_left
                 if last_round:
-                    print("error", _cause(error), flush=True)
+                    _reply(f"error {_cause(error)}")
                     waited = time.monotonic() - self._progressed_at
                     if isinstance(error, ConfigError) or waited > _GIVE_UP_SECONDS:
                         return False
@@ -104,7 +105,11 @@ class Upload:
 
     def _keep_parent_waiting(self) -> None:
         if self._finishing.is_set():  # before that, nobody reads the pipe
-            os.write(sys.stdout.fileno(), b"progress\n")
+            _reply("progress")
+
+
+def _reply(line: str) -> None:
+    os.write(_STDOUT, f"{line}\n".encode(errors="replace"))
 
 
 def _cause(error: Exception) -> str:
@@ -116,12 +121,14 @@ def _cause(error: Exception) -> str:
 
 
 def _serve() -> NoReturn:
+    # MLflow prints links. The parent reads only at the end, so they would fill the pipe and block.
+    sys.stdout = sys.stderr
     uploads = SimpleQueue[Upload]()
     threading.Thread(target=_listen, args=(uploads,), daemon=True).start()
     try:
         import_for_good("rlpipe.tracking.mirror")  # takes seconds, so only once we are listening
         while uploads.get().run():
-            os.write(sys.stdout.fileno(), b"synced\n")
+            _reply("synced")
     finally:
         os._exit(1)  # tearing MLflow's modules down would take another half second
 

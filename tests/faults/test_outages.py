@@ -11,6 +11,7 @@ import pytest
 
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.store import open_store
+from rlpipe.tracking.uploader_process import uploader_for
 from support.commands import call, files, finish, refusal, result_in
 from support.ports import free_port
 from support.processes import held, hold, running, until
@@ -70,6 +71,19 @@ def test_a_server_that_dies_midway_and_is_down_at_the_next_start(server):
     assert result_in("run")["runId"] == run_id
     assert_mirrored(store, "run")
     assert_mirrored(store, "late")
+
+
+def test_only_the_uploaders_own_lines_reach_its_pipe(server):
+    """Nobody reads it until the end, and MLflow prints two links for each trial that it closes."""
+    train("run.dir=run")
+    uploader = uploader_for(Path("run").resolve(), server.uri)
+    try:
+        uploader.ask_to_finish()
+        lines = set(iter(lambda: uploader.child.stdout.readline() or b"synced\n", b"synced\n"))
+        assert uploader.is_alive
+    finally:
+        uploader.kill()
+    assert lines == {b"progress\n"}
 
 
 @pytest.mark.parametrize("answer", [429, 503, "hang"])
