@@ -15,11 +15,18 @@ from pathlib import Path
 Point = tuple[str, float, int, int, str]  # key, value, time, step and run id
 
 _COLUMNS = ("key", "value", "timestamp", "step", "is_nan", "run_uuid")
+_INTO_HISTORY = "INSERT OR IGNORE INTO metrics ({columns}) VALUES {rows}"
+# To MLflow, a metric's latest point is the one at its highest step. A script's steps may go back.
+_INTO_LATEST = """
+    INSERT INTO latest_metrics ({columns}) VALUES {rows} ON CONFLICT (key, run_uuid) DO UPDATE
+    SET value = excluded.value, timestamp = excluded.timestamp, step = excluded.step, is_nan = 0
+    WHERE (excluded.step, excluded.timestamp) >= (step, timestamp)
+"""
 _MOST_ROWS = 190  # in a statement, to which an old SQLite allows 999 values
 
 
 def insert_points(file: Path, points: Sequence[Point]) -> bool:
-    """Inserts metric points. Each key's points must be in order, and later than those stored.
+    """Inserts metric points, except for any that are stored already.
 
     Returns False, with nothing written, if a value is not finite or the tables have other columns.
     """
@@ -31,15 +38,17 @@ def insert_points(file: Path, points: Sequence[Point]) -> bool:
                 return False
         with database:  # one transaction, since a new `Mirror` resumes from latest_metrics
             # Key by key, the indexes are written in order, which saves a seventh of the time.
-            _insert(database, "OR IGNORE INTO metrics", sorted(points, key=itemgetter(0)))
-            latest = {point[0]: point for point in points}
-            _insert(database, "OR REPLACE INTO latest_metrics", [*latest.values()])
+            _insert(database, _INTO_HISTORY, sorted(points, key=itemgetter(0)))
+            latest = {point[0]: point for point in sorted(points, key=itemgetter(3))}
+            _insert(database, _INTO_LATEST, [*latest.values()])
     return True
 
 
-def _insert(database: sqlite3.Connection, how: str, points: Sequence[Point]) -> None:
+def _insert(database: sqlite3.Connection, statement: str, points: Sequence[Point]) -> None:
     """Many rows to a statement take a quarter less time than `executemany`."""
     for start in range(0, len(points), _MOST_ROWS):
         rows = points[start : start + _MOST_ROWS]
         blanks = ", ".join(["(?, ?, ?, ?, 0, ?)"] * len(rows))
-        database.execute(f"INSERT {how} ({', '.join(_COLUMNS)}) VALUES {blanks}", [*chain(*rows)])
+        database.execute(
+            statement.format(columns=", ".join(_COLUMNS), rows=blanks), [*chain(*rows)]
+        )

@@ -149,6 +149,8 @@ class Mirror:
         records.describe(self._client, self.run_id, rows, table)
 
     def send_metrics(self) -> None:
+        if self._saw_it_running:
+            records.keep_duration_current(self._client, self._run)
         for lines, end in read_in_parts(self._folder.journal, self._offset):
             self._send_points(list(self._unsent(lines)))
             for name, curve in self._curves.items():

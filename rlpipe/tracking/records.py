@@ -87,6 +87,12 @@ def link_run(folder: RunFolder, client: MlflowClient) -> tuple[Run, dict[str, An
     return run, manifest
 
 
+def keep_duration_current(client: MlflowClient, run: Run) -> None:
+    """For a run that is going on again. MLflow cannot clear its end time, so that is moved on."""
+    if run.info.end_time:
+        client.set_terminated(run.info.run_id, "RUNNING")
+
+
 def user_name() -> str:
     """The login at a server with passwords, or else the one on this machine."""
     return os.environ.get("MLFLOW_TRACKING_USERNAME") or os.environ.get("USER") or "unknown"

@@ -84,10 +84,12 @@ class StudyMirror:
 
     def send_metrics(self) -> None:
         report = self._report()
-        if report["status"] == "running" and self._shown != study_page.outcome_rows(report):
-            self._send_standing(report)
-            self._client.update_run(self.run_id, "RUNNING")
-            self._shown = study_page.outcome_rows(report)
+        if report["status"] == "running":
+            if self._shown != (rows := study_page.outcome_rows(report)):
+                self._send_standing(report)
+                self._client.update_run(self.run_id, "RUNNING")
+                self._shown = rows
+            records.keep_duration_current(self._client, self._parent)
         for trial in report["trials"]:
             number = trial["number"]
             if number in self._ended or (trial["state"] == "running" and number in self._running):

@@ -86,3 +86,22 @@ def test_work_that_outlasts_the_wait_for_a_hang_is_no_outage(monkeypatch):
     result = result_in("run")
     assert (result["synced"], result["episodeRewards"]) == (True, [value for _, value in points])
     assert "curve.png" in artifacts(store, result["runId"])
+
+
+def test_the_latest_value_is_the_one_at_the_highest_step_as_in_mlflow():
+    store, folder = new_store(), run_with([(900, 1.0), (800, 2.0)])
+    assert store.get_run(send(folder, store)).data.metrics["episode/return"] == 1
+    with folder.journal.open("a") as journal:
+        print(json.dumps({"step": 850, "time": 2, "metrics": {"episode/return": 3}}), file=journal)
+    run_id = send(folder, store)
+    assert store.get_run(run_id).data.metrics["episode/return"] == 1
+    assert history(store, run_id, "episode/return")[-3:] == [(800, 2), (850, 3), (900, 1)]
+
+
+def test_the_duration_of_an_extended_run_grows_while_it_trains():
+    store, folder = new_store(), run_with([])
+    ended_at = store.get_run(send(folder, store)).info.end_time
+    folder.result.unlink()
+    (mirror := Mirror(folder, store, lambda: None)).send_metrics()
+    during = store.get_run(mirror.run_id).info
+    assert (during.status, during.end_time > ended_at) == ("RUNNING", True)
