@@ -74,8 +74,7 @@ class Composer:
             )
         with self._explained(overrides):
             composed = self.loader.load_configuration("config", lines(overrides), mode)
-        for group, choice in composed.hydra.runtime.choices.items():
-            self._check_not_shadowed(f"{group}/{choice}.yaml")
+        self._refuse_shadowed_files(overrides, mode)
         return composed
 
     def _compose_job(self, overrides: Sequence[Override]) -> DictConfig:
@@ -92,7 +91,7 @@ class Composer:
             self._check_key(override)
         if (key := tuple(lines(chosen))) in _merged_files:
             composed: DictConfig = pickle.loads(_merged_files[key])  # far quicker than a deep copy
-        elif is_all_packaged(composed := self.compose(chosen)):
+        elif is_all_packaged(composed := self.compose(chosen), chosen):
             _merged_files[key] = pickle.dumps(composed)
         with self._explained(overrides):
             self.loader._apply_overrides_to_config(values, composed)
@@ -187,10 +186,15 @@ class Composer:
         if not is_known and not self.is_group(key):
             raise unknown_key(key)
 
-    def _check_not_shadowed(self, name: str) -> None:
-        if self.config_dir and (own := self.config_dir / name).is_file():
-            packaged = PACKAGED / name
-            if packaged.is_file() and not packaged.samefile(own):
+    def _refuse_shadowed_files(self, overrides: Sequence[Override], mode: RunMode) -> None:
+        if not self.config_dir:
+            return
+        # Not by Hydra's `choices`, which leave out lists and the files that another includes.
+        used = self.loader.compute_defaults_list("config", lines(overrides), mode).defaults
+        for path in (str(entry.config_path) for entry in used if not entry.primary):
+            name = f"{path.removesuffix('.yaml')}.yaml"
+            own, packaged = self.config_dir / name, PACKAGED / name
+            if own.is_file() and packaged.is_file() and not packaged.samefile(own):
                 raise ConfigError(
                     f"{own} is shadowed by rlpipe's packaged {name}, which Hydra would use "
                     "in its place. Rename yours."

@@ -32,16 +32,24 @@ def origin_of(
     """`composed` is the result of the `overrides`, and `typed` is the keys of the user's own."""
     choices: Any = OmegaConf.to_container(composed.hydra.runtime.choices)
     keys = list(typed)
-    if not is_all_packaged(composed):  # or there is no need to look
+    if not is_all_packaged(composed, overrides):  # or there is no need to look
         keys += _keys_in_users_files(loader, overrides)
     return Origin(frozenset(own for key in keys for own in _keys_for(key)), choices.get("exp"))
 
 
-def is_all_packaged(composed: DictConfig) -> bool:
-    """Whether every file that was chosen is one of rlpipe's own."""
+def is_all_packaged(composed: DictConfig, overrides: Sequence[Override]) -> bool:
+    """Whether every file that the `overrides` chose is one of rlpipe's own."""
     choices: Any = OmegaConf.to_container(composed.hydra.runtime.choices)
-    chosen = [f"{g}/{c}.yaml" for g, c in choices.items() if c and not g.startswith("hydra")]
-    return all((PACKAGED / name).is_file() for name in chosen)
+    chosen = list(choices.items())
+    for override in overrides:  # Hydra's `choices` leave out lists, as in +extensions=[a,b]
+        group, names = override.key_or_group, override.value()
+        if "." not in group and isinstance(names, list):
+            chosen += [(group, name) for name in names]
+    return all(
+        (PACKAGED / group / f"{name}.yaml").is_file()
+        for group, name in chosen
+        if name and not group.startswith("hydra")
+    )
 
 
 def _keys_in_users_files(loader: ConfigLoaderImpl, overrides: Sequence[Override]) -> Iterator[str]:

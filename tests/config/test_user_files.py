@@ -1,5 +1,6 @@
 import pytest
 
+from rlpipe.config.compose import Composer
 from support.commands import HEADER, experiment, refusal, shown
 
 BODY = "run:\n  name: été\ntrain:\n  steps: 4e4\n"
@@ -50,6 +51,18 @@ def test_a_name_stays_as_typed():
 def test_a_shadowed_file_is_refused(name):
     experiment(HEADER, name)
     assert f"{name} is shadowed" in refusal("train", "-cd", "conf", "+exp=cartpole_dqn")
+
+
+def test_a_shadowed_file_is_refused_however_it_is_chosen():
+    experiment("enabled: true\n", "extensions/curiosity.yaml")
+    assert "is shadowed" in refusal("train", "-cd", "conf", "+extensions=[curiosity]")
+    experiment(HEADER, "exp/pendulum_sac.yaml")
+    assert "is shadowed" in refusal("train", *experiment(HEADER + "defaults: [pendulum_sac]\n"))
+
+
+def test_the_keys_in_a_file_that_is_chosen_in_a_list_are_the_users():
+    experiment(HEADER + "agent: {discount: 0.5}\n", "extensions/mine.yaml")
+    assert "agent.discount" in Composer("conf").settings(["+extensions=[curiosity,mine]"]).given
 
 
 @pytest.mark.filterwarnings("ignore:Support for .yml")
