@@ -123,6 +123,7 @@ def _with_sweep_outcome(known: Overview, folder: StudyFolder) -> Overview:
     return replace(
         known,
         status=status,
+        verdict=_get(report, str, "best", "againstBaseline"),
         score=None if is_from_training else score,
         training_score=score if is_from_training else None,
         metric=_what_a_sweep_scores(report),

@@ -82,6 +82,13 @@ def test_the_score_is_of_the_metric_that_the_run_names():
     assert "0.750  is_success" in call("runs").out
 
 
+def test_a_sweeps_verdict_is_its_winner_against_the_baseline():
+    copy("runs/sweep", "study")
+    edit("runs/sweep/sweep.json", best={"confirmedScore": 3.0, "againstBaseline": "worse"})
+    assert listed()["runs/sweep"]["verdict"] == "worse"
+    assert " worse " in call("runs").out
+
+
 def test_the_lock_tells_running_from_killed():
     copy("runs/a", "dqn")
     copy("runs/b")
