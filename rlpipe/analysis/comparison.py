@@ -115,9 +115,7 @@ class Comparison:
             notes.append(
                 f"A higher {self.criterion.metric} counts as better. If not, add --goal min."
             )
-        if tasks := [key for key in self.differing_keys if self._changes_the_task(key)]:
-            verb = "differ" if tasks[1:] else "differs"
-            notes.append(f"The scores may not be comparable, since {', '.join(tasks)} {verb}.")
+        notes += self._notes_on_differences()
         for group in self.groups:
             notes += self._divergence_notes(group)
             if len({(run.env, run.config["seed"]) for run in group.runs}) < len(group.runs):
@@ -126,10 +124,21 @@ class Comparison:
                 notes.append(
                     f"{group.name} has too few seeds (under {_FEW_SEEDS}) for a reliable interval."
                 )
-            if mixed := [key for key in self.differing_keys if self._is_mixed(group, key)]:
-                notes.append(f"The runs of {group.name} differ in {', '.join(mixed)}. See --by.")
             notes += [f"Left out: {run} ({why})." for run, why in group.left_out.items()]
         return notes
+
+    def _notes_on_differences(self) -> Iterator[str]:
+        """The keys that change the task, and then the others that differ within a group."""
+        if of_the_task := [key for key in self.differing_keys if self._changes_the_task(key)]:
+            verb = "differ" if len(of_the_task) > 1 else "differs"
+            yield f"The scores may not be comparable, since {', '.join(of_the_task)} {verb}."
+        groups_by_keys: dict[str, list[str]] = {}
+        for group in self.groups:
+            mixed = [key for key in self.differing_keys if self._is_mixed(group, key)]
+            if named := dict.fromkeys("their task" if k in of_the_task else k for k in mixed):
+                groups_by_keys.setdefault(", ".join(named), []).append(group.name)
+        for keys, names in groups_by_keys.items():
+            yield f"The runs of {', and those of '.join(names)} differ in {keys}. See --by."
 
     def _divergence_notes(self, group: Scored) -> Iterator[str]:
         if not group.diverged:

@@ -132,6 +132,19 @@ def test_a_group_is_split_by_a_key_and_mixing_is_pointed_out(group):
     assert compared("all", "--by", "agent")["groups"][0]["name"] == "agent=dqn"
 
 
+def test_the_notes_name_each_differing_key_once(group):
+    for name in "ab":
+        group(name, [1, 2], step_size=0.1)
+        group(name, [3, 4], step_size=0.2)
+    config = Path("a/Walk-0.1-0/config.yaml")
+    config.write_text(config.read_text().replace("deterministic: true", "deterministic: false"))
+    out = call("compare", "a").out
+    assert (out.count("agent.step_size"), out.count("eval.deterministic")) == (1, 1)
+    assert "differ in their task" in out
+    out = call("compare", "a", "b").out
+    assert (out.count("agent.step_size"), out.count("eval.deterministic")) == (1, 1)
+
+
 def test_scores_from_different_tasks_are_pointed_out():
     folders = [train(f"env.step_limit={limit}").run_dir for limit in (3, 9)]
     assert "may not be comparable, since env.step_limit differs" in call("compare", *folders).out
