@@ -25,6 +25,7 @@ from rlpipe.tuning.standings import Standings, mostly_unmet
 from rlpipe.tuning.task import Values
 from rlpipe.tuning.timetable import Timetable
 
+_ONE_SIDED = 0.975  # the confidence of each bound of a 95% interval
 _FEWEST_CHOOSING_SEEDS = 3  # fewer would say less than tuning has
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,11 @@ class Scores(NamedTuple):
     def mean(self) -> float:
         return fmean(self.by_seed)
 
+    @property
+    def interval(self) -> Estimate:
+        """The mean, with its 95% interval."""
+        return estimate(self.by_seed, _ONE_SIDED)
+
 
 class Confirmed(NamedTuple):
     winner: int  # a trial's number
@@ -65,6 +71,15 @@ class Confirmed(NamedTuple):
 
     def gain(self, sign: int) -> Estimate:
         return paired_gain(self.best.by_seed, self.baseline.by_seed, sign, self.rivals)
+
+    def against_baseline(self, sign: int) -> str | None:
+        """Whether the winner is `better`, `worse` or `inconclusive`. None without a verdict."""
+        if not self.has_verdict:
+            return None
+        gain = self.gain(sign)
+        if gain.lower > 0 and not self.best.unmet:
+            return "better"
+        return "worse" if gain.upper < 0 else "inconclusive"
 
     @property
     def seed_counts(self) -> dict[str, int]:
@@ -86,7 +101,7 @@ def paired_gain(
     gains = [sign * (ours - theirs) for ours, theirs in zip(winner, baseline, strict=True)]
     theirs = [[sign * (score - fmean(baseline)) for score in own] for own in rivals]
     worst = min((min(own) for own in theirs if own and max(own) >= fmean(gains)), default=None)
-    return estimate(gains, 0.975, lowest=worst)
+    return estimate(gains, _ONE_SIDED, lowest=worst)
 
 
 @dataclass(frozen=True)
@@ -144,8 +159,10 @@ class Confirmation:
         deadline: float,
         gated: bool = False,
     ) -> list[Scores]:
-        """Trains each entry, in a subfolder of its name, on the `fewest` seeds and then on as many
-        more as end by the deadline."""
+        """Trains and scores each entry, in a subfolder of its name.
+
+        All get the `fewest` seeds, and then as many more as end by the deadline.
+        """
         plan, dispatcher, cohorts = self.plan, self.dispatcher, []
         for name, values in entries.items():
             settings = [task.settings(values) for task in plan.tasks]

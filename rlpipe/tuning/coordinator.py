@@ -9,24 +9,22 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from optuna.trial import FrozenTrial
+
 from rlpipe.console.output import say, say_on_stderr
-from rlpipe.console.summary import row
 from rlpipe.core.disk import write_text
 from rlpipe.core.errors import CannotWrite, ConfigError, DamagedFile, Exit, Interrupted
 from rlpipe.core.files import read_json
 from rlpipe.core.interrupts import catching_signals
-from rlpipe.core.secrets import HIDDEN, scrub, scrub_message
-from rlpipe.core.text import counted
-from rlpipe.core.trees import flatten
+from rlpipe.core.secrets import scrub_message
 from rlpipe.store.provenance import provenance
 from rlpipe.store.study_folder import SWEEP_VERSION, StudyFolder
-from rlpipe.tracking.addresses import how_to_open, is_same_database, read_link
+from rlpipe.tracking.addresses import is_same_database
 from rlpipe.tracking.tracker import Tracker
-from rlpipe.tuning import continuation, spec, standard
+from rlpipe.tuning import continuation, spec, standard, summary
 from rlpipe.tuning.cluster import DaskPool
 from rlpipe.tuning.confirmation import Confirmation
 from rlpipe.tuning.dispatch import Dispatcher
@@ -35,7 +33,7 @@ from rlpipe.tuning.pools import LocalPool, Pool
 from rlpipe.tuning.report import Report
 from rlpipe.tuning.search import SweepFailed, Tuning
 from rlpipe.tuning.standings import Standings
-from rlpipe.tuning.study import open_database, open_journal, open_study
+from rlpipe.tuning.study import open_database, open_journal, open_study, storage_name
 from rlpipe.tuning.timetable import Timetable, TooLittleTime
 
 log = logging.getLogger(__name__)
@@ -81,12 +79,7 @@ def sweep(
             study_name = _write_manifest(plan, folder, tracker)
             storage = database or open_journal(folder.optuna_journal)
             study = open_study(plan, storage, study_name)
-            if folder.trial(known := len(study.get_trials(deepcopy=False))).exists():
-                # New trials would reuse the numbers and run folders of those the storage lost.
-                raise ConfigError(
-                    f"{folder.path} has more trials than the {known} in {_storage(plan, folder)}. "
-                    "Restore that, or start another study with dir=FOLDER."
-                )
+            _refuse_lost_trials(plan, folder, len(study.get_trials(deepcopy=False)))
             report, is_repeat = Report(plan, study, folder), _has_finished_before(plan, folder)
             timetable = Timetable(plan, pool.size, started, is_repeat)
             dispatcher = Dispatcher(plan, pool, interrupt, timetable)
@@ -96,8 +89,14 @@ def sweep(
             if tracker:
                 cleanup.callback(tracker.close)
                 tracker.start()
-            _announce(plan, folder, pool.size)
-            tuning = Tuning(plan, study, storage, folder, dispatcher, timetable, report.on_finished)
+            if plan.is_standard:
+                write_text(folder.sweep_file, standard.as_file(plan))
+            say(summary.opening(plan, folder, pool.size))
+
+            def print_trial(trial: FrozenTrial) -> None:
+                say(summary.trial_line(plan, report, trial))
+
+            tuning = Tuning(plan, study, storage, folder, dispatcher, timetable, print_trial)
             interrupt.set_time_limit(base.train.max_seconds)
             cleanup.callback(interrupt.set_time_limit, None)
             # A repeat goes over the same trials and seeds, however long that takes.
@@ -108,38 +107,27 @@ def sweep(
             limit = 0 if is_repeat else options.trial_limit
             status, problem = _tune_and_confirm(plan, folder, tuning, limit, confirm, report)
         if status == "finished":
-            report.draw_lessons()
-        report.write(status)
-        if status == "finished":
-            counts = report.confirmed.seed_counts if report.confirmed else None
-            folder.write_manifest({"finishedWith": _settings(plan), "confirmedOn": counts})
-            from rlpipe.tuning import plots  # Matplotlib is slow to import
-
-            plots.draw(plan, report.standings(), report.importances, folder.plots)
+            _record_finished(plan, folder, report)
+        else:
+            report.write(status)
         if tracker:
             tracker.finish()
         if isinstance(problem, TooLittleTime):
             raise problem
-        say(_summary(plan, folder, report, status, problem, tracker is not None))
+        say(summary.closing(plan, folder, report, status, problem))
     if status == "failed":
         say_on_stderr(f"rlpipe: {problem}")
     codes = {"finished": Exit.OK, "interrupted": Exit.INTERRUPTED, "failed": Exit.CRASHED}
     return codes[status], folder
 
 
-def _announce(plan: Plan, folder: StudyFolder, workers: int) -> None:
-    options, limit = plan.spec, plan.spec.trial_limit
-    trials = counted(int(limit), "trial") if limit < math.inf else "trials"
-    seeds = f"{'up to ' * options.racing}{counted(options.seeds, 'seed')}"
-    within = f" within {options.max_seconds:g} s" if options.max_seconds else ""
-    say(
-        f"Sweeping {plan.name} in {folder.path}: {trials} of {seeds}{within}, {workers} at a time, "
-        f"for {plan.score_label}{', lowest first' if plan.objective.sign < 0 else ''}."
-    )
-    if plan.is_standard:
-        write_text(folder.sweep_file, standard.as_file(plan))
-        say(f"Its space, which is also in {folder.sweep_file}:")
-        say("\n".join(standard.describe(plan.space)))
+def _refuse_lost_trials(plan: Plan, folder: StudyFolder, known: int) -> None:
+    """New trials would reuse the numbers and run folders of any that the storage has lost."""
+    if folder.trial(known).exists():
+        raise ConfigError(
+            f"{folder.path} has more trials than the {known} in {storage_name(plan, folder)}. "
+            "Restore that, or start another study with dir=FOLDER."
+        )
 
 
 def _tune_and_confirm(
@@ -167,6 +155,16 @@ def _tune_and_confirm(
     except (SweepFailed, TooLittleTime) as error:
         return "failed", error
     return "finished", None
+
+
+def _record_finished(plan: Plan, folder: StudyFolder, report: Report) -> None:
+    report.draw_lessons()
+    report.write("finished")
+    counts = report.confirmed.seed_counts if report.confirmed else None
+    folder.write_manifest({"finishedWith": _settings(plan), "confirmedOn": counts})
+    from rlpipe.tuning import plots  # Matplotlib is slow to import
+
+    plots.draw(plan, report.standings(), report.importances, folder.plots)
 
 
 def _write_manifest(plan: Plan, folder: StudyFolder, tracker: Tracker | None) -> str:
@@ -209,26 +207,3 @@ def _has_finished_before(plan: Plan, folder: StudyFolder) -> bool:
         is_finished = read_json(folder.report, SWEEP_VERSION)["status"] == "finished"
         return is_finished and (folder.read_manifest() or {}).get("finishedWith") == _settings(plan)
     return False
-
-
-def _storage(plan: Plan, folder: StudyFolder) -> str:
-    return scrub(plan.spec.storage or str(folder.optuna_journal))
-
-
-def _summary(
-    plan: Plan, folder: StudyFolder, report: Report, status: str, problem: object, tracked: bool
-) -> str:
-    rows, path = report.rows(), shlex.quote(str(folder.path))
-    if status == "finished":
-        trust = " --trust-code" if plan.trust_code else ""
-        hidden = [key for key, value in flatten(plan.base.public).items() if value == HIDDEN]
-        rest = trust + "".join(f" {key}=SECRET" for key in hidden)
-        rows.append(("Train it", f"python -m rlpipe train --config-dir {path} +exp=best{rest}"))
-    elif status == "interrupted" or report.cannot_write:
-        rows.append(("Continue", f"python -m {shlex.join(map(scrub_message, plan.command))}"))
-    needs = "" if find_spec("optuna_dashboard") else "  # needs the dashboard extra"
-    rows.append(("Study", f"optuna-dashboard {shlex.quote(_storage(plan, folder))}{needs}"))
-    if tracked and (link := read_link(folder)):
-        rows.append(("MLflow", how_to_open(link)))
-    title = f"Interrupted: {problem}." if status == "interrupted" else f"{status.capitalize()}."
-    return "\n".join([title, *(row(label, text) for label, text in rows)])

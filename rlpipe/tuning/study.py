@@ -10,6 +10,7 @@ from optuna.storages.journal import JournalFileBackend
 from rlpipe.core.disk import cut
 from rlpipe.core.errors import ConfigError, install_extra
 from rlpipe.core.secrets import scrub
+from rlpipe.store.study_folder import StudyFolder
 from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.spec import Spec
 
@@ -25,6 +26,11 @@ class _NoLock:
 
     def release(self) -> None:
         pass
+
+
+def storage_name(plan: Plan, folder: StudyFolder) -> str:
+    """The database's URL without credentials, or else the journal's path."""
+    return scrub(plan.spec.storage or str(folder.optuna_journal))
 
 
 def open_database(url: str) -> BaseStorage:
