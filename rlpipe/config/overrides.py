@@ -81,6 +81,11 @@ def respell_key(key: str) -> str:
     return snake_case(key)
 
 
+def key_of(override: str) -> str:
+    """The key that a `key=value` sets, without its pluses, and spelt as in the config."""
+    return respell_key(override.lstrip("+").partition("=")[0])
+
+
 def _respell(text: str, multirun: bool) -> str:
     match = _SHAPE.fullmatch(text)
     if match is None or match[3] is None:

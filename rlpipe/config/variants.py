@@ -12,13 +12,13 @@ from omegaconf.errors import OmegaConfBaseException
 from rlpipe.config.auto_choice import Look, with_agent_chosen
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.compose import Composer
+from rlpipe.config.overrides import key_of
 from rlpipe.config.redaction import escape
 from rlpipe.config.schema import GROUPS
 from rlpipe.config.script_keys import forget_default_env
 from rlpipe.config.settings import Settings
 from rlpipe.config.trainer_keys import BUILTIN
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.text import snake_case
 from rlpipe.core.trees import is_under, put
 
 # In a sweep's base these are about the study, and not about a run of its winner.
@@ -40,9 +40,7 @@ class Variants:
     def settings(self, values: dict[str, Any]) -> Settings:
         """The base with `values` on top. A key may name a group, such as `agent` or `exp`."""
         groups = {key: value for key, value in values.items() if self.is_group(key)}
-        kept = [
-            line for line in self._base if snake_case(line).lstrip("+").split("=")[0] not in groups
-        ]
+        kept = [line for line in self._base if key_of(line) not in groups]
         chosen = [f"{'' if key in GROUPS else '+'}{key}={value}" for key, value in groups.items()]
         composed: DictConfig = copy.deepcopy(self._composed((*kept, *chosen)))
         if self.stored_values and "exp" not in groups:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlpipe.config.coherence import idle_keys
+from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import GROUPS, USER_MAPS, Config
 from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
@@ -14,7 +15,7 @@ from rlpipe.core.trees import is_under
 from rlpipe.tuning.jobs import scored_by, without_setup_warnings
 from rlpipe.tuning.space import Parameter, Space, corner, definition
 from rlpipe.tuning.spec import SweepFile
-from rlpipe.tuning.task import FOR_EVERY_RUN, NOT_IN_TRIALS, Task, Values, key_of
+from rlpipe.tuning.task import FOR_EVERY_RUN, NOT_IN_TRIALS, Task, Values
 
 _NOT_TUNABLE = (
     *("seed", "run", "tracking", "checkpoint", "gate", "publish", "weights"),

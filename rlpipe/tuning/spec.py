@@ -11,7 +11,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from rlpipe.config.limits import check_path
-from rlpipe.config.overrides import respell_key
+from rlpipe.config.overrides import key_of, respell_key
 from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.user_files import first_comment, read_plain, read_value, resolve
 from rlpipe.core.errors import ConfigError, suggest
@@ -190,7 +190,7 @@ def _apply_override(values: dict[str, Any], override: str) -> str:
     if head not in Spec.model_fields and head in (*DEFAULTS, "exp"):
         base = values.get("base") or []
         if isinstance(base, list):
-            others = [line for line in base if str(line).lstrip("+").partition("=")[0] != key]
+            others = [line for line in base if key_of(str(line)) != key_of(key)]
             values["base"] = [*others, override]
         return "base"
     *parents, leaf = [head, *key.split(".")[1:]]

@@ -7,13 +7,13 @@ from typing import Any
 
 from rlpipe.config import stored_values
 from rlpipe.config.foreign_code import foreign_code
+from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.settings import Settings
 from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.variants import Variants
 from rlpipe.core import secrets
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.text import snake_case
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs import factories
 from rlpipe.runner import continuation, preparation
@@ -78,10 +78,8 @@ class Task:
     def settings(self, values: Values) -> Settings:
         """What the sweep's own runs of these values train with."""
         settings, objective = self.variants.settings(values), self.objective
-        if self._wants_lean_eval and (objective.name, objective.scored_by) == (
-            "area",
-            "evaluations",
-        ):
+        is_area_of_evaluations = (objective.name, objective.scored_by) == ("area", "evaluations")
+        if self._wants_lean_eval and is_area_of_evaluations:
             given = {*self.variants.origin.given, *values}
             return settings.replace(lean_evaluation(settings.config, given, self._rungs))
         return settings
@@ -120,6 +118,7 @@ class Task:
         gated: bool,
         max_seconds: float | None,
     ) -> Job:
+        """The job of one seed up to `rung`. If `gated`, the run ends with the user's own gate."""
         config, objective = settings.config, self.objective
         values: Values = {"seed": seed, "run.dir": str(folder), **FOR_EVERY_RUN}
         values["train.max_seconds"] = max_seconds
@@ -134,7 +133,7 @@ class Task:
             if not is_under(key, *lacked_by(config.trainer.name))
         }
         if not gated and objective.scored_by == "gate" and config.gate.env.kwargs:
-            settings = settings.with_values({"gate.env.kwargs": {}})  # kept for the last word
+            settings = settings.with_values({"gate.env.kwargs": {}})  # held out until scoring
         elif not gated and objective.scored_by != "gate":
             values["gate.episodes"] = 0
         return Job(
@@ -166,7 +165,3 @@ def with_task(base: Sequence[str], lines: Sequence[str]) -> list[str]:
     """The base's overrides, with a task's in place of those for the same keys."""
     keys = set(map(key_of, lines))
     return [*(line for line in base if key_of(line) not in keys), *lines]
-
-
-def key_of(override: str) -> str:
-    return snake_case(override.lstrip("+").partition("=")[0])

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from rlpipe.core.errors import ConfigError
+from rlpipe.tuning import spec
+from rlpipe.tuning.plan import Plan
 from rlpipe.tuning.space import Parameter
 from support.commands import call, refusal
 from support.sweeps import ROUGH, report, sweep_file, trouble
@@ -75,6 +78,17 @@ def test_a_change_that_reaches_only_a_later_task_is_refused():
 def test_tasks_that_do_not_fit_are_refused_before_training(tasks, message):
     assert message in refusal("sweep", sweep_file(tasks=tasks))
     assert not Path("study").exists()
+
+
+def test_a_task_cannot_set_a_swept_kwarg_whose_name_has_capitals():
+    params = {"env.kwargs.topSpeed": {"choices": [1, 2]}}
+    file = sweep_file([ROUGH], tasks=[["+env.kwargs.topSpeed=1"]], params=params)
+    Path("fast.py").write_text(
+        "import gymnasium\nfrom support.sweeps import Hill\n"
+        "gymnasium.register('Fast-v0', lambda topSpeed: Hill(), max_episode_steps=5)\n"
+    )
+    with pytest.raises(ConfigError, match="topSpeed is swept"):
+        Plan(spec.load(file, ["env.id=fast:Fast-v0"]), ["sweep"])
 
 
 @pytest.mark.slow
