@@ -1,6 +1,5 @@
 """Every logged point of some runs, as one table."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from rlpipe.analysis.groups import run_folders
 from rlpipe.core.errors import ConfigError
 from rlpipe.store.journal import read_records
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking.addresses import resolve_uri
+from rlpipe.tracking.addresses import is_run_id, resolve_uri
 
 Point = tuple[str, int, str, float]
 _COLUMNS = {"run": "str", "step": "int64", "key": "str", "value": "float64"}
@@ -29,7 +28,7 @@ def _points(name: str, uri: str | None) -> Iterator[Point]:
             raise ConfigError(f"{name} holds no runs. A sweep's are in its folder `trials`.")
         for folder in folders:
             yield from _in_folder(folder)
-    elif re.fullmatch(r"[0-9a-f]{32}", name):
+    elif is_run_id(name):
         from rlpipe.tracking import queries  # imports MLflow
 
         yield from ((name, *point) for point in queries.all_points(resolve_uri(uri), name))

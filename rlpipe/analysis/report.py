@@ -44,7 +44,7 @@ class Line(NamedTuple):
 
 
 def render(comparison: Comparison) -> str:
-    """Names go in the page and not in its pictures, so that they can wrap."""
+    """The page as HTML. Groups' names are in its text, where they can wrap."""
     source = files("rlpipe.analysis").joinpath("report.html").read_text(encoding="utf-8")
     template: jinja2.Template = jinja2.Template(source, autoescape=True)
     return template.render(

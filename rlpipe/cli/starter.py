@@ -37,7 +37,7 @@ def create(folder: Path) -> str:
 
 
 def _has_other_content(path: Path, text: str) -> bool:
-    """The same content is from an earlier `init`, which may have been cut short."""
+    """Whether something else is there. The same text is from an `init` that was cut short."""
     if path.is_symlink() or path.is_dir():
         return True
     return path.exists() and path.read_bytes() != text.encode()

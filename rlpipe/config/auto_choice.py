@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
 from rlpipe.algorithms.auto.rules import Candidate, Problem, candidates, typical_length
 from rlpipe.config.coherence import changed_keys, refuse_what_the_agent_lacks
-from rlpipe.config.schema import DEFAULTS, Config
+from rlpipe.config.schema import DEFAULTS
 from rlpipe.config.settings import Settings
 from rlpipe.config.unused_keys import unused
 from rlpipe.core.errors import ConfigError
@@ -33,7 +32,7 @@ def with_agent_chosen(
     theirs = {*given, *settings.given, *changed_keys(config, *DEFAULTS), *foreign} - {"agent.name"}
     if earlier:
         return _applied(settings, earlier, theirs)
-    shape, values = look(settings), _values(config) | foreign
+    shape, values = look(settings), config.flat() | foreign
     budget = config.train.budget
     steps = budget.steps or (budget.episodes or 1) * typical_length(shape.episode_steps)
     own = {key: values[key] for key in theirs if key in values}
@@ -74,7 +73,7 @@ def _applied(settings: Settings, choice: State, theirs: Collection[str]) -> Sett
     values = {
         own["key"]: own["value"] for own in choice["settings"] if not _is_given(own["key"], theirs)
     }
-    idle = unused(_values(settings.with_values(name | values).config))
+    idle = unused(settings.with_values(name | values).config.flat())
     values = {key: value for key, value in values.items() if key not in idle}
     used = choice | {"settings": [own for own in choice["settings"] if own["key"] in values]}
     return replace(settings.with_values(name | values), auto=used)
@@ -84,7 +83,3 @@ def _is_given(key: str, theirs: Collection[str]) -> bool:
     """A schedule may be given whole, as by `schedules.step_size=null`."""
     is_in_their_schedule = is_under(key, "schedules") and key.rpartition(".")[0] in theirs
     return is_in_their_schedule or any(is_under(own, key) for own in theirs)
-
-
-def _values(config: Config) -> dict[str, Any]:
-    return flatten(config.model_dump(mode="json"))

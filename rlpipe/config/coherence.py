@@ -1,7 +1,6 @@
 """No option is silently ignored: it is refused if it cannot apply, and warned of if idle."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from rlpipe.algorithms.registry import ALGORITHMS
 from rlpipe.config import script_keys, unused_keys
@@ -71,7 +70,7 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
         for key, value in agent.foreign_keys.items()
         if key not in ONCE_SHARED or value != ONCE_SHARED[key]
     ]
-    for owner, sections in unused_keys.lacking(_values(config)).items():
+    for owner, sections in unused_keys.lacking(config.flat()).items():
         keys = (foreign if owner == f"agent={agent.name}" else []) + changed_keys(config, *sections)
         if keys:
             raise ConfigError(
@@ -84,7 +83,7 @@ def refuse_what_the_agent_lacks(config: Config) -> None:
                 f"env.action_mask: {section}._target_ chooses actions without one. agent=dqn and "
                 "agent=ppo obey a mask, with rlpipe's own exploration."
             )
-    agent.check(_values(config))
+    agent.check(config.flat())
     _refuse_schedules_that_do_not_fit(config)
     refuse_extensions_that_do_not_fit(config)
     for name, section in config.extensions:
@@ -141,10 +140,10 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             f"eval.goal={config.eval.goal} chooses the policy that is furthest from "
             f"gate.require.{config.eval.metric}."
         )
-    yield from agent.warnings(_values(config))
+    yield from agent.warnings(config.flat())
     if foreign := [f"agent.{key}" for key in agent.foreign_keys]:
         yield f"{', '.join(foreign)}: no effect, since agent={agent.name} has no such option."
-    for key, reason in unused_keys.unused(_values(config)).items():
+    for key, reason in unused_keys.unused(config.flat()).items():
         if key in given and not changed_keys(config, key):  # another value is refused, or warned of
             yield f"{key}: no effect, since {reason}."
 
@@ -157,10 +156,7 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
         (
             not config.eval.enabled,
             "evaluation is off",
-            (
-                "eval.unit",
-                "checkpoint.keep_best",
-            ),
+            ("eval.unit", "checkpoint.keep_best"),
         ),
         (
             not config.eval.enabled and stop.monitor != "train",
@@ -227,12 +223,8 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             yield f"{', '.join(keys)}: no effect, since {reason}."
 
 
-def _values(config: Config) -> dict[str, Any]:
-    return flatten(config.model_dump(mode="json"))
-
-
 def changed_keys(config: Config, *sections: str) -> list[str]:
     """The keys in these sections whose values are not their defaults."""
     defaults = flatten({**DEFAULTS, "agent": own_keys(config.agent.name)})
-    values = _values(config)
+    values = config.flat()
     return [key for key in values if values[key] != defaults.get(key) and is_under(key, *sections)]

@@ -33,6 +33,7 @@ from rlpipe.core.fields import (
 )
 from rlpipe.core.limits import MAX_PROCESSES, MAX_REPEATS
 from rlpipe.core.progress import Budget
+from rlpipe.core.trees import flatten
 
 DEFAULT_EPISODES = 1000
 MAX_ENVS = 1024
@@ -42,15 +43,8 @@ GROUPS = ("trainer", *PLUGGABLE)  # the sections that are chosen by name
 METRIC_MAPS = ("env.metrics", "gate.require")
 OPEN_MAPS = (*METRIC_MAPS, "schedules")  # in which a new key needs no plus, and null removes one
 USER_MAPS = (
-    *(
-        "env.kwargs",
-        "eval.env.kwargs",
-        "gate.env.kwargs",
-        "trainer.kwargs",
-        "run.tags",
-        "callbacks",
-    ),
-    *OPEN_MAPS,
+    *("env.kwargs", "eval.env.kwargs", "gate.env.kwargs", "trainer.kwargs"),
+    *("run.tags", "callbacks", *OPEN_MAPS),
 )
 TEXT_KEYS = (  # whose values stay text, even if they look like numbers
     "run.dir",
@@ -345,6 +339,10 @@ class Config(Section):
     weights: Weights = Field(default_factory=Weights)
     extensions: Extensions = Field(default_factory=Extensions)
     callbacks: dict[str, Target | None] = {}
+
+    def flat(self) -> dict[str, Any]:
+        """Every value as JSON data, by its dotted key."""
+        return flatten(self.model_dump(mode="json"))
 
     @property
     def evaluates(self) -> bool:

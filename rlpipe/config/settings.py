@@ -18,7 +18,7 @@ from rlpipe.config.unused_keys import unused
 from rlpipe.config.validate import validate
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
-from rlpipe.core.trees import ABSENT, flatten, is_under, put
+from rlpipe.core.trees import ABSENT, is_under, put
 
 _WAS_NOT_STORED = "holds a credential, which was not stored. Pass it again."
 
@@ -60,7 +60,10 @@ class Settings:
         return replace(changed, auto=self.auto)
 
     def replace(self, values: dict[str, Any]) -> "Settings":
-        """A quick copy with other plain values, one section deep at most. They are not checked."""
+        """A quick copy with other plain values, one section deep at most.
+
+        They are not validated, and a later `with_values` drops them.
+        """
         config, public = self.config, copy.deepcopy(self.public)
         for key, value in values.items():
             section, _, name = key.rpartition(".")
@@ -85,7 +88,7 @@ class Settings:
     def in_use(self) -> dict[str, Any]:
         """`public`, without the keys that play no part in this run. It is what a run stores."""
         tree = copy.deepcopy(self.public)
-        for key in unused(flatten(self.config.model_dump(mode="json"))):
+        for key in unused(self.config.flat()):
             put(tree, key, ABSENT)
         for section in lacked_by(self.config.trainer.name):  # or an empty one would stay
             put(tree, section, ABSENT)

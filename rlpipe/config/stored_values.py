@@ -102,10 +102,11 @@ def values_to_keep(now: Values, stored: Values, given: Collection[str]) -> Value
 def describe_kept(kept: Values, now: Values) -> list[str]:
     """A warning that names the kept values, or none if there are none."""
     changes = [
-        f"{key}={_show(value)} (not {_show(now.get(key, ABSENT))})" for key, value in kept.items()
+        f"{key}={shown(value)} (not {shown(now.get(key, ABSENT))})" for key, value in kept.items()
     ]
     return [f"It keeps the values that it began with: {', '.join(changes)}."] if kept else []
 
 
-def _show(value: Any) -> str:
+def shown(value: Any) -> str:
+    """A config value, for a message."""
     return "unset" if value is ABSENT else "null" if value is None else str(value)

@@ -58,7 +58,7 @@ def outcome_rows(result: TrainResult) -> dict[str, str]:
         "Bounds": result.gate and _bounds(result.gate),
         "Baseline": result.gate and result.gate.baseline and _baseline(result.gate.baseline),
         **(metric_rows(result.gate) if result.gate else {}),
-        **note_rows(result.notes),
+        **numbered("Note", [note.message for note in result.notes]),
         "Weights": result.weights_loaded is not None and _weights(result),
         "Resumed": not result.exact and "inexactly, so not to the weights of an unbroken run",
     }
@@ -73,10 +73,6 @@ def _training_score(score: float | None) -> str | None:
     return f"{TRAINING_RETURN} {score:.4g}, by the script's own figures. No policy was tested"
 
 
-def note_rows(notes: Sequence[Note]) -> dict[str, str]:
-    return numbered("Note", [note.message for note in notes])
-
-
 def numbered(label: str, texts: Sequence[str]) -> dict[str, str]:
     if len(texts) == 1:
         return {label: texts[0]}
@@ -85,16 +81,15 @@ def numbered(label: str, texts: Sequence[str]) -> dict[str, str]:
 
 def metric_rows(gate: Gate) -> dict[str, str]:
     """A table of the requirements, and then a row with the means of the other task metrics."""
-    table = [
-        (metric.verdict if metric.verdict == "passed" else metric.verdict.upper(), *texts)
-        for name, metric in gate.requirements.items()
-        for texts in [(metric.describe(name), _measured(metric, gate.episodes))]
-    ]
+    table = []
+    for name, metric in gate.requirements.items():
+        verdict = metric.verdict if metric.verdict == "passed" else metric.verdict.upper()
+        table.append((verdict, metric.describe(name), _measured(metric, gate.episodes)))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = numbered("Require", ["  ".join(map(str.ljust, r, widths)).rstrip() for r in table])
     others = [
         f"{name} {metric.mean:.4g}"
-        + f" (only {metric.episodes} episodes have it)" * (metric.episodes < gate.episodes)
+        + (f" (only {metric.episodes} episodes have it)" if metric.episodes < gate.episodes else "")
         for name, metric in gate.metrics.items()
         if metric.mean is not None and not metric.is_required
     ]

@@ -35,6 +35,8 @@ _GIVEN_MASKS = Note(
 
 
 class Rival(NamedTuple):
+    """The policy that `gate.baseline` names, ready to play."""
+
     policy: Policy
     address: str  # one that will keep meaning this policy
     arena: Arena
@@ -87,11 +89,10 @@ def find_rival(
         if found is None:
             return None
         wrappers, notes = found.wrappers, [_OWN_WRAPPERS]
-        if wrappers is None or wrappers == our_wrappers:
-            wrappers, notes = (
-                None,
-                [_UNKNOWN_WRAPPERS] if wrappers is None and found.is_from_a_run else [],
-            )
+        if wrappers is None:
+            notes = [_UNKNOWN_WRAPPERS] if found.is_from_a_run else []
+        elif wrappers == our_wrappers:
+            wrappers, notes = None, []
         elif any(mark in str(wrappers) for mark in (HIDDEN, "${")):
             raise ConfigError("its wrappers differ from this run's, and were not stored whole.")
         check_trust(trusted, *foreign_targets(wrappers))

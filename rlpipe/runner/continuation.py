@@ -12,6 +12,7 @@ from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.settings import Settings
+from rlpipe.config.stored_values import shown
 from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.user_files import read_plain
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
@@ -116,7 +117,7 @@ def fixed_values(settings: Settings) -> dict[str, Any]:
     A number from ${oc.env:...} is given as the number. Text, which may be a secret, is not.
     """
     public = flatten(settings.public)
-    values = flatten(settings.config.model_dump(mode="json"))
+    values = settings.config.flat()
     off = [f"extensions.{name}" for name, own in settings.config.extensions if not own.enabled]
     off += unused_keys.inapplicable(values)
     return {
@@ -135,7 +136,7 @@ def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) 
     fixed = FIXED + (_FIXED_WITH_EARLY_STOP if config.early_stop.watches_evaluations else ())
     changed = [key for key in stored | given if is_under(key, *fixed)]
     changes = [
-        f"{key} ({_show(stored.get(key))}, now {_show(given.get(key))})"
+        f"{key} ({shown(stored.get(key))}, now {shown(given.get(key))})"
         for key in changed
         if stored.get(key) != given.get(key)
     ]
@@ -155,7 +156,3 @@ def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) 
 
 def _has_text(value: Any) -> bool:
     return any(map(_has_text, value)) if isinstance(value, list) else isinstance(value, str | dict)
-
-
-def _show(value: Any) -> str:
-    return "null" if value is None else str(value)

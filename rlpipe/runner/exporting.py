@@ -23,11 +23,12 @@ def export(run: str, out: Path, uri: str | None, trust_code: bool) -> str:
 
     exported = to_onnx(policy)
     _write(out, exported.model)
-    seen, done = (
+    observation, action = (
         ", ".join(map(str, ("batch", *shape)))
         for shape in (exported.observation_shape, exported.action_shape)
     )
-    line = f"Wrote {out}: observation float32 [{seen}] -> action {exported.action_dtype} [{done}]"
+    line = f"Wrote {out}: observation float32 [{observation}]"
+    line += f" -> action {exported.action_dtype} [{action}]"
     if exported.mask_size:
         line += f"\nIt also takes action_mask bool [batch, {exported.mask_size}]"
     if size := exported.state_size:

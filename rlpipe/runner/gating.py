@@ -43,6 +43,8 @@ class Judgement(NamedTuple):
 
 
 class Gating:
+    """Plays a policy and its baseline on the gate's episodes, and gives the verdict."""
+
     def __init__(
         self,
         settings: Settings,
@@ -102,12 +104,12 @@ class Gating:
         with_metrics = partial(
             requirements.with_metrics, values=values, requirements=self._required, seen=ranges
         )
-        is_one = len({episode.trajectory for episode in played}) == 1
-        is_open = is_one and with_metrics(gate).verdict == "inconclusive"
-        if is_certain := is_open and self._is_deterministic(policy, played):
+        are_alike = len({episode.trajectory for episode in played}) == 1
+        is_undecided = are_alike and with_metrics(gate).verdict == "inconclusive"
+        if is_certain := is_undecided and self._is_deterministic(policy, played):
             gate, worst = judge(returns_of(played), options.min_return, options.confidence), None
-        elif not (is_one or player.deterministic) and played[0].start == played[1].start:
-            is_one = player.play_with_first_draws(policy, 1).trajectory == played[0].trajectory
+        elif not (are_alike or player.deterministic) and played[0].start == played[1].start:
+            are_alike = player.play_with_first_draws(policy, 1).trajectory == played[0].trajectory
         gate, found = self._described(gate, played), list(player.arena.notes)
         if options.baseline:
             gate = self._against(rival, gate, played, worst, found)
@@ -121,7 +123,7 @@ class Gating:
                 found.append(notes.best_actions_fail(theirs.mean))
         has_own_data = gate_recipe(self._config).kwargs != training_recipe(self._config).kwargs
         if not player.held_out_episodes:  # a listed one is checked by its name
-            found += notes.on_holding_out(played, experience, is_one, has_own_data)
+            found += notes.on_holding_out(played, experience, are_alike, has_own_data)
         found += notes.on_scoring(played, player.arena.has_reward_wrapper)
         return Judgement(gate, [*found, *notes.on_the_bound(gate, played, seen)])
 
@@ -130,7 +132,7 @@ class Gating:
         return player.play(policy, episodes, setting)
 
     def _is_deterministic(self, policy: Policy, played: list[Played]) -> bool:
-        """Plays on, since episodes that fail rarely may look all alike too until one does."""
+        """Whether many more episodes are all alike too. A few may have missed a rare failure."""
         player = self._players["ours"]
         if player.held_out_episodes:
             return False

@@ -1,6 +1,5 @@
 """Finds a run from a folder or an MLflow run id, and a policy from any `POLICY`."""
 
-import re
 import tempfile
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +20,7 @@ from rlpipe.policies.onnx_model import OnnxPolicy
 from rlpipe.policies.uniform import UniformPolicy
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
-from rlpipe.tracking.addresses import resolve_uri
+from rlpipe.tracking.addresses import is_run_id, resolve_uri
 
 # The files that are a policy and nothing more, by suffix. A reader also gets the trusted code.
 _MODEL_READERS: dict[str, Callable[[Path, Container[str]], Policy]] = {
@@ -156,7 +155,7 @@ def _on_disk(run: str | Path, uri: str | None) -> RunFolder | None:
     folder = RunFolder(run)
     if folder.read_manifest():
         return folder
-    if not re.fullmatch(r"[0-9a-f]{32}", str(run)):
+    if not is_run_id(str(run)):
         inside = sorted(path.parent for path in folder.path.glob(f"*/{folder.manifest.name}"))
         hint = f" Did you mean one inside it, such as {inside[-1]}?" if inside else ""
         raise ConfigError(f"{run} is neither a run folder nor an MLflow run id.{hint}")

@@ -176,7 +176,7 @@ class Supervisor:
         return self.checkpoints.restore(self._can_go_on_from)
 
     def _can_go_on_from(self, parts: State) -> bool:
-        """A checkpoint without the policy will do only if the trainer is to give another first."""
+        """Whether a checkpoint will do. One without a policy does if training gives one first."""
         if not parts["trainer"].get("lacks_policy"):
             return True
         progress, cadence = Progress(), copy(self.evaluation_cadence)

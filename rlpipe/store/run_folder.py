@@ -23,7 +23,7 @@ RUN_VERSION = 1
 _LOCK = ".lock"
 _LOOKER_SECONDS = 10.0  # how long to wait for processes that only look at the lock
 _PARTIAL = ".*.partial"
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
@@ -162,7 +162,7 @@ class RunFolder:
                     ) from None
                 time.sleep(0.01)  # it is only another process's `is_in_use`
             except OSError as error:
-                if error.errno in _FULL:
+                if error.errno in DISK_FULL:
                     raise CannotWrite(f"Cannot write to {self.path}: {error.strerror}.") from error
                 raise self._read_only(self.path, error.strerror) from None
         try:
@@ -198,8 +198,8 @@ class RunFolder:
         """Whether `error` is about this folder's disk, not an environment's or callback's file."""
         if isinstance(error.filename, str):
             is_ours = Path(error.filename).is_relative_to(self.path)
-            return is_ours and error.errno in (*_FULL, errno.EROFS, errno.EACCES)
-        return error.errno in _FULL
+            return is_ours and error.errno in (*DISK_FULL, errno.EROFS, errno.EACCES)
+        return error.errno in DISK_FULL
 
 
 def _named(folder: Path, pattern: str) -> dict[Path, re.Match[str]]:

@@ -128,6 +128,10 @@ def is_missing(uri: str) -> bool:
     return bool(file and not file.exists())
 
 
+def is_run_id(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{32}", text))
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 
@@ -167,6 +171,6 @@ def _last_port(uri: str) -> int:
 
 
 def _port_file(uri: str) -> Path:
-    """It is not kept with the store, since each of those who share one has a port of their own."""
+    """A file in the user's cache, since users who share a store each have their own port."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     return cache / "rlpipe" / "ports" / f"{zlib.crc32(os.fsencode(scrub(uri))):08x}"

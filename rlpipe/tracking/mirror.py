@@ -98,7 +98,7 @@ class Mirror:
                 self._try_to_delete(path.name)
 
     def _take_back_result(self) -> None:
-        """A user who may not delete it can still replace it."""
+        """Deletes MLflow's `result.json`, or replaces it if the user may not delete."""
         if not self._try_to_delete(name := self._folder.result.name):
             with tempfile.TemporaryDirectory() as scratch:
                 write_json(Path(scratch, name), _NO_RESULT)
@@ -205,7 +205,7 @@ class Mirror:
         return Counter(point.step for point in self._client.get_metric_history(self.run_id, key))
 
     def send_outcome(self) -> None:
-        """It goes before the files, so that no trouble with those leaves an earlier verdict."""
+        """Sends the verdict and the status. Call it first, since sending files may fail."""
         result, run = self._folder.read_outcome(), self._run
         tags = _outcome_tags(result) if result else {"rlpipe.status": "killed"}
         figures = result.final_metrics() if result and result.status != "interrupted" else {}

@@ -54,7 +54,7 @@ def open_store(uri: str, on_wait: Callable[[], None] = lambda: None) -> MlflowCl
 
 
 def refuse_an_older_database(uri: str) -> None:
-    """Opening one that lacks a table would migrate it, which its own MLflow may not survive."""
+    """Refuses one that lacks a table. Opening it would migrate it, away from its own MLflow."""
     if not uri.startswith(_DATABASES) or is_missing(uri):
         return
     import mlflow.store.db.utils  # noqa: F401  It makes every table known to `Base`
@@ -157,7 +157,7 @@ def what_went_wrong(error: BaseException) -> str:
 
 @contextmanager
 def without_retries() -> Iterator[None]:
-    """For a call that creates something. Older clients would make two if a reply was lost."""
+    """Turns retries off for a call that creates something, or a lost reply would create two."""
     before, os.environ[_RETRIES] = os.environ.get(_RETRIES, _DEFAULTS[_RETRIES]), "0"
     try:
         yield

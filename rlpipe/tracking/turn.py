@@ -33,7 +33,7 @@ class Turn:
         self._set_flag(self._version, False)
 
     def is_mine(self) -> bool:
-        """It ceases to be if this job is so slow that another takes it for dead."""
+        """Whether this job has the turn. It loses that if another takes it for dead."""
         return self._flagged() == {self._version}
 
     def _wait(self) -> None:
@@ -56,5 +56,5 @@ class Turn:
         return {int(model.version) for model in found if model.name == self._name}
 
     def _set_flag(self, version: int, is_up: bool) -> None:
-        """Never by deleting the tag, which a user who may only edit is not allowed."""
+        # Lowering it does not delete the tag, which a user who may only edit is not allowed.
         self._client.set_model_version_tag(self._name, str(version), _FLAG, str(is_up).lower())

@@ -95,7 +95,7 @@ class Upload:
             self._keep_parent_waiting()
 
     def computed(self) -> None:
-        """Using CPU is no hang: it may be imports, a migration, a long journal or a plot.
+        """Notes that the process is using CPU, as for imports or a plot, and so has not hung.
 
         Only at the start does it put off giving up, since every retry computes too.
         """

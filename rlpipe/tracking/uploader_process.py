@@ -32,7 +32,7 @@ class UploaderProcess:
         return self.child.poll() is None
 
     def can_serve(self, setting: dict[str, Any]) -> bool:
-        """MLflow caches connections and credentials, which must not reach a run with others."""
+        """Whether it has served no other setting, whose credentials MLflow would have cached."""
         return self.is_alive and self._setting in (None, setting)
 
     def begin(self, folder: Path, setting: dict[str, Any]) -> None:

@@ -52,12 +52,11 @@ class Cohort:
         return [self.outcomes[run] for run in self.runs_of(seed)]
 
     def run_folder(self, run: Run) -> Path:
-        return self.folder / (
-            f"seed={run.seed}" + f"-task={run.task + 1}" * bool(self.settings[1:])
-        )
+        task = f"-task={run.task + 1}" if len(self.settings) > 1 else ""
+        return self.folder / f"seed={run.seed}{task}"
 
     def largest_budget(self, task: int) -> int:
-        """The largest that a run of that task was given, in the unit of `Task.horizon`."""
+        """The largest budget that a run of that task was given, in the unit of `Task.horizon`."""
         folders = (RunFolder(self.run_folder(Run(seed, task))) for seed in self.seeds)
         budgets = [own["budget"] for own in map(RunFolder.read_manifest, folders) if own]
         return max((budget["steps"] or budget["episodes"] for budget in budgets), default=0)
@@ -83,7 +82,7 @@ class Dispatcher:
 
     @property
     def has_room(self) -> bool:
-        """Not while a cohort is ready to be judged, since that may give the workers more to do."""
+        """Whether a worker is free, and no cohort waits to be judged, which may give it work."""
         is_any_ready = not all(cohort.awaited for cohort in self._cohorts)
         return len(self._queue) + len(self._running) < self._pool.size and not is_any_ready
 
@@ -92,7 +91,7 @@ class Dispatcher:
         return not self._cohorts
 
     def add(self, *cohorts: Cohort) -> None:
-        """Their runs go by seed, so that a deadline leaves them with the same seeds."""
+        """Queues their runs in the order of the seeds, so that a deadline cuts all alike."""
         self._cohorts += cohorts
         runs = [(own, run) for own in cohorts for seed in own.seeds for run in own.runs_of(seed)]
         for cohort, run in sorted(runs, key=lambda pair: pair[1]):
@@ -123,7 +122,7 @@ class Dispatcher:
             if (left := self.deadline - time.monotonic()) <= 0:
                 return
             cohort, run = self._queue.popleft()
-            limit = self._timetable.first_look or (left if left < math.inf else None)
+            limit = self._timetable.first_run_limit or (left if left < math.inf else None)
             job = self._plan.tasks[run.task].job(
                 cohort.settings[run.task],
                 *(run.seed, cohort.run_folder(run), cohort.rung, cohort.gated, limit),
@@ -137,7 +136,7 @@ class Dispatcher:
                 "counted against its trial. Once that is put right, repeat the command."
             )
         if outcome.status in ("finished", "interrupted"):
-            self._timetable.look_at(outcome.seconds)
+            self._timetable.check_first_run(outcome.seconds)
         cohort.deaths[run] += outcome.status == "lost"
         if outcome.status == "lost" and cohort.deaths[run] < _ATTEMPTS:
             log.warning("%s is tried again. %s", cohort.run_folder(run), outcome.error)
@@ -150,7 +149,7 @@ class Dispatcher:
         self._queue.appendleft((cohort, run))
 
     def scores(self, cohort: Cohort) -> list[list[float | None]]:
-        """For each seed, on each task."""
+        """The cohort's score for each seed, on each task."""
         return [[self._score(cohort, run) for run in cohort.runs_of(seed)] for seed in cohort.seeds]
 
     def _score(self, cohort: Cohort, run: Run) -> float | None:

@@ -1,6 +1,5 @@
 """A sweep worker's job: to train one seed of one trial up to a budget."""
 
-import errno
 import logging
 import math
 import re
@@ -23,10 +22,8 @@ from rlpipe.envs import factories
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.runner.invocation import train
 from rlpipe.store.journal import read_series
-from rlpipe.store.run_folder import RunFolder
+from rlpipe.store.run_folder import DISK_FULL, RunFolder
 from rlpipe.trainers.function import registry
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -111,9 +108,9 @@ def run_job(job: Job) -> Outcome:
 
 
 def _train(job: Job, folder: RunFolder) -> Outcome:
-    options = job.settings.config.eval
-    criterion = Criterion(options.metric, options.goal)
-    is_by_training = scored_by(job.settings.config) == "training"
+    config = job.settings.config
+    criterion = Criterion(config.eval.metric, config.eval.goal)
+    is_by_training = scored_by(config) == "training"
     try:
         with chdir(job.home):
             result = train(
@@ -135,13 +132,14 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
     if is_by_training and result.status == "finished" and result.training_score is None:
         return Outcome("failed", error=" ".join(note.message for note in result.notes))
     gate_mean = criterion.of_gate(result.gate) if result.gate else None
-    values = result.episode_rewards
-    if job.settings.config.trainer.is_script and not is_by_training:
-        values = []  # the script's own figures may be on any scale
     if not criterion.is_return:
-        values = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
-    values = [*values, *(value for _, value in curve), math.nan if gate_mean is None else gate_mean]
-    is_fixed = job.settings.config.trainer.name == "fixed"
+        episodes = [x for _, x in read_series(folder.journal, f"episode/info/{criterion.metric}")]
+    elif config.trainer.is_script and not is_by_training:
+        episodes = []  # the script's own figures may be on any scale
+    else:
+        episodes = result.episode_rewards
+    values = [*episodes, *(x for _, x in curve), math.nan if gate_mean is None else gate_mean]
+    is_fixed = config.trainer.name == "fixed"
     return Outcome(
         result.status,
         is_over=result.stop_reason != "budget",
@@ -152,8 +150,8 @@ def _train(job: Job, folder: RunFolder) -> Outcome:
         is_whole=result.status == "finished" and (is_fixed or not folder.step_checkpoints()),
         training_score=result.training_score if is_by_training else None,
         seconds_so_far=result.summary.total_time,
-        seconds=result.summary.total_time / _share_done(job.settings.config, result),
-        met=frozenset(_requirements_met(job.settings.config, result, folder)),
+        seconds=result.summary.total_time / _share_done(config, result),
+        met=frozenset(_requirements_met(config, result, folder)),
     )
 
 
@@ -187,7 +185,7 @@ def _obstacle_to_writing(error: Exception, trace: str, folder: RunFolder) -> str
     if isinstance(error, CannotWrite):
         return str(error.__cause__ or error)
     # In the text, since the error may have been wrapped, or have come from a child process.
-    if full := re.search(rf"\[Errno ({'|'.join(map(str, _NO_ROOM))})\].*", trace):
+    if full := re.search(rf"\[Errno ({'|'.join(map(str, DISK_FULL))})\].*", trace):
         return full[0]
     try:  # `train` reports an unusable folder as bad input, but here the sweep chose it
         folder.check_usable()

@@ -64,12 +64,15 @@ class Plan:
 
     @property
     def can_prune(self) -> bool:
-        """The quickest setting may need the most steps, and several tasks' scale keeps changing."""
-        return self.objective.name != "seconds_to_threshold" and not self.tasks[1:]
+        """Whether scores at a rung show which trials are hopeless.
+
+        The quickest setting may need the most steps, and several tasks' scale keeps changing.
+        """
+        return self.objective.name != "seconds_to_threshold" and len(self.tasks) == 1
 
     @property
     def first_rung(self) -> int:
-        """In a race, runs go straight to the last rung if a pause could not end any of them."""
+        """The rung to train to first. In a race it is the last, unless a pause can end one."""
         spec = self.spec
         has_pruner = self.can_prune and spec.pruner != "none"
         can_end = has_pruner or spec.objective == "steps_to_threshold"
@@ -78,7 +81,7 @@ class Plan:
     @property
     def score_label(self) -> str:
         """What a score is, for people."""
-        scaled = f", scaled from 0 to 1 over {len(self.tasks)} tasks" if self.tasks[1:] else ""
+        scaled = f", scaled from 0 to 1 over {len(self.tasks)} tasks" if len(self.tasks) > 1 else ""
         return self.objective.label + scaled
 
     def _check_tasks(self, file: SweepFile) -> None:

@@ -55,10 +55,11 @@ def _history(plan: Plan, trials: list[_Point]) -> Figure:
     running = np.maximum if plan.objective.sign > 0 else np.minimum
     best = running.accumulate(np.array([trial.value for trial in complete]))
     axes.step([t.number for t in complete], best, "tab:orange", where="post", label="best so far")
+    sizes = ". A larger dot had more of them" if plan.spec.racing else ""
     axes.set(
         xlabel="trial",
         ylabel=escape_mathtext(plan.objective.label),
-        title="Scores on the tuning seeds" + ". A larger dot had more of them" * plan.spec.racing,
+        title=f"Scores on the tuning seeds{sizes}",
     )
     axes.locator_params("x", integer=True)
     axes.legend()

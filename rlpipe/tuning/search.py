@@ -144,7 +144,7 @@ class Tuning:
             self._judge_waiting()
 
     def _why_unscored(self, cohort: Cohort) -> str | None:
-        """A run without a score gets the worst of its task, so there must be a worst."""
+        """Why a cohort cannot be scored: a crash, or no worst score yet to give a failed run."""
         if cohort.error:
             return cohort.error
         for run, outcome in cohort.outcomes.items():

@@ -121,8 +121,10 @@ def describe(space: Space) -> list[str]:
     """A line for each parameter, for the console."""
     width, lines = max(map(len, space)), []
     for key, own in space.items():
-        values = ", ".join(map(short_value, own.public_choices)) or (
-            f"{short_value(own.low)} to {short_value(own.high)}{', on a log scale' * own.log}"
-        )
+        if own.choices:
+            values = ", ".join(map(short_value, own.public_choices))
+        else:
+            scale = ", on a log scale" if own.log else ""
+            values = f"{short_value(own.low)} to {short_value(own.high)}{scale}"
         lines.append(f"  {key:<{width}}  {values}")
     return lines

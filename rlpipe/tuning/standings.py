@@ -67,7 +67,7 @@ class Standings:
         return fmean((x - low) / (high - low or abs(low) or 1) for x, (low, high) in pairs)
 
     def scores(self, trial: FrozenTrial) -> list[float]:
-        """By seed. An earlier release's trial has only their mean."""
+        """The trial's score on each seed. An earlier release's trial has only their mean."""
         if RUN_SCORES not in trial.user_attrs:
             return [] if trial.value is None else [trial.value]
         return list(map(self.combined, trial.user_attrs[RUN_SCORES]))
@@ -101,7 +101,7 @@ class Standings:
         }
 
     def _own_merit(self, trial: FrozenTrial) -> tuple[bool, float, int]:
-        """Higher is better. Ties go to the one with fewer diverged seeds."""
+        """What ranks a trial by its own runs: its requirements, its mean, its diverged seeds."""
         diverged = trial.user_attrs.get("diverged", 0)
         return not self.misses(trial), self._sign * fmean(self.scores(trial)), -diverged
 
@@ -153,7 +153,7 @@ class Standings:
 
     @cached_property
     def _has_proven_leader(self) -> bool:
-        """Only a trial that still led on two seeds has had more."""
+        """Whether a trial has had over two seeds, as only one that still led on two does."""
         return self._plan.spec.racing and any(len(self.scores(own)) > 2 for own in self.trials)
 
     def judge(self, trial: FrozenTrial, more_will_come: bool) -> Literal["go on", "wait", "stop"]:

@@ -14,7 +14,7 @@ _CONFIRMING_SHARE = 0.2  # of the time, unless that is too little for the fewest
 _MARGIN = 1.3  # on what runs took in tuning, for their gates and for luck
 _SECONDS_TO_START_A_RUN = 0.15
 _CLOSING_SECONDS = {False: 4.0, True: 8.0}  # for the plots, and with tracking the last upload
-_FIRST_LOOK_SECONDS = 5.0  # of training, from which a whole run's time is estimated
+_FIRST_RUN_SECONDS = 5.0  # of training, from which a whole run's time is estimated
 
 
 class TooLittleTime(ConfigError):
@@ -22,7 +22,7 @@ class TooLittleTime(ConfigError):
 
 
 class Timetable:
-    """Times are by `time.monotonic`. Without `max_seconds`, they are all infinite."""
+    """A sweep's deadlines, by `time.monotonic`. Without `max_seconds`, they are all infinite."""
 
     def __init__(self, plan: Plan, workers: int, started: float, is_repeat: bool) -> None:
         self._plan, self._workers, self._started = plan, workers, started
@@ -32,27 +32,27 @@ class Timetable:
         self.end_of_tuning = math.inf
         self.run_seconds = 0.0  # for one seed of the slower of the leader and the average trial
         self.is_limited = bool(plan.spec.max_seconds)
-        self._has_looked = is_repeat  # which trains nothing
+        self._is_run_time_known = is_repeat  # which trains nothing
 
     @property
-    def first_look(self) -> float | None:
-        """The limit on a run until one has shown how long runs take."""
+    def first_run_limit(self) -> float | None:
+        """The seconds that a run may take, until one has shown how long runs take."""
         can_pause = self._plan.objective.scored_by == "evaluations"
-        is_needed = self.is_limited and can_pause and not self._has_looked
-        return min(_FIRST_LOOK_SECONDS, self._total / 10) if is_needed else None
+        is_needed = self.is_limited and can_pause and not self._is_run_time_known
+        return min(_FIRST_RUN_SECONDS, self._total / 10) if is_needed else None
 
     @property
     def fewest_scoring_seeds(self) -> int:
-        """A number that the user gave is kept to."""
+        """How many seeds score the winner even if time is short: all, if the user gave a number."""
         seeds = self._plan.spec.confirm.seeds
         is_given = {"confirm", "confirm.seeds"} & self._plan.given
         return seeds if is_given or not self.is_limited else min(seeds, FEWEST_SCORING_SEEDS)
 
-    def look_at(self, seconds: float) -> None:
+    def check_first_run(self, seconds: float) -> None:
         """Refuses to go on if the first run, which needs so many seconds, shows too little time."""
-        if self._has_looked or not self.is_limited:
+        if self._is_run_time_known or not self.is_limited:
             return
-        self._has_looked, spec = True, self._plan.spec
+        self._is_run_time_known, spec = True, self._plan.spec
         self.run_seconds = (seconds + _SECONDS_TO_START_A_RUN) * len(self._plan.tasks)
         tuning = 1 if spec.racing else spec.seeds
         scoring = 2 * self.fewest_scoring_seeds if spec.confirm.enabled else 0

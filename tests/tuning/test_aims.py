@@ -82,7 +82,7 @@ def test_tasks_that_do_not_fit_are_refused_before_training(tasks, message):
 
 def test_a_task_cannot_set_a_swept_kwarg_whose_name_has_capitals():
     params = {"env.kwargs.topSpeed": {"choices": [1, 2]}}
-    file = sweep_file([ROUGH], tasks=[["+env.kwargs.topSpeed=1"]], params=params)
+    file = sweep_file(tasks=[["+env.kwargs.topSpeed=1"]], params=params)
     Path("fast.py").write_text(
         "import gymnasium\nfrom support.sweeps import Hill\n"
         "gymnasium.register('Fast-v0', lambda topSpeed: Hill(), max_episode_steps=5)\n"
