@@ -132,13 +132,13 @@ class Comparison:
         if of_the_task := [key for key in self.differing_keys if self._changes_the_task(key)]:
             verb = "differ" if len(of_the_task) > 1 else "differs"
             yield f"The scores may not be comparable, since {', '.join(of_the_task)} {verb}."
-        groups_by_keys: dict[str, list[str]] = {}
-        for group in self.groups:
-            mixed = [key for key in self.differing_keys if self._is_mixed(group, key)]
-            if named := dict.fromkeys("their task" if k in of_the_task else k for k in mixed):
-                groups_by_keys.setdefault(", ".join(named), []).append(group.name)
-        for keys, names in groups_by_keys.items():
-            yield f"The runs of {', and those of '.join(names)} differ in {keys}. See --by."
+        keys_by_groups: dict[str, dict[str, None]] = {}
+        for key in self.differing_keys:
+            if mixed := [group.name for group in self.groups if self._is_mixed(group, key)]:
+                keys = keys_by_groups.setdefault(", and those of ".join(mixed), {})
+                keys["their task" if key in of_the_task else key] = None
+        for names, keys in keys_by_groups.items():
+            yield f"The runs of {names} differ in {', '.join(keys)}. See --by."
 
     def _divergence_notes(self, group: Scored) -> Iterator[str]:
         if not group.diverged:

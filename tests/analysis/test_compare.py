@@ -140,7 +140,7 @@ def test_the_notes_name_each_differing_key_once(group):
     config.write_text(config.read_text().replace("deterministic: true", "deterministic: false"))
     out = call("compare", "a").out
     assert (out.count("agent.step_size"), out.count("eval.deterministic")) == (1, 1)
-    assert "differ in their task" in out
+    assert "differ in agent.step_size, their task" in out
     out = call("compare", "a", "b").out
     assert (out.count("agent.step_size"), out.count("eval.deterministic")) == (1, 1)
 
