@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from rlpipe.config.limits import MAX_JOBS, check_override
+from rlpipe.config.redaction import escape
 from rlpipe.config.schema import OPEN_MAPS, TEXT_KEYS, USER_MAPS
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.secrets import scrub
@@ -68,11 +69,21 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
+def literal(text: str) -> str:
+    """`text` as an override's value, which Hydra will neither split nor interpolate."""
+    return quoted(escape(text))
+
+
 def respell_key(key: str) -> str:
     """The key in snake_case, unless it is Hydra's or inside a mapping that the user defines."""
     if key.startswith("hydra") or (is_under(key, *USER_MAPS) and not is_under(key, "schedules")):
         return key
     return snake_case(key)
+
+
+def key_of(override: str) -> str:
+    """The key that a `key=value` sets, without its pluses, and spelt as in the config."""
+    return respell_key(override.lstrip("+").partition("=")[0])
 
 
 def _respell(text: str, multirun: bool) -> str:

@@ -1,6 +1,7 @@
 """Decides whether a command may continue the run that its folder holds, and with what values."""
 
 import secrets
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.origin import Origin
 from rlpipe.config.schema import USER_MAPS, Config
 from rlpipe.config.settings import Settings
+from rlpipe.config.stored_values import shown
 from rlpipe.config.trainer_keys import lacked_by
 from rlpipe.config.user_files import read_plain
 from rlpipe.config.wrappers import NORMALIZER_WARNING, with_own_normalizer
@@ -39,18 +41,24 @@ def new_folder(label: str) -> Path:
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(3)}")
 
 
-def settle(
+def resume_command(config: Config, folder: Path) -> str:
+    trust = " --trust-code" if foreign_code(config) else ""
+    return f"python -m rlpipe resume {shlex.quote(str(folder))}{trust}"
+
+
+def resolve_values(
     settings: Settings, manifest: dict[str, Any] | None, folder: RunFolder
 ) -> tuple[Settings, list[str]]:
     """The values that the run really uses, and the warnings to give if it does go on."""
-    is_old = manifest and "envTraits" not in manifest  # it keeps a wrapper that it began with
-    swap = (lambda same: same) if is_old else with_own_normalizer
-    swapped, warnings = swap(settings), list[str]()
-    if manifest:
-        swapped, warnings = _with_stored_values(swapped, manifest, folder)
-    elif swapped is not settings:
-        warnings = [NORMALIZER_WARNING]
-    return _with_seed(swap(swapped)), warnings
+    if not manifest:
+        resolved = with_own_normalizer(settings)
+        warnings = [] if resolved is settings else [NORMALIZER_WARNING]
+    elif "envTraits" not in manifest:  # an old run keeps a NormalizeObservation that it began with
+        resolved, warnings = _with_stored_values(settings, manifest, folder)
+    else:
+        resolved, warnings = _with_stored_values(with_own_normalizer(settings), manifest, folder)
+        resolved = with_own_normalizer(resolved)  # again, since `with_values` undoes it
+    return _with_seed(resolved), warnings
 
 
 def _with_stored_values(
@@ -109,7 +117,7 @@ def fixed_values(settings: Settings) -> dict[str, Any]:
     A number from ${oc.env:...} is given as the number. Text, which may be a secret, is not.
     """
     public = flatten(settings.public)
-    values = flatten(settings.config.model_dump(mode="json"))
+    values = settings.config.flat()
     off = [f"extensions.{name}" for name, own in settings.config.extensions if not own.enabled]
     off += unused_keys.inapplicable(values)
     return {
@@ -128,7 +136,7 @@ def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) 
     fixed = FIXED + (_FIXED_WITH_EARLY_STOP if config.early_stop.watches_evaluations else ())
     changed = [key for key in stored | given if is_under(key, *fixed)]
     changes = [
-        f"{key} ({_show(stored.get(key))}, now {_show(given.get(key))})"
+        f"{key} ({shown(stored.get(key))}, now {shown(given.get(key))})"
         for key in changed
         if stored.get(key) != given.get(key)
     ]
@@ -148,7 +156,3 @@ def check_continues(settings: Settings, manifest: dict[str, Any], folder: Path) 
 
 def _has_text(value: Any) -> bool:
     return any(map(_has_text, value)) if isinstance(value, list) else isinstance(value, str | dict)
-
-
-def _show(value: Any) -> str:
-    return "null" if value is None else str(value)

@@ -27,7 +27,7 @@ from rlpipe.envs.task_metrics import TOO_MANY_NAMES
 from rlpipe.evaluation import early_stop
 from rlpipe.evaluation.criterion import Criterion
 from rlpipe.evaluation.episode import Episode
-from rlpipe.evaluation.evaluations import Evaluations
+from rlpipe.evaluation.evaluations import UNSCORED, Evaluations
 from rlpipe.evaluation.experience import Experience
 from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
@@ -42,6 +42,13 @@ from rlpipe.store.checkpoints import Checkpoints
 from rlpipe.store.journal import Journal
 from rlpipe.store.policy_file import read_policy, write_policy
 from rlpipe.trainers.fixed import FixedTrainer
+
+# The codes of the notes that are not the gate's, and so outlast it if a run is gated again.
+NOTES_ON_TRAINING = (
+    *(UNSCORED, "unused_mask", "wrappers_unknown", "policy_not_stored"),
+    *("returned_early", "went_on", "state_not_read"),
+    *("no_return_tag", "no_score", "non_finite_returns", "several_policy_files"),
+)
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +83,7 @@ class Training:
             trusted = [*untrained.foreign_code, *foreign_code(config)]
         self._restore_policy = partial(restore_policy, trusted=trusted)
         self.gating = Gating(settings, environments, untrained, tracking_uri, trusted, interrupt)
-        self._filming_env = environments.for_clip(untrained).env if config.eval.video else None
+        self._clip_env = environments.for_clip(untrained).env if config.eval.video else None
         self._warm_start, self._persisted = initial_weights.warm_start(
             environments, folder, trainer, tracking_uri
         )
@@ -185,7 +192,7 @@ class Training:
             if not supervisor.pause_at:  # a sweep gives such a run the worst score instead
                 supervisor.evaluations.refuse_a_metric_that_never_came()
             judgement = self.gating.run(policy, self._experience())
-            self.film(policy)
+            self.record_clip(policy)
         except Interrupted as interruption:
             supervisor.checkpoint()
             so_far = supervisor.evaluations.best or self._trainer.policy(progress.steps)
@@ -220,15 +227,15 @@ class Training:
         own = seen.joined(trained).joined(earlier)
         return own.with_gate(self.gating.played).with_metrics(self.gating.metric_values)
 
-    def film(self, policy: Policy) -> None:
+    def record_clip(self, policy: Policy) -> None:
         """Records the gate's first episode, if a clip is asked for."""
-        if self._filming_env:
+        if self._clip_env:
             from rlpipe.shipping.clip import record
 
             seed, greedy = EpisodeSeeds(self._seed, "gate")[0], self._config.eval.deterministic
             with user_log.muted():
                 seeds, is_masked = (seed, None if greedy else seed), self._config.env.action_mask
-                episode = Episode(self._filming_env, policy, *seeds, is_masked=is_masked)
+                episode = Episode(self._clip_env, policy, *seeds, is_masked=is_masked)
                 record(self._folder.clip, episode, self._supervisor.interrupt)
 
     def failure(self, error: str) -> TrainResult:
