@@ -73,7 +73,8 @@ DECEPTIVE = Task(
 RARE = Task(
     "FrozenLake 8x8",
     f"{DQN} env.id=FrozenLake-v1 +env.kwargs.map_name=8x8 +env.kwargs.is_slippery=false "
-    "train.steps=12000 eval.every=2000 exploration.decay=6000 exploration.end=0.5 train.frequency=2",
+    "train.steps=12000 eval.every=2000 exploration.decay=6000 exploration.end=0.5 "
+    "train.frequency=2",
     OF_DQN | {"exploration.end": between(0.05, 1.0)},
 )
 CHANGING = Task(
@@ -86,7 +87,8 @@ CHANGING = Task(
 )
 DISTRACTING = Task(
     "CartPole among noise",
-    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=4000 eval.every=1000 exploration.decay=1000 "
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=4000 eval.every=1000 "
+    "exploration.decay=1000 "
     f"{wrapped('extension_gains.wrappers.Distracted', count=32)} train.frequency=2 agent.n_step=5",
     OF_DQN | {"agent.layer_norm": {"choices": [False, True]}},
 )
@@ -97,6 +99,12 @@ ORDINARY = Task(
 
 CASES = {
     "deliberation": Case(FEW_STEPS, {"updates_each": 3, "depth": 5}, {"depth": between(2, 10)}),
+    "imagination": Case(
+        FEW_STEPS,
+        {"updates_each": 3, "frequency": 1, "max_steps": 10, "tolerance": 2.0},
+        {"max_steps": between(3, 20)},
+    ),
+    "expert_gate": Case(CHANGING, {"temperature": 0.5}, {"temperature": between(0.2, 3.0)}),
     "self_play": Case(
         DECEPTIVE,
         {
@@ -121,7 +129,9 @@ CASES = {
         {"longest_repeat": between(20, 200), "window": between(4, 20)},
         steps=17_000,  # and 17 episodes of 400 steps
     ),
-    "contrastive": Case(DISTRACTING, {"weight": 2.0, "frequency": 1}, {"weight": between(0.5, 5.0)}),
+    "contrastive": Case(
+        DISTRACTING, {"weight": 2.0, "frequency": 1}, {"weight": between(0.5, 5.0)}
+    ),
     "sorts": Case(RARE, {"max_sorts": 64, "radius": 0.1}, {"share": between(0.2, 1.0)}),
     "plasticity": Case(
         CHANGING,

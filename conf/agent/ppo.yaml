@@ -1,5 +1,5 @@
 # @package _global_
-# Proximal policy optimisation, for Discrete, MultiDiscrete and bounded Box actions.
+# Proximal policy optimisation, for discrete, bounded Box and mixed actions.
 agent:
   name: ppo
 train:

@@ -26,7 +26,7 @@ from rlpipe.core.fields import (
 )
 from rlpipe.core.protocols import State
 from rlpipe.networks.spec import ACTIVATIONS, INITS
-from rlpipe.replay.uniform import UniformReplay
+from rlpipe.replay.uniform import Layout, UniformReplay
 
 ConfigValues = Mapping[str, Any]  # the whole config, by dotted key
 Rho = Annotated[Positive, Field(le=1)]
@@ -42,7 +42,7 @@ class AgentSetup(NamedTuple):
     batch_size: int
     frequency: int
     gradient_steps: int
-    replay_layout: tuple[Any, ...]  # the arguments of `UniformReplay`, after its capacity
+    replay_layout: Layout
     make_replay: Callable[[], UniformReplay]  # the buffer that `replay=` chooses
     off_policy_agent: type[OffPolicyAgent]  # a subclass of it, if extensions are on
     worker: int  # which of the algorithm's `workers` this agent is, from 0

@@ -15,7 +15,7 @@ from rlpipe.console.output import say, say_on_stderr
 from rlpipe.core.errors import Exit
 from rlpipe.core.interrupts import catching_signals
 from rlpipe.core.process_pool import STDERR, STDOUT, ProcessPool
-from rlpipe.core.text import printable
+from rlpipe.core.text import how_it_ended, printable
 from rlpipe.tracking.uploader_process import reusing_uploaders
 
 _POLL_SECONDS = 0.1
@@ -33,9 +33,7 @@ class _Death(NamedTuple):
     exit_code: int
 
     def __str__(self) -> str:
-        code = self.exit_code
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        return f"rlpipe: this job's process {how}. The other jobs go on."
+        return f"rlpipe: this job's process {how_it_ended(self.exit_code)}. The other jobs go on."
 
 
 def launch_in_parallel(

@@ -14,11 +14,11 @@ from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs.actions import NO_AGENT_FITS
 from rlpipe.envs.probe import Shape
 
-Look = Callable[[Settings], Shape]  # makes the environment, so it runs the user's code
+ShapeOf = Callable[[Settings], Shape]  # makes the environment, so it runs the user's code
 
 
 def with_agent_chosen(
-    settings: Settings, look: Look, given: Collection[str] = (), earlier: State | None = None
+    settings: Settings, shape_of: ShapeOf, given: Collection[str] = (), earlier: State | None = None
 ) -> Settings:
     """The settings as they are, unless they say `agent=auto`.
 
@@ -32,7 +32,7 @@ def with_agent_chosen(
     theirs = {*given, *settings.given, *changed_keys(config, *DEFAULTS), *foreign} - {"agent.name"}
     if earlier:
         return _applied(settings, earlier, theirs)
-    shape, values = look(settings), config.flat() | foreign
+    shape, values = shape_of(settings), config.flat() | foreign
     budget = config.train.budget
     steps = budget.steps or (budget.episodes or 1) * typical_length(shape.episode_steps)
     own = {key: values[key] for key in theirs if key in values}

@@ -22,7 +22,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.agent_keys import HYDRAS_AGENT_SECTION
-from rlpipe.config.auto_choice import Look, with_agent_chosen
+from rlpipe.config.auto_choice import ShapeOf, with_agent_chosen
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.origin import PACKAGED, Origin, is_all_packaged, origin_of
 from rlpipe.config.overrides import lines, parse
@@ -128,7 +128,9 @@ class Composer:
         """The composed tree without Hydra's own node, and not yet validated."""
         return _job_of(self._compose_job(parse(overrides)))
 
-    def show(self, overrides: Sequence[str], part: str, package: str | None, look: Look) -> str:
+    def show(
+        self, overrides: Sequence[str], part: str, package: str | None, shape_of: ShapeOf
+    ) -> str:
         """What Hydra's `--cfg` prints: the config as a run would store it."""
         composed = self.compose(parsed := parse(overrides))
         tree: dict[str, Any] = {}
@@ -136,7 +138,7 @@ class Composer:
             tree["hydra"] = OmegaConf.to_container(composed.hydra)
         settings = self._settings(composed, parsed)
         refuse_what_the_trainer_lacks(settings.config, settings.origin)
-        settings = with_agent_chosen(settings, look)
+        settings = with_agent_chosen(settings, shape_of)
         refuse_what_the_agent_lacks(settings.config)
         if part != "hydra":
             tree |= settings.in_use()

@@ -9,7 +9,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe.config.auto_choice import Look, with_agent_chosen
+from rlpipe.config.auto_choice import ShapeOf, with_agent_chosen
 from rlpipe.config.coherence import refuse_what_the_agent_lacks, refuse_what_the_trainer_lacks
 from rlpipe.config.compose import Composer
 from rlpipe.config.overrides import key_of
@@ -27,10 +27,14 @@ _OF_THE_STUDY = (("run", "dir"), ("run", "name"), ("train", "max_seconds"))
 
 class Variants:
     def __init__(
-        self, base: Sequence[str], typed: Sequence[str], config_dir: str | Path | None, look: Look
+        self,
+        base: Sequence[str],
+        typed: Sequence[str],
+        config_dir: str | Path | None,
+        shape_of: ShapeOf,
     ) -> None:
         """`typed` is those of the `base` overrides that are the user's own."""
-        self._base, self._look = tuple(base), look
+        self._base, self._shape_of = tuple(base), shape_of
         self._composer = Composer(config_dir)
         self._composed = cache(self._composer.job)
         self.is_group = self._composer.is_group
@@ -58,7 +62,7 @@ class Variants:
         forget_default_env(composed, given)
         settings = Settings.of(composed)
         refuse_what_the_trainer_lacks(settings.config, self.origin._replace(given=given))
-        settings = with_agent_chosen(settings, self._look, {*given, *self.stored_values})
+        settings = with_agent_chosen(settings, self._shape_of, {*given, *self.stored_values})
         refuse_what_the_agent_lacks(settings.config)
         return settings
 

@@ -26,6 +26,7 @@ from rlpipe.envs.task_metrics import numbers_in, values_in
 
 _SECONDS, _MOST_STEPS = 2.0, 20_000
 _REPEATED_STEPS = 20
+_ENOUGH_EPISODES = 10  # to say that their returns never differ
 _LARGE = 100.0  # of an observation or a reward. Networks learn best from values near 1
 _LARGE_ACTION = 1e4
 # Gymnasium's findings that rlpipe has itself, or that make no difference to it.
@@ -126,6 +127,11 @@ def findings(env: Env, sample: Sample, is_normalized: bool, scales_rewards: bool
         yield f"The observation never changed. See {method_of(own, 'step')}."
     if (largest := max(map(abs, sample.rewards))) > _LARGE and not scales_rewards:
         yield f"Rewards reach {largest:.3g}. Set env.normalize_rewards=true."
+    if len(sample.returns) >= _ENOUGH_EPISODES and len(set(sample.returns)) == 1:
+        yield (
+            f"Every random episode returned {sample.returns[0]:g}, so an agent may never see what "
+            "to aim for. If it does not learn, reward progress toward the goal."
+        )
     actions = env.action_space
     if (
         isinstance(actions, spaces.Box)

@@ -13,12 +13,12 @@ from rlpipe.networks.spec import ACTIVATIONS, NetworkSpec, OptimizerSpec
 FEW = 8  # with no more columns than this, a product is quicker as dot products of rows
 SLICE = 1024  # a gradient's squares are summed in slices of this size, however many threads do it
 GAIN_ROW, SHIFT_ROW = -3, -2  # in the matrix of a normalised layer. The bias is always the last
+# The columns of `Network.layers`. START, ROWS and COLUMNS place a layer's matrix in `weights`.
+INPUTS, OUTPUTS, START, ROWS, COLUMNS, IS_NOISY, IS_NORMALIZED = range(7)
 
 
 class Network(NamedTuple):
-    # For each: inputs, outputs, its matrix's start, rows and columns, and whether it is noisy, and
-    # whether it is normalised.
-    layers: Array
+    layers: Array  # a row of whole numbers for each, with the columns named above
     weights: Array  # all matrices, flat. That of a noisy layer is followed by one of its sigmas
     values: Array  # [layer, sample, unit]: the input, then each layer's output
     samples: int
@@ -78,9 +78,11 @@ def network(spec: NetworkSpec, weights: Weights, samples: int) -> Network:
 
 def resized(network: Network, samples: int) -> Network:
     """The same weights, not a copy, with room for a batch of `samples`."""
-    width = padded_width(int(network.layers[:, :2].max()))
+    width = padded_width(int(network.layers[:, [INPUTS, OUTPUTS]].max()))
     values = zeros(len(network.layers) + 1, _round_up(samples, BLOCK), width)
-    standardized = zeros(int(network.layers[:, 6].sum()), values.shape[1], width + 2 * LANES)
+    standardized = zeros(
+        int(network.layers[:, IS_NORMALIZED].sum()), values.shape[1], width + 2 * LANES
+    )
     return network._replace(values=values, samples=samples, standardized=standardized)
 
 
@@ -88,8 +90,8 @@ def without_first_units(layers: Array, count: int) -> Array:
     """The layers that read the same weights, but skip that many units of the last hidden layer."""
     fewer = layers.copy()
     skipped = count if count % LANES == 0 else 0  # or the padding would not be zeros
-    fewer[-2, 1:3] += -skipped, skipped
-    fewer[-1, :4] += -skipped, 0, skipped * layers[-1, 4], -skipped
+    fewer[-2, [OUTPUTS, START]] += -skipped, skipped
+    fewer[-1, [INPUTS, START, ROWS]] += -skipped, skipped * layers[-1, COLUMNS], -skipped
     return fewer
 
 
@@ -99,9 +101,9 @@ def trained(
     """A network ready to train. If `shared`, forked processes see and change the same weights."""
     online = network(spec, weights, samples)
     online, target = (online._replace(weights=_copy(online.weights, shared)) for _ in range(2))
-    most_outputs = _round_up(int(online.layers[:, 1].max()), LANES)
+    most_outputs = _round_up(int(online.layers[:, OUTPUTS].max()), LANES)
     transposed = zeros(len(online.layers), most_outputs, online.values.shape[2])
-    adam_state = adam(len(online.weights), optimizer, int(online.layers[-1, 2]))
+    adam_state = adam(len(online.weights), optimizer, int(online.layers[-1, START]))
     deltas, norm_deltas = zeros(*online.values.shape), zeros(*online.standardized.shape)
     return Trained(online, target, adam_state, deltas, transposed, norm_deltas)
 

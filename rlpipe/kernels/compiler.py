@@ -39,6 +39,9 @@ _features = (
 )
 HAS_AVX512 = "+avx512f" in _features.split(",")
 
+# Kernels have these files' constants, and the order of their named tuples, compiled in.
+_SHARED_WITH_KERNELS = ("networks/spec.py", "core/protocols.py", "algorithms/fused.py")
+
 log = logging.getLogger(__name__)
 
 
@@ -177,7 +180,7 @@ def _sources(name: str) -> list[Path]:
     ours = [module, *(other for other in imported if other.__name__.startswith("rlpipe."))]
     folders = {here, *(Path(str(own.__file__)).parent for own in ours)}
     files = {path for folder in folders for path in folder.glob("*.py")}
-    return sorted({*files, here.parent / "networks" / "spec.py"})  # which has Adam's constants
+    return sorted({*files, *(here.parent / shared for shared in _SHARED_WITH_KERNELS)})
 
 
 class _Announcer(event.Listener):

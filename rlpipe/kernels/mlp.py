@@ -10,7 +10,18 @@ from rlpipe.core.protocols import Array
 from rlpipe.kernels import lanes, layer_norm, team
 from rlpipe.kernels.activations import RELU, activate, scale_by_slope
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import EXAMPLE, FEW, Network, Trained
+from rlpipe.kernels.buffers import (
+    COLUMNS,
+    EXAMPLE,
+    FEW,
+    INPUTS,
+    IS_NORMALIZED,
+    OUTPUTS,
+    ROWS,
+    START,
+    Network,
+    Trained,
+)
 from rlpipe.kernels.compiler import inlined, subroutine
 from rlpipe.kernels.lanes import BLOCK, LANES, load, store
 from rlpipe.kernels.product import (
@@ -34,7 +45,7 @@ _TRANSPOSING = 12  # turning a gradient around costs as much as this many sample
 @subroutine
 def matrix(flat: Array, layers: Array, n: int) -> Array:
     """Layer n's part of a flat buffer, as [input, output]. Its last row is the bias."""
-    start, rows, columns = layers[n, 2], layers[n, 3], layers[n, 4]
+    start, rows, columns = layers[n, START], layers[n, ROWS], layers[n, COLUMNS]
     return flat[start : start + rows * columns].reshape(rows, columns)
 
 
@@ -64,7 +75,7 @@ def with_weights(network: Network, layers: Array, weights: Array) -> Network:
 def feed(network: Network, samples: Array, column: int) -> None:
     """Copies `samples` into the network's input, from `column` on, without their action masks."""
     inputs, width = network.values[0], samples.shape[1] - network.mask_size
-    if len(samples) != network.samples or column + width > network.layers[0, 0]:
+    if len(samples) != network.samples or column + width > network.layers[0, INPUTS]:
         raise ValueError("The samples do not fit the network.")
     for i in range(len(samples)):
         for j in range(width):
@@ -77,7 +88,8 @@ def forward(network: Network) -> Array:
     layers, last = network.layers, len(network.layers) - 1
     if _has_few_outputs(layers, last):
         own = matrix(network.weights, layers, last)
-        _transpose(network.last_transposed, own, (0, layers[last, 0]), (0, layers[last, 1]))
+        inputs, outputs = layers[last, INPUTS], layers[last, OUTPUTS]
+        _transpose(network.last_transposed, own, (0, inputs), (0, outputs))
     team.share(_forward, (network,), _work(network))
     outputs: Array = network.values[-1]
     return outputs
@@ -132,18 +144,18 @@ def _work(network: Network) -> int:
 @inlined
 def _has_few_outputs(layers: Array, n: int) -> bool:
     """Whether layer n is the last, and quicker to work with when transposed."""
-    return bool(n + 1 == len(layers) and layers[n, 1] <= FEW)
+    return bool(n + 1 == len(layers) and layers[n, OUTPUTS] <= FEW)
 
 
 @inlined
 def _is_normalized(layers: Array, n: int) -> bool:
-    return bool(layers[n, 6])
+    return bool(layers[n, IS_NORMALIZED])
 
 
 @inlined
 def _may_be_sparse(network: Network, n: int) -> bool:
     """Whether to look for zeros in layer n's inputs: after ReLU, or in case they are one-hot."""
-    return bool(network.activation == RELU if n else network.layers[0, 0] >= 64)
+    return bool(network.activation == RELU if n else network.layers[0, INPUTS] >= 64)
 
 
 @subroutine
@@ -159,7 +171,7 @@ def _forward(network: Network, part: int, parts: int) -> None:
     rows = team.span(network.samples, BLOCK, part, parts)
     for n in range(len(layers)):
         x, y, own = values[n], values[n + 1], matrix(network.weights, layers, n)
-        inputs, outputs, is_hidden = layers[n, 0], layers[n, 1], n + 1 < len(layers)
+        inputs, outputs, is_hidden = layers[n, INPUTS], layers[n, OUTPUTS], n + 1 < len(layers)
         if _has_few_outputs(layers, n):
             dot_rows(y, x, network.last_transposed, rows, inputs, outputs)
             for j in range(outputs):
@@ -186,7 +198,7 @@ def _take_deltas_back(net: Trained, lowest: int) -> None:
 def _transpose_layers(net: Trained, lowest: int, part: int, parts: int) -> None:
     layers = net.online.layers
     for n in range(lowest, len(layers)):
-        rows, columns = team.span(layers[n, 0], LANES, part, parts), (0, layers[n, 1])
+        rows, columns = team.span(layers[n, INPUTS], LANES, part, parts), (0, layers[n, OUTPUTS])
         _transpose(net.transposed[n], matrix(net.online.weights, layers, n), rows, columns)
 
 
@@ -195,7 +207,8 @@ def _backward(net: Trained, lowest: int, part: int, parts: int) -> None:
     layers, values, activation = net.online.layers, net.online.values, net.online.activation
     rows = team.span(net.online.samples, BLOCK, part, parts)
     for n in range(len(layers) - 1, lowest - 1, -1):
-        dx, dy, inputs, outputs = net.deltas[n], net.deltas[n + 1], layers[n, 0], layers[n, 1]
+        dx, dy = net.deltas[n], net.deltas[n + 1]
+        inputs, outputs = layers[n, INPUTS], layers[n, OUTPUTS]
         if n == 0 and inputs <= FEW:
             dot_rows(dx, dy, matrix(net.online.weights, layers, n), rows, outputs, inputs)
             continue
@@ -217,7 +230,7 @@ def _weight_gradient(net: Trained, adding: bool, part: int, parts: int) -> None:
     layers, samples = net.online.layers, net.online.samples
     for n in range(len(layers)):
         x, dy, out = net.online.values[n], net.deltas[n + 1], matrix(net.adam.gradient, layers, n)
-        inputs, outputs = layers[n, 0], layers[n, 1]
+        inputs, outputs = layers[n, INPUTS], layers[n, OUTPUTS]
         rows = team.span(inputs, LANES, part, parts)
         columns = team.span(outputs, _WIDE, part, parts)
         _sum_columns(out, dy, samples, columns, adding)
@@ -244,7 +257,7 @@ def _has_sparser_deltas(net: Trained, n: int) -> bool:
     Training often leaves most of the later units dead. A few samples show that.
     """
     layers, values = net.online.layers, net.online.values
-    inputs, outputs, samples = layers[n, 0], layers[n, 1], net.online.samples
+    inputs, outputs, samples = layers[n, INPUTS], layers[n, OUTPUTS], net.online.samples
     has_zeros = net.online.activation == RELU and not _is_normalized(layers, n)
     if not has_zeros or n + 1 == len(layers) or inputs < _WIDE:
         return False

@@ -11,7 +11,18 @@ import numpy as np
 from rlpipe.core.protocols import Array
 from rlpipe.kernels import buffers, mlp
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import GAIN_ROW, SHIFT_ROW, Network, Trained
+from rlpipe.kernels.buffers import (
+    COLUMNS,
+    GAIN_ROW,
+    INPUTS,
+    IS_NOISY,
+    IS_NORMALIZED,
+    OUTPUTS,
+    ROWS,
+    SHIFT_ROW,
+    Network,
+    Trained,
+)
 from rlpipe.kernels.compiler import inlined, subroutine
 from rlpipe.kernels.lanes import LANES, load, store
 
@@ -37,7 +48,7 @@ def perturbed(network: Network, noise: Noise, index: int) -> Network:
     for i in range(len(factors)):
         factors[i] = math.copysign(np.sqrt(abs(factors[i])), factors[i])
     for n in range(len(layers)):
-        inputs, outputs, is_noisy = layers[n, 0], layers[n, 1], layers[n, 5]
+        inputs, outputs, is_noisy = layers[n, INPUTS], layers[n, OUTPUTS], layers[n, IS_NOISY]
         means, out = mlp.matrix(network.weights, layers, n), mlp.matrix(noise.weights, layers, n)
         sigmas = _sigmas(network.weights, layers, n) if is_noisy else means
         for i in range(inputs + 1):
@@ -48,7 +59,7 @@ def perturbed(network: Network, noise: Noise, index: int) -> Network:
                     scale = _row_factor(factors, first + outputs, i, inputs)
                     weight = weight + load(sigmas, row, j) * (scale * load(factors, first + j))
                 store(weight, out, row, j)
-        for j in range(outputs if layers[n, 6] else 0):  # layer normalisation has no noise
+        for j in range(outputs if layers[n, IS_NORMALIZED] else 0):  # these rows have no noise
             out[GAIN_ROW, j], out[SHIFT_ROW, j] = means[GAIN_ROW, j], means[SHIFT_ROW, j]
         first += is_noisy * (outputs + inputs)
     for index in network.frozen:
@@ -62,7 +73,7 @@ def minimize(net: Trained, latest: Network, noise: Noise) -> float:
     mlp.weight_gradient(mlp.with_online(net, latest), False)
     factors, layers, gradient, first = noise.drawn[-1], latest.layers, net.adam.gradient, 0
     for n in range(len(layers)):
-        inputs, outputs, is_noisy = layers[n, 0], layers[n, 1], layers[n, 5]
+        inputs, outputs, is_noisy = layers[n, INPUTS], layers[n, OUTPUTS], layers[n, IS_NOISY]
         if is_noisy:
             means, sigmas = mlp.matrix(gradient, layers, n), _sigmas(gradient, layers, n)
             for i in range(inputs + 1):
@@ -84,4 +95,4 @@ def _row_factor(factors: Array, first: int, i: int, inputs: int) -> np.float32:
 @subroutine
 def _sigmas(flat: Array, layers: Array, n: int) -> Array:
     """The matrix that follows layer n's own in a flat buffer."""
-    return mlp.matrix(flat[layers[n, 3] * layers[n, 4] :], layers, n)
+    return mlp.matrix(flat[layers[n, ROWS] * layers[n, COLUMNS] :], layers, n)

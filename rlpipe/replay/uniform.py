@@ -1,7 +1,7 @@
 """A ring of transitions, sampled uniformly with replacement."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,17 @@ from rlpipe.core.protocols import Array, Batch, State
 from rlpipe.replay.frames import Frames
 from rlpipe.replay.packing import Packing
 from rlpipe.replay.room import GrowthCheck, allocate
+
+
+class Layout(NamedTuple):
+    """The arguments of `UniformReplay` that follow its capacity."""
+
+    features: int
+    action_shape: tuple[int, ...]
+    action_dtype: type
+    rng: np.random.Generator
+    observation_dtype: type
+    packing: Packing | None
 
 
 class UniformReplay:

@@ -32,7 +32,7 @@ def load(overrides: Sequence[str]) -> spec.SweepFile:
     # The space depends on the base, so a first reading, with any parameter, gets that.
     typed = spec.from_values(path, {"params": {"seed": {"choices": [0]}}}, _no_params(overrides))
     tasks = [with_task(typed.spec.base, own) for own in typed.spec.tasks or [[]]]
-    variants_of = partial(Variants, config_dir=typed.spec.config_dir, look=shape_of)
+    variants_of = partial(Variants, config_dir=typed.spec.config_dir, shape_of=shape_of)
     base = (variants := variants_of(tasks[0], tasks[0])).settings({})
     config = base.config
     ranges, defaults = _space_of(config)

@@ -38,6 +38,7 @@ def test_a_sound_environment_has_no_warnings(overrides):
         (awkward("Series", length=0, files=9), "No episode ended by itself"),
         (env("Steady"), "The observation never changed"),
         ((*awkward("Series", files=9), wrappers("NormalizeReward")), "env.normalize_rewards"),
+        (("env.id=MountainCar-v0", "env.step_limit=20"), "Every random episode returned -20"),
         (("agent=sac", *awkward("Throttle", bound=1e6)), "Narrow it"),
     ],
 )

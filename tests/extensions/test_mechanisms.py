@@ -17,8 +17,8 @@ from support.training import Recorder, env, last_checkpoint, tiny, train
 
 
 @pytest.fixture
-def agent_with():
-    """Makes an agent with extensions, and takes it through `steps`."""
+def driver_with():
+    """Makes a driver with extensions, and takes it through `steps` ticks."""
     with ExitStack() as cleanup:
 
         def make(names, *overrides, steps=0):
@@ -30,9 +30,14 @@ def agent_with():
             driver.begin(False)
             for step in range(steps):
                 list(driver.tick(step, 0, None))
-            return driver.agent
+            return driver
 
         yield make
+
+
+@pytest.fixture
+def agent_with(driver_with):
+    return lambda *names, steps=0: driver_with(*names, steps=steps).agent
 
 
 def test_a_curriculum_moves_up_on_a_good_window_and_back_on_a_collapse():
@@ -96,6 +101,20 @@ def test_the_model_learns_known_dynamics_and_rollouts_lengthen(agent_with):
     assert [imagination.rollout_length(error, 0.1, 5) for error in (0, 0.03, 9)] == [5, 3, 1]
 
 
+def test_an_imagined_step_is_discounted_by_its_chance_of_ending(agent_with):
+    agent = agent_with("imagination", *env("Fragile"), steps=900)
+    imagined = agent.extensions["imagination"].state_dict()["_buffer"]["rows"]["discount"]
+    assert imagined[-1000:].mean() == pytest.approx(0.8 * 0.99, abs=0.08)
+
+
+def test_lessons_cover_every_action_with_the_models_rewards(agent_with):
+    options = ("extensions.deliberation.updates_each=1", "extensions.deliberation.depth=1")
+    agent = agent_with("deliberation", *env("Lever"), *options, "train.warmup_steps=500", steps=500)
+    lessons = agent.extensions["deliberation"].state_dict()["_lessons"]["rows"]
+    assert lessons["action"].tolist() == [0, 1] * 128
+    assert lessons["reward"] == pytest.approx(lessons["action"], abs=0.1)
+
+
 def test_looking_ahead_finds_what_the_values_lack(agent_with):
     frozen = ("train.frequency=9999", "train.warmup_steps=500", "agent.discount=0.5")
     agent = agent_with("deliberation", *env("Lever"), *frozen, steps=500)
@@ -142,6 +161,46 @@ def test_each_mode_spends_its_cycle_as_it_says():
     assert not any(event.did_train for event in heard.events("on_step")[30:40])
 
 
+def test_a_random_action_is_held_but_never_against_the_mask(agent_with):
+    def changes(longest):
+        own = {"cycle_steps": 10, "random_actions": 1, "longest_repeat": longest}
+        keys = (f"extensions.meta_controller.{key}={value}" for key, value in own.items())
+        agent = agent_with(
+            "meta_controller", "env.id=Taxi-v4", "env.action_mask=true", *keys, steps=11
+        )
+        controller, features = agent.extensions["meta_controller"], np.ones(agent.features, "f")
+        actions = [controller.choose(features) for _ in range(2000)]
+        for _ in range(50):
+            features[-6:] = np.arange(6) != actions[-1]
+            actions.append(controller.choose(features))
+            assert actions[-1] != actions[-2]
+        return np.count_nonzero(np.diff(actions[:2000])) / 2000
+
+    # One of six actions is drawn again. Held for at most 2 steps, it lasts 2 - 1 / zeta(1.5).
+    assert [changes(1), changes(2)] == pytest.approx([5 / 6, 5 / 6 / 1.617], abs=0.03)
+
+
+@pytest.mark.parametrize("share", [1, 0.25])
+def test_a_reset_moves_toward_the_first_weights_just_after_its_step(agent_with, backend, share):
+    def network(steps):
+        options = (
+            "extensions.plasticity.reset_every=30",
+            "train.frequency=2",
+            f"backend={backend}",
+        )
+        agent = agent_with(
+            "plasticity", *options, f"extensions.plasticity.reset_share={share}", steps=steps
+        )
+        return agent.learner.state_dict()["actor"]
+
+    first, trained, reset = network(0), network(30), network(31)
+    assert (trained["updates"], reset["updates"]) == (10, 0)
+    for key, weights in reset["weights"].items():
+        expected = share * first["weights"][key] + (1 - share) * trained["weights"][key]
+        assert weights == pytest.approx(expected, abs=1e-6)
+        assert not reset["second_moment"][key].any()
+
+
 @pytest.mark.parametrize(("frozen", "still"), [("encoder", "0.weight"), ("value", "1.weight")])
 def test_a_phase_sets_each_modules_step_size(backend, frozen, still):
     phases = f"extensions.plasticity.phases=[{{name:a,{frozen}:0}}]"
@@ -184,6 +243,19 @@ def test_the_gate_shares_by_progress_and_recovers_from_a_collapse(agent_with):
 )
 def test_who_sends_to_whom(topology, expected):
     assert sorted(self_play.routes(topology, [5, 9, 7], top_k=1)) == sorted(expected)
+
+
+def test_members_share_every_step_and_only_the_first_has_no_random_reward(driver_with):
+    own = {"shared_replay": True, "random_rewards": 1, "round_steps": 10}
+    keys = (f"extensions.self_play.{key}={value}" for key, value in own.items())
+    parts = driver_with("self_play", *keys, steps=25).parts()
+    agents = [parts[f"agent@{number}"] for number in range(3)]
+    batches = [agent.replay.at(np.arange(75)) for agent in agents]
+    assert [agent.replay.added for agent in agents] == [75] * 3
+    assert all(np.array_equal(own.observation, batches[0].observation) for own in batches)
+    shaped = [agent.extensions["self_play"].shape(batches[0]).reward for agent in agents]
+    assert [np.array_equal(own, batches[0].reward) for own in shaped] == [True, False, False]
+    assert not np.array_equal(shaped[1], shaped[2])
 
 
 def test_rounds_count_toward_the_budget_and_the_fittest_is_gated():

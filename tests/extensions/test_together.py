@@ -18,15 +18,16 @@ QUICK = {
     "curiosity": {},
     "contrastive": {},
     "imagination": {},
-    "deliberation": {"threshold": 2},
+    "deliberation": {"threshold": 2, "updates_each": 1},
     "sorts": {"radius": 0.5},
-    "meta_controller": {"cycle_steps": 20, "episodes": 1},
+    "meta_controller": {"cycle_steps": 20, "episodes": 1, "longest_repeat": 9},
     "plasticity": {
         "window": 2,
+        "reset_every": 100,
         "phases": "[{name:a,value:3,steps:70},{name:b,model:2,patience:2},{name:c,encoder:0.1}]",
     },
     "expert_gate": {"every": 10},
-    "self_play": {"round_steps": 20, "episodes": 1},
+    "self_play": {"round_steps": 20, "episodes": 1, "shared_replay": True, "random_rewards": 0.1},
 }
 OTHER = {
     "curriculum": {"window": 9, "stages": "[{offset:1},{}]", "promote_at": 0.1, "collapse": 1},
@@ -34,19 +35,20 @@ OTHER = {
     "contrastive": {"weight": 1, "frequency": 1},
     "imagination": {
         **{"max_steps": 1, "tolerance": 0.01, "updates_each": 2, "ensemble": 1},
-        **{"hidden": "[8]", "step_size": 0.1, "frequency": 1},
+        **{"hidden": "[8]", "step_size": 0.1, "frequency": 1, "gradient_steps": 2},
     },
-    "deliberation": {"threshold": 0.01, "depth": 9},
+    "deliberation": {"threshold": 0.01, "depth": 9, "updates_each": 2},
     "sorts": {"radius": 1, "max_sorts": 2, "share": 1},
     "meta_controller": {
         **{"cycle_steps": 9, "episodes": 5, "window": 4, "optimism": 9},
-        **{"random_actions": 1, "consolidation": 2},
+        **{"random_actions": 1, "consolidation": 2, "longest_repeat": 2},
     },
-    "plasticity": {"window": 9, "phases": "[{name:a}]"},
+    "plasticity": {"window": 9, "phases": "[{name:a}]", "reset_every": 50, "reset_share": 0.5},
     "expert_gate": {"every": 7, "temperature": 9, "min_entropy": 1},
     "self_play": {
         **{"population": 2, "round_steps": 9, "episodes": 9, "topology": "ring", "top_k": 2},
         **{"trajectories": 1, "demonstration_rate": 1},
+        **{"shared_replay": False, "random_rewards": 1},
     },
 }
 FIELDS = {
@@ -199,6 +201,7 @@ def test_what_does_not_fit_is_refused(overrides, message):
         "extensions.curriculum.stages=[{offset:1},{offset:2}]",
         "+extensions=[curriculum] extensions.curriculum.collapse=0.5",
         "+extensions=[plasticity] extensions.plasticity.phases=[{name:a,model:0}]",
+        "+extensions=[plasticity] extensions.plasticity.reset_share=0.5",
         "+extensions=[self_play] train.warmup_steps=20",
     ],
 )

@@ -55,6 +55,14 @@ class Steady(gym.Env):
         return np.ones(1, np.float32), self._reward, self._terminates, False, {}
 
 
+class Fragile(Steady):
+    """Each step is the last with a probability of a fifth."""
+
+    def step(self, action):
+        self._terminates = bool(self.np_random.random() < 0.2)
+        return super().step(action)
+
+
 class Lever(Steady):
     """Pays the action, 0 or 1."""
 
@@ -232,6 +240,7 @@ _LIMITS = {
     Spaces: 5,
     Sides: 5,
     Lever: 5,
+    Fragile: 5,
     Traced: 12,
 }
 for _env, _limit in _LIMITS.items():

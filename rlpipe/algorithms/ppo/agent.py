@@ -58,7 +58,8 @@ class OnPolicyAgent(Agent):
 
     def _store(self, transitions: Transitions, rewards: Sequence[float], steps: int) -> None:
         if steps >= self.warmup_steps:  # the warm-up's actions are not the policy's
-            observations, actions, _, _, next_observations, terminated = transitions[:6]
+            observations, actions = transitions.observations, transitions.actions
+            next_observations, terminated = transitions.next_observations, transitions.terminated
             if not self._holds_raw_rows:  # later statistics would change the policy that acted
                 observations = self.normalized(observations)
                 next_observations = self.normalized(next_observations)

@@ -14,7 +14,7 @@ from rlpipe.algorithms.ppo.rollout import Minibatch
 from rlpipe.core.protocols import Array, Metrics
 from rlpipe.kernels import mlp
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import Network, Trained
+from rlpipe.kernels.buffers import OUTPUTS, Network, Trained
 from rlpipe.kernels.compiler import Kernel, inlined, subroutine
 from rlpipe.kernels.random import Source, source_of, uniform
 
@@ -160,7 +160,7 @@ def _draw_one_choice(actions: Array, network: Network, observations: Array, sour
     logits = _policy_outputs(network, observations)
     for i in range(len(actions)):
         actions[i], highest = 0, -np.inf
-        for j in range(network.layers[-1, 1]):
+        for j in range(network.layers[-1, OUTPUTS]):
             noisy = logits[i, j] - math.log(-math.log(1 - uniform(source)))  # Gumbel noise
             if noisy > highest:
                 actions[i], highest = j, noisy

@@ -124,11 +124,11 @@ class PPO(CriticOptions):
         # Both are rounded up to whole ticks, so that one policy chose all of a rollout's actions.
         envs, warmup = setup.common["envs"], setup.common["warmup_steps"]
         length, warmup = (steps + -steps % envs for steps in (self.rollout_steps, warmup))
-        layout = list(setup.replay_layout)
+        layout = setup.replay_layout
         if setup.common["observation_moments"]:  # they give plain floats, whatever the space
-            del layout[4:]
+            layout = layout._replace(observation_dtype=np.float32, packing=None)
         elif not setup.has_encoder:  # only an encoder takes bytes
-            layout[4] = np.float32
+            layout = layout._replace(observation_dtype=np.float32)
         without_memory = OnePassAgent if self.shared_encoder else OnPolicyAgent
         return (RecurrentAgent if self.memory else without_memory)(
             **setup.common | {"warmup_steps": warmup},

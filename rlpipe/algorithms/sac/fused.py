@@ -12,7 +12,7 @@ from rlpipe.algorithms.sac.options import LOG_STD_RANGE, SAC
 from rlpipe.core.protocols import Array, Batch, Metrics, State, Weights
 from rlpipe.kernels import mlp
 from rlpipe.kernels.adam import adam_step
-from rlpipe.kernels.buffers import Adam, Network, Trained
+from rlpipe.kernels.buffers import INPUTS, Adam, Network, Trained
 from rlpipe.kernels.compiler import Kernel, subroutine
 from rlpipe.networks.spec import NetworkSpec
 
@@ -95,7 +95,7 @@ def update_policy_and_temperature(parts: Parts, temperature: float) -> tuple[flo
     Returns the actions' mean log-probability, and the norm of the policy's gradient.
     """
     (one, other), drawn = parts.critics, parts.drawn
-    (size, actions), features = drawn.action.shape, parts.policy.online.layers[0, 0]
+    (size, actions), features = drawn.action.shape, parts.policy.online.layers[0, INPUTS]
     mlp.input_gradient(one)
     mlp.input_gradient(other)
     from_one, from_other = one.deltas[0], other.deltas[0]

@@ -25,7 +25,7 @@ from rlpipe.networks.spec import infer_spec
 from rlpipe.policies.network import NetworkPolicy
 from rlpipe.replay.frames import Frames, blocks_of
 from rlpipe.replay.packing import Packing
-from rlpipe.replay.uniform import UniformReplay
+from rlpipe.replay.uniform import Layout, UniformReplay
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.learner import encoder, options_and_plug_in
 
@@ -81,7 +81,7 @@ def build_agent(
         batch_size=train.batch_size,
         frequency=train.frequency,
         gradient_steps=train.gradient_steps,
-        replay_layout=(*layout, *packed),
+        replay_layout=Layout(*layout, packing if packed else None),
         make_replay=partial(_replay, config, config.replay.capacity, *layout, *storage),
         off_policy_agent=ExtendedAgent if is_extended else OffPolicyAgent,
         worker=worker,

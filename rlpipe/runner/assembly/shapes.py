@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from gymnasium.spaces import Box
 
-from rlpipe.config.auto_choice import Look
+from rlpipe.config.auto_choice import ShapeOf
 from rlpipe.config.foreign_code import foreign_code
 from rlpipe.config.settings import Settings
 from rlpipe.config.wrappers import with_own_normalizer
@@ -49,17 +49,17 @@ def shape_of(settings: Settings) -> Shape:
         return Shape(**found or find())  # if the worker failed, this shows why
 
 
-def remembering_shapes() -> Look:
+def remembering_shapes() -> ShapeOf:
     """`shape_of` for a sweep, which looks at each environment once."""
     known: dict[str, Shape] = {}
 
-    def look(settings: Settings) -> Shape:
+    def remembered(settings: Settings) -> Shape:
         key = repr(settings.config.env)
         if key not in known:
             known[key] = shape_of(settings)
         return known[key]
 
-    return look
+    return remembered
 
 
 def _play_at_random(make: Callable[[], Env], step_limit: int | None) -> RandomPlay:

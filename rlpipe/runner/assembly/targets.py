@@ -1,6 +1,9 @@
 """Makes the users' own objects that a config names by `_target_`."""
 
+import inspect
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,12 +25,23 @@ def create(key: str, spec: dict[str, Any], *arguments: Any) -> Any:
     try:
         # Escaped twice, since Hydra resolves the whole spec and then each argument again.
         factory = instantiate(escape(escape(spec)), _partial_=True, _convert_="all")
-        return factory(*arguments)
+        return factory(*arguments, **_lists_as_tuples(factory))
     except ConfigError:
         raise
     except _REFUSALS as error:
         cause = str(error.__cause__ or error).splitlines()[:2]
         raise ConfigError(f"{key}: cannot create {spec['_target_']}: {' '.join(cause)}") from error
+
+
+def _lists_as_tuples(factory: partial[Any]) -> dict[str, tuple[Any, ...]]:
+    """The given lists whose parameters ask for a tuple, since YAML cannot write one."""
+    tuples = {}
+    with suppress(ValueError):  # a built-in may have no signature
+        for name, parameter in inspect.signature(factory.func).parameters.items():
+            wanted, given = str(parameter.annotation).lower(), factory.keywords.get(name)
+            if isinstance(given, list) and "tuple" in wanted and "list" not in wanted:
+                tuples[name] = tuple(given)
+    return tuples
 
 
 def create_a(base: type[Base], key: str, spec: dict[str, Any], *arguments: Any) -> Base:
