@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 if not (Path(sys.argv[0]).name == "rlpipe" or (sys.argv[0] == "-m" and "rlpipe" in sys.orig_argv)):
     from rlpipe import envs  # noqa: F401  registers our environments
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "STOP",
     "Callback",

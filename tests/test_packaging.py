@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import rlpipe
 from support.commands import result_in
 
 ROOT = Path(__file__).parents[1]
@@ -26,14 +27,24 @@ def python(*arguments, **options):
 
 
 @pytest.mark.slow
-def test_a_built_wheel_trains_outside_the_checkout():
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_trains_outside_the_checkout(origin):
     # Built from a copy, since setuptools leaves its build folder in the source.
     for name in ("rlpipe", "conf", "sweeps"):
         shutil.copytree(ROOT / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, "source")
-    python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "./source")
-    python("-m", "pip", "install", "--no-deps", "--target", "installed", *Path().glob("*.whl"))
+    alone = ("--no-deps", "--no-build-isolation", "--no-index")
+    if origin == "wheel":
+        python("-m", "pip", "wheel", *alone, "./source")
+        (package,) = Path().glob(f"rlpipe-{rlpipe.__version__}-*.whl")
+    else:
+        shutil.copy(ROOT / ".gitignore", "source")
+        git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add all"]):
+            subprocess.run([*git, *command], check=True)
+        package = f"git+{Path('source').resolve().as_uri()}"
+    python("-m", "pip", "install", *alone, "--target", "installed", package)
 
     def modules(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.py")}

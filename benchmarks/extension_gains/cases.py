@@ -28,16 +28,21 @@ class Case:
     params: Ranges = field(default_factory=dict)  # those of them that are searched too
     # If it plays episodes for scores, it trains for as much less as those can take at most.
     steps: int | None = None
+    for_its_task: dict[str, Any] = field(default_factory=dict)  # keys that fit no other
 
     def on_ordinary(self, name: str) -> list[str]:
-        own = (f"extensions.{name}.{key}={value}" for key, value in self.keys.items())
-        return [f"+extensions=[{name}]", *own]
+        return [f"+extensions=[{name}]", *_overrides(name, self.keys)]
 
     def overrides(self, name: str) -> list[str]:
-        return [*self.on_ordinary(name), *([f"train.steps={self.steps}"] if self.steps else [])]
+        shorter = [f"train.steps={self.steps}"] if self.steps else []
+        return [*self.on_ordinary(name), *_overrides(name, self.for_its_task), *shorter]
 
     def ranges(self, name: str) -> Ranges:
         return {f"extensions.{name}.{key}": own for key, own in self.params.items()}
+
+
+def _overrides(name: str, keys: dict[str, Any]) -> list[str]:
+    return [f"extensions.{name}.{key}={value}" for key, value in keys.items()]
 
 
 def wrapped(target: str, **arguments: Any) -> str:
@@ -45,16 +50,18 @@ def wrapped(target: str, **arguments: Any) -> str:
     return f"env.wrappers=[{{_target_:{target},{given}}}]"
 
 
+OURS = "extension_gains.wrappers"
 DQN = (
     "agent=dqn agent.double=true agent.target_sync_interval=1 agent.rho=0.03 agent.step_size=2e-3 "
     "agent.discount=0.98 agent.n_step=3 exploration.end=0.05 train.warmup_steps=200"
 )
-OF_ANY_AGENT = {
+OF_DQN = {
     "agent.step_size": between(5e-4, 1e-2),
     "agent.rho": between(0.01, 0.3),
     "agent.n_step": between(1, 10),
+    "exploration.end": between(0.01, 0.8),
 }
-OF_DQN = OF_ANY_AGENT | {"exploration.end": between(0.01, 0.8)}
+LAYER_NORM = {"agent.layer_norm": {"choices": [False, True]}}
 NORMALIZED = "env.normalize_observations=true"
 
 FEW_STEPS = Task(
@@ -62,6 +69,12 @@ FEW_STEPS = Task(
     f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=1500 eval.every=250 exploration.decay=500 "
     "train.gradient_steps=2",
     OF_DQN | {"train.gradient_steps": between(1, 16)},
+)
+LANDING = Task(
+    "LunarLander in 6,000 steps",
+    f"{DQN} {NORMALIZED} env.id=LunarLander-v3 env.step_limit=300 train.steps=6000 "
+    "eval.every=1000 exploration.decay=1000 agent.n_step=7 agent.rho=0.1",
+    OF_DQN | {"train.gradient_steps": between(1, 4)},
 )
 DECEPTIVE = Task(
     "MountainCar with costly pushes",
@@ -71,40 +84,47 @@ DECEPTIVE = Task(
     OF_DQN | {"exploration.decay": between(500, 24000)},
 )
 RARE = Task(
-    "FrozenLake 8x8",
-    f"{DQN} env.id=FrozenLake-v1 +env.kwargs.map_name=8x8 +env.kwargs.is_slippery=false "
-    "train.steps=12000 eval.every=2000 exploration.decay=6000 exploration.end=0.5 "
-    "train.frequency=2",
-    OF_DQN | {"exploration.end": between(0.05, 1.0)},
+    "CartPole that is seldom reversed",
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=16000 eval.every=4000 train.frequency=4 "
+    f"{wrapped(f'{OURS}.SometimesReversed', share=0.1)} exploration.decay=1000 "
+    f"eval.{wrapped(f'{OURS}.SometimesReversed', share=1)} agent.n_step=7 agent.step_size=6e-3",
+    OF_DQN,
 )
 CHANGING = Task(
     "CartPole that changes",
     f"{DQN} env.id=CartPole-v1 train.steps=17000 eval.every=1000 exploration.decay=500 "
-    f"{wrapped('extension_gains.wrappers.Changing', every=2300, changes=6)} eval.env.wrappers=[] "
+    f"{wrapped(f'{OURS}.Changing', every=2300, changes=6)} eval.env.wrappers=[] "
     "replay.capacity=2000 agent.step_size=5e-3",
-    OF_DQN
-    | {"replay.capacity": between(500, 5000), "agent.layer_norm": {"choices": [False, True]}},
+    OF_DQN | {"replay.capacity": between(500, 5000)} | LAYER_NORM,
 )
 DISTRACTING = Task(
-    "CartPole among noise",
-    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=4000 eval.every=1000 "
-    "exploration.decay=1000 "
-    f"{wrapped('extension_gains.wrappers.Distracted', count=32)} train.frequency=2 agent.n_step=5",
-    OF_DQN | {"agent.layer_norm": {"choices": [False, True]}},
+    "CartPole among 100 noise values",
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=6000 eval.every=1000 train.frequency=2 "
+    f"{wrapped(f'{OURS}.Distracted', count=100)} exploration.decay=1000 agent.n_step=7 "
+    "agent.rho=0.05 agent.layer_norm=true",
+    OF_DQN | LAYER_NORM,
 )
+EASY_TO_OVERFIT = Task(
+    "CartPole among 32 noise values",
+    f"{DQN} {NORMALIZED} env.id=CartPole-v1 train.steps=4000 eval.every=1000 agent.n_step=9 "
+    f"{wrapped(f'{OURS}.Distracted', count=32)} exploration.decay=1000 agent.step_size=3e-3 "
+    "agent.rho=0.05 agent.layer_norm=true train.gradient_steps=4",
+    OF_DQN | LAYER_NORM | {"train.gradient_steps": between(1, 8)},
+)
+MAZE = Task("maze of 10 by 10", "+exp=gridworld_dqn env.kwargs.size=10 train.steps=20000")
 ORDINARY = Task(
     "Acrobot",
     f"{DQN} {NORMALIZED} env.id=Acrobot-v1 train.steps=8000 eval.every=2000 exploration.decay=2000",
 )
 
 CASES = {
-    "deliberation": Case(FEW_STEPS, {"updates_each": 3, "depth": 5}, {"depth": between(2, 10)}),
+    "deliberation": Case(LANDING, {"updates_each": 3, "depth": 6}, {"depth": between(2, 10)}),
     "imagination": Case(
         FEW_STEPS,
         {"updates_each": 3, "frequency": 1, "max_steps": 10, "tolerance": 2.0},
         {"max_steps": between(3, 20)},
     ),
-    "expert_gate": Case(CHANGING, {"temperature": 0.5}, {"temperature": between(0.2, 3.0)}),
+    "expert_gate": Case(EASY_TO_OVERFIT, {"temperature": 0.5}, {"temperature": between(0.2, 3.0)}),
     "self_play": Case(
         DECEPTIVE,
         {
@@ -132,10 +152,18 @@ CASES = {
     "contrastive": Case(
         DISTRACTING, {"weight": 2.0, "frequency": 1}, {"weight": between(0.5, 5.0)}
     ),
-    "sorts": Case(RARE, {"max_sorts": 64, "radius": 0.1}, {"share": between(0.2, 1.0)}),
+    "sorts": Case(RARE, {}, {"share": between(0.2, 1.0)}),
     "plasticity": Case(
-        CHANGING,
-        {"reset_every": 2000, "reset_share": 0.5, "phases": "[{name:steady}]"},
-        {"reset_every": {"choices": [1000, 2000, 3000]}, "reset_share": between(0.2, 1.0)},
+        EASY_TO_OVERFIT,
+        {"reset_every": 250, "reset_share": 0.6, "phases": "[{name:steady}]"},
+        {"reset_share": between(0.3, 1.0)},
+    ),
+    "curiosity": Case(MAZE),
+    "curriculum": Case(
+        MAZE,
+        for_its_task={
+            "stages": "[{size:3},{size:5},{size:7},{size:8},{size:10}]",
+            "promote_at": 0.9,
+        },
     ),
 }
