@@ -95,4 +95,5 @@ bench-compare: $(INSTALLED)
 	$(BIN)/python benchmarks/compare_costs.py
 
 bench-extensions: $(INSTALLED)
-	$(BIN)/python benchmarks/extensions.py $(ARGS)
+	PYTHONPATH=benchmarks $(BIN)/python -m extension_gains $(ARGS)
+	PYTHONPATH=benchmarks $(BIN)/python -m extension_gains --ordinary $(ARGS)

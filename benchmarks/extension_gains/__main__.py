@@ -8,9 +8,11 @@ import argparse
 import contextlib
 import io
 import re
+import shutil
 import time
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import yaml
 
@@ -20,7 +22,14 @@ from extension_gains.cases import CASES, ORDINARY, Case, Ranges
 ROOT = Path("runs/bench-extensions")
 TUNING = {"trials": 16, "seeds": 4, "confirm": {"top": 0}, "workers": 1}  # on seeds 1000 to 1003
 SEEDS = range(201, 213)
+INTERRUPTED = 75
 UNTRACKED = "tracking.enabled=false"
+
+
+def unless_interrupted(outcome: Any) -> Any:
+    if outcome.exit_code == INTERRUPTED:
+        raise SystemExit(INTERRUPTED)
+    return outcome
 
 
 def tuned(name: str, base: list[str], params: Ranges) -> list[str]:
@@ -34,7 +43,7 @@ def tuned(name: str, base: list[str], params: Ranges) -> list[str]:
     }
     (file := ROOT / name / "sweep.yaml").parent.mkdir(parents=True, exist_ok=True)
     file.write_text(yaml.safe_dump(study, sort_keys=False))
-    best = rlpipe.sweep(file).best.params
+    best = unless_interrupted(rlpipe.sweep(file)).best.params
     return [*base, *(f"{key}={value}" for key, value in best.items())]
 
 
@@ -43,8 +52,9 @@ def train_seeds(folder: Path, overrides: list[str]) -> float:
     timings = [folder / str(seed) / "cpu_seconds" for seed in SEEDS]
     for seed, timing in zip(SEEDS, timings, strict=True):
         if not timing.exists():
-            started = time.process_time()
-            rlpipe.train([*overrides, UNTRACKED, f"seed={seed}", f"run.dir={timing.parent}"])
+            shutil.rmtree(timing.parent, ignore_errors=True)  # a resumed run would seem quicker
+            started, own = time.process_time(), [f"seed={seed}", f"run.dir={timing.parent}"]
+            unless_interrupted(rlpipe.train([*overrides, UNTRACKED, *own]))
             timing.write_text(str(time.process_time() - started))
     return median(float(timing.read_text()) for timing in timings)
 

@@ -70,12 +70,6 @@ FEW_STEPS = Task(
     "train.gradient_steps=2",
     OF_DQN | {"train.gradient_steps": between(1, 16)},
 )
-LANDING = Task(
-    "LunarLander in 6,000 steps",
-    f"{DQN} {NORMALIZED} env.id=LunarLander-v3 env.step_limit=300 train.steps=6000 "
-    "eval.every=1000 exploration.decay=1000 agent.n_step=7 agent.rho=0.1",
-    OF_DQN | {"train.gradient_steps": between(1, 4)},
-)
 DECEPTIVE = Task(
     "MountainCar with costly pushes",
     f"{DQN} {NORMALIZED} env.id=MountainCarContinuous-v0 env.step_limit=400 train.steps=24000 "
@@ -89,13 +83,6 @@ RARE = Task(
     f"{wrapped(f'{OURS}.SometimesReversed', share=0.1)} exploration.decay=1000 "
     f"eval.{wrapped(f'{OURS}.SometimesReversed', share=1)} agent.n_step=7 agent.step_size=6e-3",
     OF_DQN,
-)
-CHANGING = Task(
-    "CartPole that changes",
-    f"{DQN} env.id=CartPole-v1 train.steps=17000 eval.every=1000 exploration.decay=500 "
-    f"{wrapped(f'{OURS}.Changing', every=2300, changes=6)} eval.env.wrappers=[] "
-    "replay.capacity=2000 agent.step_size=5e-3",
-    OF_DQN | {"replay.capacity": between(500, 5000)} | LAYER_NORM,
 )
 DISTRACTING = Task(
     "CartPole among 100 noise values",
@@ -118,7 +105,11 @@ ORDINARY = Task(
 )
 
 CASES = {
-    "deliberation": Case(LANDING, {"updates_each": 3, "depth": 6}, {"depth": between(2, 10)}),
+    "deliberation": Case(
+        FEW_STEPS,
+        {"threshold": 1.0, "depth": 5},
+        {"threshold": between(0.3, 5.0), "depth": between(2, 10)},
+    ),
     "imagination": Case(
         FEW_STEPS,
         {"updates_each": 3, "frequency": 1, "max_steps": 10, "tolerance": 2.0},

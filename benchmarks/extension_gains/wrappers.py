@@ -18,29 +18,6 @@ class Distracted(gymnasium.ObservationWrapper):
         return np.concatenate([observation, noise], dtype=np.float32)
 
 
-class Changing(gymnasium.ObservationWrapper):
-    """Turns the observations by a new random rotation every so many steps, `changes` times.
-
-    From then on the task is the plain one, which is what evaluation and the gate should play.
-    """
-
-    def __init__(self, env: gymnasium.Env, every: int, changes: int) -> None:
-        super().__init__(env)
-        (size,) = env.observation_space.shape
-        drawn = np.random.default_rng(0).standard_normal((changes, size, size))
-        self._rotations = [*np.linalg.qr(drawn).Q, np.eye(size)]
-        self._every, self._steps = every, 0
-        self.observation_space = Box(-np.inf, np.inf, (size,))
-
-    def step(self, action: object) -> tuple:
-        self._steps += 1
-        return super().step(action)
-
-    def observation(self, observation: np.ndarray) -> np.ndarray:
-        stage = min(self._steps // self._every, len(self._rotations) - 1)
-        return (self._rotations[stage] @ observation).astype(np.float32)
-
-
 class SometimesReversed(gymnasium.Wrapper):
     """Swaps the two actions in a `share` of the episodes. A further observed value says when."""
 

@@ -17,12 +17,9 @@ from rlpipe.core.fields import (
     Repeats,
     Section,
     Widths,
-    at_most,
 )
-from rlpipe.core.limits import MAX_REPEATS
 
 AtLeastTwo = Annotated[PositiveCount, Field(ge=2)]
-RepeatsOrZero = Annotated[Count, at_most(MAX_REPEATS)]
 
 
 class Switched(Section):
@@ -80,13 +77,11 @@ class Imagination(Switched):
     hidden: Widths = [64, 64]
     step_size: Positive = 2e-3
     frequency: PositiveCount = 2
-    gradient_steps: Annotated[Repeats, Added(before=1)] = 1
 
 
 class Deliberation(Switched):
     threshold: Positive = 0.3
     depth: Annotated[PositiveCount, Field(le=100)] = 2
-    updates_each: Annotated[RepeatsOrZero, Added(before=0)] = 0
 
 
 class Sorts(Switched):

@@ -32,7 +32,6 @@ class WorldModel(Extension):
     hidden: list[int]
     step_size: float
     frequency: int
-    gradient_steps: int
     SAVED = ("rng", "seen", "_held_out", "_inputs", "_changes", "updates_done", "loss_sum")
 
     def __post_init__(self) -> None:
@@ -58,19 +57,15 @@ class WorldModel(Extension):
         self._inputs.update(observation[None])
         self._changes.update(np.append(following - observation, reward)[None])
         if step % self.frequency == 0 and self.seen.added >= _BATCH:
-            self._fit()
-
-    def _fit(self) -> None:
-        factor = self.host.factor("model")
-        for member in self.members:
-            member.scale_step_sizes(factor, factor)
-            inputs, targets = self._examples(self.seen.sample(self.gradient_steps * _BATCH))
-            for start in range(0, len(inputs), _BATCH):
-                rows = slice(start, start + _BATCH)
-                self.loss_sum += member.fit(inputs[rows], targets[rows]) / self.ensemble
-        self.updates_done += self.gradient_steps
-        if not np.isfinite(self.loss_sum):
-            raise Diverged("non-finite loss in the world model")
+            factor = self.host.factor("model")
+            for member in self.members:
+                member.scale_step_sizes(factor, factor)
+                self.loss_sum += (
+                    member.fit(*self._examples(self.seen.sample(_BATCH))) / self.ensemble
+                )
+            self.updates_done += 1
+            if not np.isfinite(self.loss_sum):
+                raise Diverged("non-finite loss in the world model")
 
     def _encoded(self, observation: Array, action: Array) -> Array:
         if not self.host.actions.shape:

@@ -107,14 +107,6 @@ def test_an_imagined_step_is_discounted_by_its_chance_of_ending(agent_with):
     assert imagined[-1000:].mean() == pytest.approx(0.8 * 0.99, abs=0.08)
 
 
-def test_lessons_cover_every_action_with_the_models_rewards(agent_with):
-    options = ("extensions.deliberation.updates_each=1", "extensions.deliberation.depth=1")
-    agent = agent_with("deliberation", *env("Lever"), *options, "train.warmup_steps=500", steps=500)
-    lessons = agent.extensions["deliberation"].state_dict()["_lessons"]["rows"]
-    assert lessons["action"].tolist() == [0, 1] * 128
-    assert lessons["reward"] == pytest.approx(lessons["action"], abs=0.1)
-
-
 def test_looking_ahead_finds_what_the_values_lack(agent_with):
     frozen = ("train.frequency=9999", "train.warmup_steps=500", "agent.discount=0.5")
     agent = agent_with("deliberation", *env("Lever"), *frozen, steps=500)

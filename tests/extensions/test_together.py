@@ -18,7 +18,7 @@ QUICK = {
     "curiosity": {},
     "contrastive": {},
     "imagination": {},
-    "deliberation": {"threshold": 2, "updates_each": 1},
+    "deliberation": {"threshold": 2},
     "sorts": {"radius": 0.5},
     "meta_controller": {"cycle_steps": 20, "episodes": 1, "longest_repeat": 9},
     "plasticity": {
@@ -35,9 +35,9 @@ OTHER = {
     "contrastive": {"weight": 1, "frequency": 1},
     "imagination": {
         **{"max_steps": 1, "tolerance": 0.01, "updates_each": 2, "ensemble": 1},
-        **{"hidden": "[8]", "step_size": 0.1, "frequency": 1, "gradient_steps": 2},
+        **{"hidden": "[8]", "step_size": 0.1, "frequency": 1},
     },
-    "deliberation": {"threshold": 0.01, "depth": 9, "updates_each": 2},
+    "deliberation": {"threshold": 0.01, "depth": 9},
     "sorts": {"radius": 1, "max_sorts": 2, "share": 1},
     "meta_controller": {
         **{"cycle_steps": 9, "episodes": 5, "window": 4, "optimism": 9},

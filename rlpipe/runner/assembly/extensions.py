@@ -23,7 +23,7 @@ from rlpipe.extensions.sorts import Sorts
 from rlpipe.extensions.world_model import WorldModel
 from rlpipe.trainers.builtin.lockstep import Lockstep
 
-_OF_THE_MODEL = ("ensemble", "hidden", "step_size", "frequency", "gradient_steps")
+_OF_THE_MODEL = ("ensemble", "hidden", "step_size", "frequency")
 _OF_THE_POPULATION = ("population", "round_steps", "episodes", "topology", "top_k", "shared_replay")
 
 
