@@ -27,7 +27,7 @@ def driver_with():
             driver = make_trainer(
                 Setup(config, 0, Environments(config, cleanup), cleanup, None)
             ).driver
-            driver.begin(False)
+            driver.begin(False, 1)
             for step in range(steps):
                 list(driver.tick(step, 0, None))
             return driver
