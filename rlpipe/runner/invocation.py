@@ -142,7 +142,11 @@ class _Invocation:
         uri = self._tracker.uri
         if done := published_before(self._config, result, uri):
             say(row("Published", f"earlier, as version {done.version}. The alias is left alone"))
-            return result if result.published else self._record(replace(result, published=done))
+            return (
+                result
+                if result.published == done
+                else self._record(replace(result, published=done))
+            )
         policy = self._training.stored_policy()
         while True:  # it goes round again only if another job has promoted a model
             if result.gate and result.gate.baseline and not result.gate.baseline.found:

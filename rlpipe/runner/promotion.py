@@ -7,13 +7,14 @@ from rlpipe.console.summary import outcome_rows, verdict_by_test
 from rlpipe.core.errors import CannotWrite, ConfigError
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Published, TrainResult
-from rlpipe.core.secrets import scrub_message
+from rlpipe.core.secrets import scrub, scrub_message
 from rlpipe.core.text import as_code
 from rlpipe.evaluation.notes import BEST_ACTIONS_FAIL
 from rlpipe.runner.continuation import resume_command
 from rlpipe.runner.locate import find_policy_file
 from rlpipe.store.policy_file import read_policy_file
 from rlpipe.store.run_folder import RunFolder
+from rlpipe.tracking.addresses import registry_uri
 
 if TYPE_CHECKING:
     from rlpipe.tracking.registry import Registry
@@ -36,8 +37,26 @@ def published_before(config: Config, result: TrainResult, uri: str) -> Published
     folder = RunFolder(result.run_dir)
     _recover_killed_promotion(folder, uri)
     wanted = config.publish.model_name, config.publish.alias, result.policy_sha256
-    earlier = (Published(**fields) for fields in _history(folder))
-    return next((p for p in earlier if (p.model_name, p.alias, p.policy_sha256) == wanted), None)
+    for fields in _history(folder):
+        done = Published(**{key: value for key, value in fields.items() if key != "registry"})
+        is_wanted = (done.model_name, done.alias, done.policy_sha256) == wanted
+        if is_wanted and _is_in_this_registry(done, fields.get("registry"), uri):
+            return done
+    return None
+
+
+def _is_in_this_registry(done: Published, recorded: str | None, uri: str) -> bool:
+    """Unless the recorded address is this one, it asks: a registry may have several addresses."""
+    if recorded == _address(uri):
+        return True
+    from rlpipe.tracking import registry
+
+    with registry.looking_up(uri, done.model_name) as models:
+        return models.policy_of(done.model_name, done.version) == done.policy_sha256
+
+
+def _address(uri: str) -> str:
+    return scrub(registry_uri(uri))
 
 
 def _history(folder: RunFolder) -> list[dict[str, Any]]:
@@ -45,8 +64,9 @@ def _history(folder: RunFolder) -> list[dict[str, Any]]:
     return list((folder.read_manifest() or {}).get("published", []))
 
 
-def _record(folder: RunFolder, done: Published) -> None:
-    folder.write_manifest({"published": [*_history(folder), vars(done)], "promoting": None})
+def _record(folder: RunFolder, done: Published, uri: str) -> None:
+    entry = vars(done) | {"registry": _address(uri)}
+    folder.write_manifest({"published": [*_history(folder), entry], "promoting": None})
 
 
 def _recover_killed_promotion(folder: RunFolder, uri: str) -> None:
@@ -61,7 +81,7 @@ def _recover_killed_promotion(folder: RunFolder, uri: str) -> None:
         with registry.looking_up(uri, done.model_name) as models:
             if models.holder(done.model_name, done.alias) != move["from"]:
                 models.turn(done.model_name, done.version).give_up()
-                _record(folder, done)
+                _record(folder, done, uri)
 
 
 def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Published | None:
@@ -74,7 +94,7 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
     if not (result.synced and result.run_id):
         raise CannotWrite(f"The policy is not published, since MLflow lacks the run. {retry}")
     try:
-        return _promote(registry.Registry(uri), config, result, policy)
+        return _promote(registry.Registry(uri), config, result, policy, uri)
     except store.FAILURES as error:
         cause = f"the registry {store.what_went_wrong(error)}"
         raise CannotWrite(f"The policy is not published: {cause}. {retry}") from error
@@ -84,7 +104,7 @@ def publish(config: Config, result: TrainResult, policy: Policy, uri: str) -> Pu
 
 
 def _promote(
-    models: "Registry", config: Config, result: TrainResult, policy: Policy
+    models: "Registry", config: Config, result: TrainResult, policy: Policy, uri: str
 ) -> Published | None:
     from rlpipe.shipping.onnx_graph import to_onnx  # imports torch
 
@@ -108,7 +128,7 @@ def _promote(
             folder.write_manifest({"promoting": None})
             return None
         models.set_alias(name, alias, version)
-    _record(folder, done)
+    _record(folder, done, uri)
     return done
 
 

@@ -72,6 +72,13 @@ class Registry:
             return int(number) if number else None
         return None
 
+    def policy_of(self, name: str, version: int) -> str | None:
+        """The hash of that version's policy, or None if there is no such version."""
+        with store.unless_missing():
+            tags: dict[str, str] = self._client.get_model_version(name, str(version)).tags
+            return tags.get(_POLICY_TAG)
+        return None
+
     def resolve(self, address: str) -> str | None:
         """The address as `models:/NAME/VERSION`, or None for an alias that is not yet set."""
         name, alias, number = _parts_of(address)

@@ -1,5 +1,6 @@
 """Jobs that promote at once, or that are repeated late."""
 
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,3 +116,17 @@ def test_what_databricks_would_refuse_is_refused_before_training(monkeypatch):
     assert "such as /Shared/rlpipe" in refusal("train", *tracked("tracking.uri=databricks"))
     there = "tracking.uri=databricks", "tracking.experiment=/Shared/a", "publish.model_name=a"
     assert "MLFLOW_REGISTRY_URI" in refusal("train", *tracked(*there))
+
+
+def test_a_policy_is_published_once_in_each_registry():
+    def publish(file):
+        uri = f"tracking.uri=sqlite:///{file}"
+        code, out, err = call("resume", "run", PUBLISH[0], uri, "--trust-code")
+        assert code == 0, err
+        return "is now version 1" in out
+
+    new_store()
+    shutil.copy("mlflow.db", "other.db")
+    assert rlpipe.train(tracked("run.dir=run", PUBLISH[0])).published.version == 1
+    shutil.copy("mlflow.db", "moved.db")
+    assert [publish(file) for file in ("other.db", "other.db", "moved.db")] == [True, False, False]
