@@ -18,8 +18,11 @@ def groups(comparison: Comparison) -> Table:
 
 def pairs(comparison: Comparison) -> Table:
     rows = [["A", "B", "P(A beats B)", "p", "A is"]]
+    too_few = ": too few seeds to tell"
+    if len(comparison.pairs) > 1:
+        too_few += f" with {len(comparison.pairs)} pairs. Add seeds, or compare two groups"
     for pair in comparison.pairs:
-        verdict = pair["verdict"] + (": too few seeds to tell" if pair["tooFewSeeds"] else "")
+        verdict = pair["verdict"] + (too_few if pair["tooFewSeeds"] else "")
         figures = f"{pair['probabilityOfImprovement']:.2f}", f"{pair['pValue']:.2g}"
         rows.append([pair["a"], pair["b"], *figures, verdict])
     return rows

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from rlpipe.console.output import say
 from rlpipe.core.errors import Exit
-from rlpipe.core.limits import format_bytes
-from rlpipe.core.text import counted, printable
+from rlpipe.core.text import counted, format_bytes, printable
 from rlpipe.store.cleaning import Skipped, clean, spare_bytes
 from rlpipe.store.finding import find_folders
 

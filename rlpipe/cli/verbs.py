@@ -22,7 +22,7 @@ from rlpipe.tracking.uploader_process import reusing_uploaders, start_uploader_e
 
 if TYPE_CHECKING:
     from rlpipe.config.settings import Settings
-    from rlpipe.envs.probe import Shape
+    from rlpipe.envs.shape import Shape
     from rlpipe.runner.judging import Request
 
 

@@ -12,7 +12,7 @@ from rlpipe.core.errors import ConfigError
 from rlpipe.core.protocols import State
 from rlpipe.core.trees import flatten, is_under
 from rlpipe.envs.actions import NO_AGENT_FITS
-from rlpipe.envs.probe import Shape
+from rlpipe.envs.shape import Shape
 
 ShapeOf = Callable[[Settings], Shape]  # makes the environment, so it runs the user's code
 

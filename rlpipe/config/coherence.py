@@ -39,6 +39,8 @@ def refuse_what_the_trainer_lacks(config: Config, origin: Origin | None) -> None
 def _refuse_keys_of_other_trainers(config: Config, origin: Origin) -> None:
     name = config.trainer.name
     keys = [key for key in sorted(origin.given) if is_under(key, *FOR_OWN_AGENTS)]
+    if origin.experiment and config.agent.name == "auto":  # such a file prefers no algorithm
+        keys = [key for key in keys if key != "agent.name"]
     if "extensions.curriculum.enabled" in keys:  # choosing one gives the switches of all
         keys = [key for key in keys if not is_under(key, "extensions")] + ["extensions"]
     if origin.experiment and (PACKAGED / "exp" / f"{origin.experiment}.yaml").is_file():
@@ -47,6 +49,7 @@ def _refuse_keys_of_other_trainers(config: Config, origin: Origin) -> None:
         raise ConfigError(
             f"{', '.join(key.removesuffix('.name') for key in keys)}: that is for rlpipe's own "
             f"agents. trainer={name} takes its settings from trainer.kwargs."
+            + (f" See also the experiment {origin.experiment}." if origin.experiment else "")
         )
     if config.env.action_mask and "env.action_mask" in lacked_by(name):
         raise ConfigError(
@@ -216,6 +219,8 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
     for key, own in config.schedules.items():
         if own.end == getattr(agent, key, None):
             yield f"schedules.{key}: no effect, since it ends at agent.{key}, where it starts."
+    if agent.name == "auto" and config.trainer.name not in ("builtin", "fixed"):
+        yield f"agent=auto: no effect, since trainer={config.trainer.name} trains instead."
     for key, reason in idle_with_extensions(config):
         yield f"{key}: no effect, since {reason}."
     for holds, reason, sections in conditions:

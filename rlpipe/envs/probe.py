@@ -24,7 +24,7 @@ from rlpipe.envs.generators import OwnGlobals, global_states, globals_put_back, 
 from rlpipe.envs.make import FALLBACK_STEP_LIMIT, Env, inner_step_limit
 from rlpipe.envs.masks import NO_MASK, MaskReader, has_mask
 from rlpipe.envs.random_play import Moment, random_episode
-from rlpipe.envs.spaces import Observations, Space
+from rlpipe.envs.spaces import Observations
 from rlpipe.envs.task_metrics import numbers_in
 
 _STEPS = 4  # of one episode
@@ -48,23 +48,6 @@ class Traits(NamedTuple):
     @property
     def has_long_horizon(self) -> bool:
         return (self.horizon or 0) > FALLBACK_STEP_LIMIT
-
-
-class RandomPlay(NamedTuple):
-    """How episodes went under random actions."""
-
-    steps_to_end: int | None = None  # of an episode, if any ended before its limit
-    gets_nowhere: bool = False  # none ended, and they are long or every step pays the same
-
-
-class Shape(NamedTuple):
-    """All that `agent=auto` knows of an environment."""
-
-    observations: Space
-    actions: Space
-    has_mask: bool
-    episode_steps: int | None  # its step limit, or the step at which it ends itself
-    random_play: RandomPlay  # tried only with Box actions
 
 
 class Search(NamedTuple):

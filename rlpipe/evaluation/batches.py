@@ -17,7 +17,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from rlpipe.core.interrupts import Interrupt
-from rlpipe.core.limits import usable_cores
+from rlpipe.core.machine import usable_cores
 from rlpipe.core.workers import Worker
 from rlpipe.envs.make import Env
 

@@ -88,8 +88,8 @@ def forward(network: Network) -> Array:
     layers, last = network.layers, len(network.layers) - 1
     if _has_few_outputs(layers, last):
         own = matrix(network.weights, layers, last)
-        inputs, outputs = layers[last, INPUTS], layers[last, OUTPUTS]
-        _transpose(network.last_transposed, own, (0, inputs), (0, outputs))
+        rows, columns = (0, layers[last, INPUTS]), (0, layers[last, OUTPUTS])
+        _transpose(network.last_transposed, own, rows, columns)
     team.share(_forward, (network,), _work(network))
     outputs: Array = network.values[-1]
     return outputs

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.limits import format_bytes, memory_left
+from rlpipe.core.machine import memory_left
 from rlpipe.core.protocols import Array
+from rlpipe.core.text import format_bytes
 
 # Before this many transitions and checks, each environment's first stack would count for too much.
 _SETTLED_ROWS, _SETTLED_CHECKS = 256, 16

@@ -14,7 +14,8 @@ from rlpipe.evaluation.experience import Experience
 from rlpipe.policies import network
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.locate import find_policy_file, run_of
-from rlpipe.shipping.warm_start import Persisted, WarmStart
+from rlpipe.shipping.persisted import Persisted
+from rlpipe.shipping.warm_start import WarmStart
 from rlpipe.store.run_folder import RunFolder
 from rlpipe.tracking.addresses import read_link, resolve_uri
 

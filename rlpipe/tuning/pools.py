@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from rlpipe.core.limits import usable_cores
+from rlpipe.core.machine import usable_cores
 from rlpipe.core.process_pool import ProcessPool
 from rlpipe.tuning.jobs import Job, Outcome, run_job
 

@@ -29,7 +29,7 @@ def find(path: Path, env_id: str) -> Entry:
         raise ConfigError(f"{path} is Python, which rlpipe does not run. Give a YAML file.")
     entries = {str(name): values for name, values in read_plain(path)[1].items()}
     module, _, typed = env_id.rpartition(":")
-    wanted = _respelt(typed, entries) or _respelt(typed, gym.registry) or typed
+    wanted = _respelt(typed, gym.registry) or _respelt(typed, entries) or typed
     if wanted.lower() in (_ATARI, _DEFAULT):
         raise ConfigError(
             f"The entry {wanted} is for many environments. Name one of them, such as "
@@ -38,12 +38,13 @@ def find(path: Path, env_id: str) -> Entry:
     module = module or next((own for part, own in _MODULES.items() if part in wanted), "")
     exists = bool(module) or wanted in gym.registry or bool(_ATARI_ID.fullmatch(wanted))
     kind = _respelt(_ATARI if _ATARI_ID.fullmatch(wanted) else _DEFAULT, entries)
-    name = wanted if wanted in entries else exists and (_newest(wanted, entries) or kind)
+    own = _respelt(wanted, entries)
+    name = own or (exists and (_newest(wanted, entries) or kind))
     if not name:
         raise _unknown(path, wanted, entries.keys() - {_ATARI, _DEFAULT})
     if not isinstance(entries[name], dict):
         raise ConfigError(f"{path}: {name} must hold `key: value` lines, indented below it.")
-    notes = [] if name == wanted else [f"The file has no {wanted}, so this is its entry `{name}`."]
+    notes = [] if own else [f"The file has no {wanted}, so this is its entry `{name}`."]
     if not module and not _ATARI_ID.fullmatch(wanted):
         wanted = _runnable(wanted, notes)
     values = {str(key).lower(): value for key, value in entries[name].items()}

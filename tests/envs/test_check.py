@@ -48,7 +48,8 @@ def test_findings_name_what_to_change(overrides, words):
 
 @pytest.mark.parametrize("place", ["info", "observation", "method"])
 def test_its_own_steps_obey_a_mask(place):
-    (warning,) = warnings_of(*awkward("Strict", place=place))
+    warnings = warnings_of(*awkward("Strict", place=place))
+    (warning,) = (text for text in warnings if "Every random episode" not in text)
     assert "action mask" in warning
 
 

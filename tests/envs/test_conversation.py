@@ -43,6 +43,11 @@ def write(dialogues, encoding="utf-8", name="dialogues_001.json"):
     Path("talks", name).write_text(text, encoding, newline=None if encoding == "utf-8" else "\r\n")
 
 
+def test_a_slot_may_have_another_letter_case():
+    write(json.dumps([dialogue(0)]).replace('"day"', '"Day"'))
+    assert transcripts.read("talks")[0]["d0"] == Goal(5, 3, {0}, ({1, 2}, {3}, set()), 1)
+
+
 def test_a_goal_is_read_from_what_the_user_said():
     write([dialogue(0)])
     goals, summary = transcripts.read("talks")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlpipe.core.limits import memory_left, usable_cores
+from rlpipe.core.machine import memory_left, usable_cores
 from support.commands import refusal
 from support.processes import shell
 from support.training import Recorder, outcome, signal_at, tiny, train

@@ -10,7 +10,7 @@ import pytest
 
 from rlpipe.algorithms.blueprint import Blueprint
 from rlpipe.algorithms.ppo.rollout import Minibatch
-from rlpipe.core.limits import usable_cores
+from rlpipe.core.machine import usable_cores
 from rlpipe.core.protocols import Batch
 from rlpipe.core.trees import flatten
 from rlpipe.kernels import team

@@ -18,7 +18,7 @@ from rlpipe.envs.masks import find_mask
 from rlpipe.store.journal import read_series
 from rlpipe.trainers.sb3.search import search_space
 from support.choosy import choosy
-from support.commands import call, refusal, result_in
+from support.commands import call, experiment, refusal, result_in
 from support.sb3 import BITS, BOX, CASES, OFF, ON, Restless, case, options
 from support.tracking import new_store
 from support.training import env, outcome, signal_at, tiny, train
@@ -250,3 +250,10 @@ def test_without_the_extra_it_says_how_to_get_it():
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, ".[sb3]" in done.stderr) == (2, True)
     assert not list(Path().iterdir())
+
+
+def test_an_experiment_with_agent_auto_can_be_trained_by_sb3():
+    own = experiment("# @package _global_\ndefaults:\n  - override /agent: auto\n")
+    options = ("trainer=sb3", "trainer.algorithm=A2C", "train.steps=10", "gate.episodes=2")
+    code, _, err = call("train", *own, *options, "eval.every=0", "tracking.enabled=false")
+    assert (code, "agent=auto: no effect" in err) == (0, True), err

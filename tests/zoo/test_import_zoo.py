@@ -160,3 +160,9 @@ def test_a_value_that_is_not_understood_is_refused_with_its_key(more, message):
 )
 def test_an_unknown_name_is_refused(arguments, message):
     assert message in refusal("import-zoo", write(), *arguments.split())
+
+
+def test_the_environment_is_spelt_as_gymnasium_spells_it():
+    Path("low.yml").write_text("cartpole-v1:\n  n_timesteps: 100\n  policy: MlpPolicy\n")
+    code, out, _ = call("import-zoo", "low.yml", "CARTPOLE-v1", "--algo", "ppo")
+    assert (code, "id: CartPole-v1" in out, "has no" in out) == (0, True, False)

@@ -11,7 +11,7 @@ from rlpipe.algorithms.search import STEPS_AN_EPISODE
 from rlpipe.envs.actions import action_kind
 from rlpipe.envs.columns import parts_of
 from rlpipe.envs.images import is_image
-from rlpipe.envs.probe import RandomPlay
+from rlpipe.envs.shape import RandomPlay
 from rlpipe.envs.spaces import Space
 
 _MOST_STEPS_FOR_REPLAY = 1_000_000

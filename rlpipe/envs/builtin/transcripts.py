@@ -118,10 +118,15 @@ def _goal(dialogue: _Dialogue, intents: dict[tuple[str, str], _Intent]) -> Goal:
     if len(names) > SLOTS:
         raise ValueError(f"{first[1]} has {len(names)} slots, and the limit is {SLOTS}")
     turns = [acts for intent, acts in frames if intent == first]
-    opening, *later = (
-        frozenset(names.index(a.slot) for a in acts if a.act == "INFORM" and a.slot in names)
-        for acts in turns
-    )
+    numbers = {name.lower(): number for number, name in enumerate(names)}
+    numbers |= {name: number for number, name in enumerate(names)}  # the exact spelling wins
+
+    def informed(acts: list[_Act]) -> frozenset[int]:
+        slots = (act.slot for act in acts if act.act == "INFORM")
+        found = (numbers.get(slot, numbers.get(slot.lower())) for slot in slots)
+        return frozenset(number for number in found if number is not None)
+
+    opening, *later = map(informed, turns)
     questions = min(sum(any(a.act == "REQUEST" for a in acts) for acts in turns), MOST_QUESTIONS)
     return Goal(
         len(names), len(set(intents[first].required_slots)), opening, tuple(later), questions

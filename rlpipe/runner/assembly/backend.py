@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from rlpipe.algorithms.registry import has_backend
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.limits import usable_cores
+from rlpipe.core.machine import usable_cores
 
 
 def choose_backend(config: Config, has_encoder: bool) -> tuple[str, str, str]:

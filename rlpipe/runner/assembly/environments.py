@@ -14,7 +14,8 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
-from rlpipe.core.limits import MAX_PROCESSES, usable_cores
+from rlpipe.core.limits import MAX_PROCESSES
+from rlpipe.core.machine import usable_cores
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Note
 from rlpipe.envs.beneath import Beneath, layers

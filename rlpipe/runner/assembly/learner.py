@@ -17,10 +17,10 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate_agent
 from rlpipe.core.errors import ConfigError
 from rlpipe.core.fields import added_keys
-from rlpipe.core.limits import format_bytes, memory_left
+from rlpipe.core.machine import memory_left
 from rlpipe.core.protocols import State
 from rlpipe.core.seeds import generator
-from rlpipe.core.text import shorten
+from rlpipe.core.text import format_bytes, shorten
 from rlpipe.envs import images
 from rlpipe.envs.actions import Actions
 from rlpipe.envs.columns import parts_of

@@ -15,8 +15,9 @@ from rlpipe.config.wrappers import with_own_normalizer
 from rlpipe.core.protocols import State
 from rlpipe.envs.generators import globals_put_back
 from rlpipe.envs.make import SEARCH_STEPS, Env
-from rlpipe.envs.probe import RandomPlay, Search, Shape, probe, throwaway
+from rlpipe.envs.probe import Search, probe, throwaway
 from rlpipe.envs.random_play import random_episode
+from rlpipe.envs.shape import RandomPlay, Shape
 from rlpipe.runner.assembly import targets
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.probing import in_a_worker, make_for_probe
