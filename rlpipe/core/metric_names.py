@@ -1,10 +1,15 @@
 """A limit on how many metrics a user's code can name, so that changing names fill no store."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-from rlpipe.core.protocols import Metrics, State
 from rlpipe.core.text import printable
+
+if TYPE_CHECKING:  # it imports NumPy, which `rlpipe --help` must not wait for
+    from rlpipe.core.protocols import Metrics, State
 
 MOST_NAMES = 100
 LONGEST_NAME = 200  # characters

@@ -103,7 +103,7 @@ def test_a_run_killed_as_it_stores_its_weights_never_undoes_a_later_one(monkeypa
 
     first = "weights.persist=mine", "run.dir=first"
     with monkeypatch.context() as patch, pytest.raises(SystemError):  # noqa: PT012
-        patch.setattr("rlpipe.shipping.warm_start.write_policy", write_and_die)
+        patch.setattr("rlpipe.shipping.persisted.write_policy", write_and_die)
         train(*first)
     assert train("weights.persist=mine", "seed=1").weights_loaded
     stored = Path("weights/mine").read_bytes()
