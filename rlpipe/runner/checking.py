@@ -2,7 +2,6 @@
 
 import textwrap
 import time
-from collections.abc import Collection
 from contextlib import ExitStack
 from statistics import fmean
 
@@ -24,6 +23,7 @@ from rlpipe.runner import preparation
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.runner.assembly.vector import vector_collector
+from rlpipe.runner.env_warnings import mask_warning, sharing_warning
 
 _VECTOR_SECONDS, _MOST_TICKS = 2.0, 2_000
 
@@ -34,7 +34,7 @@ def check(settings: Settings, trust_code: bool = False) -> int:
     try:
         settings = with_agent_chosen(settings, shape_of).replace({"run.dir": None})
         preparation.check(
-            settings, lambda environments: _report(environments, found, settings.given), trust_code
+            settings, lambda environments: _report(environments, found, settings), trust_code
         )
         if auto := settings.auto:
             chosen = assignments({own["key"]: own["value"] for own in auto["settings"]})
@@ -48,8 +48,8 @@ def check(settings: Settings, trust_code: bool = False) -> int:
     return Exit.OK
 
 
-def _report(environments: Environments, found: list[str], given: Collection[str]) -> None:
-    config = environments.config
+def _report(environments: Environments, found: list[str], settings: Settings) -> None:
+    config, given = environments.config, settings.given
     if not config.trainer.gives_policy:
         say("The script can be started. Without trainer.policy_file, no environment is tried.")
         for warning in idle_keys(config, given):
@@ -61,11 +61,16 @@ def _report(environments: Environments, found: list[str], given: Collection[str]
         found.append(f"No episode had {' or '.join(absent)}, which the config names as a metric.")
     scales_rewards = config.env.normalize_rewards or bool(config.env.reward_clip)
     found += findings(env, sample, config.env.normalize_observations, scales_rewards)
-    found += filter(None, [environments.mask_warning()])
+    found += filter(None, [mask_warning(environments)])
     shortest = min(sample.lengths, default=FALLBACK_STEP_LIMIT)
     if environments.is_open_ended and shortest >= FALLBACK_STEP_LIMIT:
         found.append(f"No episode ended by itself in {sample.steps:,} steps. Set env.step_limit.")
-    found += filter(None, [environments.sharing_warning()])
+    elif environments.is_open_ended and settings.auto:
+        found.append(
+            "agent=auto chooses by the most steps that an episode can have, and that is unknown. "
+            f"The longest random episode had {max(sample.lengths):,}. Set env.step_limit."
+        )
+    found += filter(None, [sharing_warning(environments)])
     found += [note.message for note in environments.notes_on_judging()]
     found += idle_keys(config, given)
     rows = [

@@ -22,6 +22,7 @@ from rlpipe.envs import factories
 from rlpipe.evaluation.notes import bar_removed
 from rlpipe.runner import continuation
 from rlpipe.runner.assembly.trainers import TrainerFactory, make_trainer
+from rlpipe.runner.env_warnings import warn_about
 from rlpipe.runner.locate import find_policy
 from rlpipe.runner.manifest import is_stored_config, write_manifest_and_config
 from rlpipe.runner.preparation import Prepared, prepare
@@ -93,7 +94,7 @@ class _Invocation:
                 log.warning("%s", warning)
         for note in prepared.code.notes:
             log.warning("%s", note.message)
-        prepared.environments.warn()
+        warn_about(prepared.environments)
 
     def _tell_callbacks(self, result: TrainResult) -> TrainResult:
         journal = self._training.journal

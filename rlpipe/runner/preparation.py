@@ -18,6 +18,7 @@ from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.shapes import shape_of
 from rlpipe.runner.assembly.trainers import Setup, TrainerFactory, make_trainer
 from rlpipe.runner.code_changes import CodeDigests, code_digests
+from rlpipe.runner.env_warnings import warn_about
 from rlpipe.runner.promotion import refuse_untested_takeover
 from rlpipe.runner.training import Training
 from rlpipe.runner.users_code import running_users_code
@@ -106,7 +107,7 @@ def prepare(
 
 def check(
     settings: Settings,
-    report: Callable[[Environments], None] = Environments.warn,
+    report: Callable[[Environments], None] = warn_about,
     trust_code: bool = False,
 ) -> None:
     """Refuses what `train` would, and calls `report` while the environments are still open."""

@@ -33,8 +33,9 @@ from rlpipe.evaluation.player import Player
 from rlpipe.policies.loading import restore_policy
 from rlpipe.runner import initial_weights
 from rlpipe.runner.assembly import targets
-from rlpipe.runner.assembly.environments import has_moving_rewards
+from rlpipe.runner.assembly.env_notes import has_moving_rewards
 from rlpipe.runner.assembly.trainers import Setup
+from rlpipe.runner.env_warnings import notes_on_masks
 from rlpipe.runner.gating import Gating
 from rlpipe.runner.supervisor import Supervisor
 from rlpipe.shipping.warm_start import critics_of
@@ -203,7 +204,7 @@ class Training:
             self._persisted.store(policy, self._trainer, self._beside_the_policy())
         result = self._result("finished", reason, policy)
         notes = [*judgement.notes, *supervisor.evaluations.notes(), *result.notes]
-        notes += self._environments.notes_on_masks(policy)
+        notes += notes_on_masks(self._environments, policy)
         return replace(result, gate=judgement.gate, notes=notes)
 
     def _beside_the_policy(self) -> State:

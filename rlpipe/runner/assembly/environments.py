@@ -1,6 +1,5 @@
 """Makes the environments that a config describes: for training, evaluation, the gate and clips."""
 
-import logging
 import os
 import warnings
 from contextlib import ExitStack
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from gymnasium import RewardWrapper
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rlpipe.config.schema import Config
 from rlpipe.core.errors import ConfigError
@@ -18,13 +16,12 @@ from rlpipe.core.limits import MAX_PROCESSES
 from rlpipe.core.machine import usable_cores
 from rlpipe.core.policy import Policy
 from rlpipe.core.result import Note
-from rlpipe.envs.beneath import Beneath, layers
+from rlpipe.envs.beneath import Beneath
 from rlpipe.envs.generators import OwnGlobals, SeededGlobals, globals_put_back, seed_globals
 from rlpipe.envs.make import (
     FALLBACK_STEP_LIMIT,
     SEARCH_STEPS,
     Env,
-    changed_inner_limit,
     find_spec,
     is_wrapped,
     make_env,
@@ -37,6 +34,7 @@ from rlpipe.evaluation.batches import Instances
 from rlpipe.evaluation.independence import has_independent_episodes
 from rlpipe.evaluation.player import Arena
 from rlpipe.runner.assembly import targets
+from rlpipe.runner.assembly.env_notes import has_moving_rewards, has_wrapper, notes_on
 from rlpipe.runner.assembly.recipes import (
     Recipe,
     evaluation_recipe,
@@ -45,23 +43,7 @@ from rlpipe.runner.assembly.recipes import (
     training_recipe,
 )
 
-_OWN_REWARDS = Note(
-    "moving_rewards",
-    "A wrapper scales rewards by statistics that keep moving, so every return here is the "
-    "environment's own. env.normalize_rewards does the same job, and resumes exactly.",
-)
-_STATE_LEFT_BEHIND = Note(
-    "moving_observations",
-    "A wrapper's observations depend on earlier episodes, and what it remembers is not stored "
-    "with the policy. To normalise, use env.normalize_observations.",
-)
 _FEWEST_PROCESSES = 4  # by default, even on fewer cores: an environment may wait, and not compute
-_WAYS_TO_MASK = {
-    "builtin": "env.action_mask=true",
-    "sb3": "env.action_mask=true and trainer.algorithm=MaskablePPO",
-}
-
-log = logging.getLogger(__name__)
 
 
 class Environments:
@@ -93,46 +75,6 @@ class Environments:
         env = self.config.env
         is_alone = env.num_envs == self.config.agent.workers == 1 and not env.subprocess
         return env.single_instance or (bool(self.training_traits.shares_state) and is_alone)
-
-    def warn(self) -> None:
-        """Gives the warnings about what the probe found."""
-        env = self.config.env
-        if self.is_open_ended and env.vector:
-            log.warning("%s has no step limit, so it must end its episodes itself.", env.id)
-        elif self.is_open_ended:
-            log.warning(
-                "%s has no step limit, so training cuts episodes at %d steps. See env.step_limit.",
-                env.id,
-                FALLBACK_STEP_LIMIT,
-            )
-        for warning in filter(None, [self.sharing_warning(), self.mask_warning()]):
-            log.warning("%s", warning)
-
-    @property
-    def _way_to_mask(self) -> str | None:
-        """The keys that turn masks on. None if the user's code acts, since it may read them."""
-        config = self.config
-        is_plug_in = config.agent.plug_in or config.exploration.plug_in
-        return None if is_plug_in else _WAYS_TO_MASK.get(config.trainer.name)
-
-    def mask_warning(self) -> str | None:
-        is_unused = self.training_traits.has_mask and not self.config.env.action_mask
-        if not (is_unused and self.config.trainer.is_builtin and self._way_to_mask):
-            return None
-        return (
-            f"{self.config.env.id} has an action mask. Set env.action_mask=true, or its step() "
-            "must take any action."
-        )
-
-    def sharing_warning(self) -> str | None:
-        env = self.config.env
-        shared = f"The instances of {env.id} share their state, so"
-        if self.takes_turns and not env.single_instance:
-            return f"{shared} training and evaluation take turns, as with env.single_instance=true."
-        is_apart = env.subprocess or env.vector
-        if self.training_traits.shares_state and env.num_envs > 1 and not is_apart:
-            return f"{shared} each moves the others' episodes. Set env.subprocess=true."
-        return None
 
     def training(self, stage: int = -1, bounded: bool = False) -> Env:
         """A new training environment, for the caller to close. If `bounded`, it has a limit."""
@@ -209,8 +151,9 @@ class Environments:
             raise ConfigError(f"{key}: {error}") from error
         limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
         users_limit = limit if limit != own else None
-        notes, is_reshaped = self._notes(recipe, env), _has(env, RewardWrapper)
-        is_reshaped &= not has_moving_rewards(env, self.judging_traits)
+        traits = self.judging_traits
+        notes = notes_on(env, traits, limit, own)
+        is_reshaped = has_wrapper(env, RewardWrapper) and not has_moving_rewards(env, traits)
         rules = metric_plan(self.config), self.config.env.action_mask
         arena = Arena(env, 0 if limit else search_steps, users_limit, notes, is_reshaped, *rules)
         return arena._replace(instances=instances) if self._may_have_many(recipe, env) else arena
@@ -232,31 +175,12 @@ class Environments:
         makers += [wrapper["_target_"] for wrapper in recipe.wrappers]
         return not (remembers or is_shared) and has_independent_episodes(env, makers)
 
-    def notes_on_masks(self, policy: Policy) -> list[Note]:
-        """A note if the environment has a mask that this trained policy does not obey."""
-        way = self._way_to_mask
-        if policy.needs_masks or not (way and self.training_traits.has_mask):
-            return []
-        text = "The environment has an action mask, which this run does not use."
-        return [Note("unused_mask", f"{text} Set {way} to take only the actions that it allows.")]
-
     def notes_on_judging(self) -> list[Note]:
         """Those notes on a verdict that are known before any policy has played."""
-        return [note for recipe, own in self._judged[:1] for note in self._notes(recipe, own.first)]
-
-    def _notes(self, recipe: Recipe, env: Env) -> list[Note]:
-        notes = [_OWN_REWARDS] if has_moving_rewards(env, self.judging_traits) else []
-        if self.judging_traits.has_moving_observations or _has(env, NormalizeObservation):
-            notes.append(_STATE_LEFT_BEHIND)
-        limit, own = recipe.step_limit, own_step_limit(self.config.env.id)
-        if not own and limit and (horizon := self.judging_traits.horizon or 0) > limit:
-            own = horizon
-        if not (own or limit) and (inner := changed_inner_limit(_instance(env))):
-            limit, own = inner
-        if own and limit != own:
-            text = f"Episodes are limited to {limit:,} steps, and not to the environment's {own:,}."
-            notes.append(Note("other_step_limit", f"{text} Returns are not the usual ones."))
-        return notes
+        if not self._judged:
+            return []
+        (recipe, instances), own = self._judged[0], own_step_limit(self.config.env.id)
+        return notes_on(instances.first, self.judging_traits, recipe.step_limit, own)
 
     def open(self, recipe: Recipe) -> Env:
         if not self.takes_turns:
@@ -290,15 +214,3 @@ class Environments:
         with globals_put_back():
             seed_globals(self.config.seed or 0)
             return make_env(self.config.env.id, recipe.kwargs, wrap, limit)
-
-
-def has_moving_rewards(env: Env, traits: Traits) -> bool:
-    return traits.has_moving_rewards or _has(env, NormalizeReward)
-
-
-def _has(env: Env, wrapper: type) -> bool:
-    return any(isinstance(layer, wrapper) for layer in layers(_instance(env)))
-
-
-def _instance(env: Env) -> Env:
-    return env.instance() if isinstance(env, TakingTurns) else env
