@@ -1,7 +1,7 @@
 """A comparison as rows of text, for the console and the report. The first row is the heading."""
 
 from rlpipe.analysis.comparison import Comparison
-from rlpipe.core.text import printable
+from rlpipe.core.text import printable, return_text
 
 Table = list[list[str]]
 
@@ -11,7 +11,8 @@ def groups(comparison: Comparison) -> Table:
     for own in comparison.summaries:
         figures = ["-", "-"]
         if own["iqm"] is not None:
-            figures = [_number(own["iqm"]), f"{_number(own['lower'])} to {_number(own['upper'])}"]
+            iqm, lower, upper = (return_text(own[key]) for key in ("iqm", "lower", "upper"))
+            figures = [iqm, f"{lower} to {upper}"]
         rows.append([own["name"], str(own["runs"]), str(own["diverged"]), *figures])
     return rows
 
@@ -48,9 +49,3 @@ def _aligned(table: Table) -> list[str]:
     table = [list(map(printable, row)) for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-
-
-def _number(value: float) -> str:
-    if 0 < abs(value) < 0.01:
-        return f"{value:.3g}"
-    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3f}"

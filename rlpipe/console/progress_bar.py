@@ -6,6 +6,7 @@ from rich import progress as rich
 from rich.console import RenderableType
 
 from rlpipe.core.progress import RECENT_EPISODES, Budget, Progress
+from rlpipe.core.text import return_text
 
 
 class ProgressBar(rich.Progress):
@@ -36,7 +37,7 @@ class ProgressBar(rich.Progress):
         for task in self.tasks:
             steps, recent = self._progress.steps, self._progress.mean_return(RECENT_EPISODES)
             speed = (steps - self._first_step) / (task.elapsed or 1)
-            shown = "-" if recent is None else f"{recent:.1f}"
+            shown = "-" if recent is None else return_text(recent)
             text = f"step {steps:,}  return {shown}  {speed:,.0f} steps/s"
             self.update(task.id, completed=self._share_done(), description=text)
         return super().get_renderables()

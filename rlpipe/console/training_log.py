@@ -8,6 +8,7 @@ from rlpipe.console.output import say
 from rlpipe.console.summary import cut_off_note
 from rlpipe.core.events import Callback, EpisodeEvent, EvaluationEvent, TrainingStartEvent
 from rlpipe.core.progress import Budget, Progress
+from rlpipe.core.text import return_text
 
 if TYPE_CHECKING:
     from rlpipe.console.progress_bar import ProgressBar
@@ -56,18 +57,19 @@ class TrainingLog(Callback):
             speed = (event.total_steps - self._last_step) / (now - self._last_time)
             self._last_step, self._last_time = event.total_steps, now
             loss = "-" if self._loss is None else f"{self._loss:.3g}"
+            latest, recent = map(return_text, (event.total_reward, event.average_reward_recent))
             say(
                 f"step {event.total_steps:>9,}  episode {event.episode:>5,}  "
-                f"return {event.total_reward:>8.1f}  last 100 {event.average_reward_recent:>8.1f}  "
+                f"return {latest:>8}  last 100 {recent:>8}  "
                 f"loss {loss:>8}  {speed:>6,.0f} steps/s"
             )
 
     def on_evaluation(self, event: EvaluationEvent) -> None:
         cut_off = cut_off_note(event.cut_off, len(event.returns)) if self._is_limited else ""
-        scores = f"{event.mean_return:.1f} (best {event.best_score:.1f})"
+        scores = f"{return_text(event.mean_return)} (best {return_text(event.best_score)})"
         if self._metric != "return":
             score = f"{self._metric} {event.score:.4g} (best {event.best_score:.4g})"
-            scores = f"{score}, return {event.mean_return:.1f}"
+            scores = f"{score}, return {return_text(event.mean_return)}"
         say(f"step {event.total_steps:>9,}  evaluation {scores}{cut_off}")
 
     def close(self) -> None:

@@ -52,6 +52,13 @@ def score_text(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.4g}"
 
 
+def return_text(value: float) -> str:
+    """A return or a like figure, with more decimals the smaller it is."""
+    if 0 < abs(value) < 0.01:
+        return f"{value:.3g}"
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:z.3f}"
+
+
 def score_with_interval(mean: float, lower: float, upper: float) -> str:
     return f"{score_text(mean)} (95% interval {score_text(lower)} to {score_text(upper)})"
 

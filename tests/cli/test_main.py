@@ -64,6 +64,12 @@ def test_output_is_plain_lines_off_a_terminal():
     assert f"Run folder  {os.path.realpath('run')}\n" in out
 
 
+def test_a_small_return_is_printed_with_its_digits():
+    out = call("train", *tiny(*env("Steady", reward=0.008), "train.log_frequency=1")).out
+    assert "return    0.040" in out
+    assert "evaluation 0.040 (best 0.040)" in out
+
+
 @pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
