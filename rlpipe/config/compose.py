@@ -172,7 +172,9 @@ class Composer:
             raise ConfigError(f"An experiment is added with a plus: +{override.input_line}")
         if key == "extensions" and not (override.is_add() or override.is_delete()):
             raise ConfigError(f"Extensions are added with a plus: +{override.input_line}")
-        if key in GROUPS and (override.is_add() or override.is_delete()):
+        if key in GROUPS and (
+            override.is_add() or override.is_delete() or override.value() is None
+        ):
             raise ConfigError(f"{override.input_line}: a run has one {key}. Write {key}=NAME.")
         if (group := key.removesuffix(".name")) in GROUPS and key != group:
             # The name alone would leave the other choice's defaults in place.
@@ -224,8 +226,9 @@ class Composer:
             raise ConfigError(scrub(" ".join(cause.split("\n\n")[0].split()))) from None
 
     def _missing(self, name: str) -> ConfigError:
-        if self.config_dir and (own := self.config_dir / f"{name}.yml").is_file():
-            return ConfigError(f"Hydra reads only .yaml files. Rename {own}.")
+        for suffix in (".yml", ".YML", ".YAML"):
+            if self.config_dir and (own := self.config_dir / f"{name}{suffix}").is_file():
+                return ConfigError(f"Hydra reads only .yaml files, in lower case. Rename {own}.")
         group, _, choice = name.rpartition("/")
         if group.removeprefix("exp/") in GROUPS and group not in GROUPS:
             return ConfigError(f"There is no {name}. {_CHOOSING}")

@@ -1,8 +1,10 @@
 """Finds or creates a folder's MLflow experiment and run, and formats its params and tags."""
 
+import getpass
 import os
 import re
 import zlib
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -95,7 +97,9 @@ def keep_duration_current(client: MlflowClient, run: Run) -> None:
 
 def user_name() -> str:
     """The login at a server with passwords, or else the one on this machine."""
-    return os.environ.get("MLFLOW_TRACKING_USERNAME") or os.environ.get("USER") or "unknown"
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+    return "unknown"
 
 
 def _with_key(client: MlflowClient, experiment: str, run_key: str) -> list[Run]:

@@ -68,6 +68,7 @@ def test_the_keys_in_a_file_that_is_chosen_in_a_list_are_the_users():
 @pytest.mark.filterwarnings("ignore:Support for .yml")
 def test_a_misplaced_file_is_explained():
     assert "only .yaml" in refusal("train", *experiment(HEADER, "exp/mine.yml"))
+    assert "lower case" in refusal("train", *experiment(HEADER, "exp/other.YAML")[:2], "+exp=other")
     assert "above exp: conf" in refusal("train", "--config-dir", "conf/exp", "+exp=mine")
 
 

@@ -46,6 +46,7 @@ BAD = {
     "agent=dqm": "Did you mean dqn?",
     "+agent=sac": "Write agent=NAME",
     "~agent": "Write agent=NAME",
+    "agent=null": "Write agent=NAME",
     "agent.name=sac": "write agent=sac",
     "env.id=Pendulum-v1": "Box(-2.0, 2.0, (1,), float32). Use agent=sac",
     "+exp=cartpole_dqn agent=sac": "Discrete(2). Use agent=dqn",
