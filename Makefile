@@ -8,7 +8,7 @@ EXTRAS := dev,atari,dashboard,dask,box2d,launchers,minatar,minigrid,mujoco,popgy
 LOWEST ?= .venv/lowest
 LOWEST_TORCH ?= 2.13.0
 
-.PHONY: install train test test-slow test-lowest lint sweep ui results bench bench-auto bench-sweep bench-compare bench-extensions chaos chaos-short
+.PHONY: install train test test-slow test-lowest lint sweep ui results bench bench-auto bench-zoo bench-mujoco bench-sweep bench-compare bench-extensions chaos chaos-short
 
 install: $(INSTALLED)
 
@@ -50,12 +50,13 @@ ui: $(INSTALLED)
 	$(BIN)/python -m rlpipe ui $(ARGS)
 
 # RL Zoo gets an environment of its own, since it needs an older Pillow.
-results: $(INSTALLED)
+.venv/zoo/.installed:
 	test -x $(ZOO) || $(PYTHON) -m venv .venv/zoo
 	$(ZOO) -m pip install --quiet rl_zoo3==2.9.2 torch==2.13.0 'gymnasium[box2d]==1.4.0'
+	touch $@
+
+results: $(INSTALLED) .venv/zoo/.installed
 	$(BIN)/python benchmarks/results.py $(ZOO) $(ARGS)
-	$(if $(ARGS),,$(BIN)/python benchmarks/zoo_recipes.py $(ZOO))
-	$(if $(ARGS),,$(BIN)/python benchmarks/mujoco_presets.py)
 
 bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'
@@ -89,6 +90,12 @@ bench-auto: $(INSTALLED)
 	$(PIP_INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/auto_held_out.py
 	$(BIN)/python benchmarks/auto_scales.py
+
+bench-zoo: $(INSTALLED) .venv/zoo/.installed
+	$(BIN)/python benchmarks/zoo_recipes.py $(ZOO) $(ARGS)
+
+bench-mujoco: $(INSTALLED)
+	$(BIN)/python benchmarks/mujoco_presets.py $(ARGS)
 
 bench-compare: $(INSTALLED)
 	$(BIN)/python benchmarks/compare_errors.py
