@@ -115,7 +115,11 @@ CASES = {
         {"updates_each": 3, "frequency": 1, "max_steps": 10, "tolerance": 2.0},
         {"max_steps": between(3, 20)},
     ),
-    "expert_gate": Case(EASY_TO_OVERFIT, {"temperature": 0.5}, {"temperature": between(0.2, 3.0)}),
+    "expert_gate": Case(
+        EASY_TO_OVERFIT,
+        {"shrink_inputs": 0.2, "every": 20, "temperature": 10},
+        {"shrink_inputs": between(0.05, 0.5)},
+    ),
     "self_play": Case(
         DECEPTIVE,
         {

@@ -15,6 +15,7 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
     on, agent = config.extensions.on, config.agent
     with_replay = {n: own for n, own in ALGORITHMS.items() if issubclass(own, OffPolicyOptions)}
     with_values = [f"agent={name}" for name, own in with_replay.items() if own.HAS_Q_VALUES]
+    shrinks_inputs = config.extensions.expert_gate.shrink_inputs > 0
     for name in on:
         needs = {
             f"an agent with replay: {', '.join(with_replay)}": (
@@ -23,6 +24,9 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
             " or ".join(with_values): name == "deliberation" and not agent.HAS_Q_VALUES,
             "one of rlpipe's own agents": (
                 name in ("deliberation", "contrastive") and bool(agent.plug_in)
+            ),
+            "one of rlpipe's own agents for shrink_inputs": (
+                name == "expert_gate" and shrinks_inputs and bool(agent.plug_in)
             ),
             "replay=uniform, since it chooses the batches itself": (
                 name == "sorts" and bool(config.replay.name != "uniform" or config.replay.plug_in)

@@ -134,6 +134,7 @@ class ExpertGate(Switched):
     every: PositiveCount = 100
     temperature: Positive = 1.0
     min_entropy: Fraction = 0.5
+    shrink_inputs: Annotated[NonNegative, Field(lt=1), Added(before=0.0)] = 0.0
 
 
 class SelfPlay(Switched):

@@ -1,4 +1,4 @@
-"""Shares the step size among the modules that learn, by a softmax over their learning progress."""
+"""Holds back what learns only noise: a module by its step size, and an input by its weights."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from rlpipe.extensions.base import Extension, Transition
 from rlpipe.extensions.world_model import WorldModel
 
 _COOLING = 0.9  # what is left, each period, of the heat that a recovery added
+_FIRST_LAYER = "0.weight"  # it has a column for each input
 
 
 def progress(moments: list[tuple[Array, Array]]) -> float:
@@ -22,12 +23,24 @@ def progress(moments: list[tuple[Array, Array]]) -> float:
     return math.log(signal / (sum(float(second.sum()) for _, second in moments) or 1) + 1e-6)
 
 
+def shrunk(weights: Array, share: float) -> Array:
+    """Each column made shorter by `share` of their usual length, or zeros if it is shorter still.
+
+    This is the step of a group lasso (Feng and Simon 2017). An input that matters grows back.
+    """
+    lengths = np.linalg.norm(weights, axis=0)
+    left = np.maximum(lengths - share * np.sqrt(np.square(lengths).mean()), 0)
+    shorter: Array = weights * (left / np.where(lengths > 0, lengths, 1))
+    return shorter
+
+
 @dataclass(kw_only=True)
 class ExpertGate(Extension):
     model: WorldModel | None
     every: int
     temperature: float
     min_entropy: float
+    shrink_inputs: float
     SAVED = ("_heat", "_weights", "_sums", "_entropy_sum", "_rounds", "_recoveries")
 
     def __post_init__(self) -> None:
@@ -52,6 +65,16 @@ class ExpertGate(Extension):
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
         if step > self.host.warmup_steps and step % self.every == 0:
             self.share(np.array([progress(own) for own in self._moments().values()]))
+            if self.shrink_inputs:
+                self._shrink_inputs()
+
+    def _shrink_inputs(self) -> None:
+        state = self.host.learner.state_dict()
+        observed = state["actor"]["weights"][_FIRST_LAYER].shape[1]  # a critic's actions follow
+        for network in self.host.learner.last_layers():
+            if (layer := state[network]["weights"].get(_FIRST_LAYER)) is not None:
+                layer[:, :observed] = shrunk(layer[:, :observed], self.shrink_inputs)
+        self.host.learner.load_state_dict(state)
 
     def share(self, progresses: Array) -> None:
         """Sets each module's step size by its progress. If one takes nearly all, it starts over."""

@@ -13,7 +13,7 @@ from rlpipe.extensions import contrastive, expert_gate, imagination, meta_contro
 from rlpipe.extensions.curriculum import Curriculum
 from rlpipe.runner.assembly.environments import Environments
 from rlpipe.runner.assembly.trainers import Setup, make_trainer
-from support.training import Recorder, env, last_checkpoint, tiny, train
+from support.training import EVERY_AGENT, Recorder, env, last_checkpoint, tiny, train
 
 
 @pytest.fixture
@@ -223,6 +223,27 @@ def test_the_gate_shares_by_progress_and_recovers_from_a_collapse(agent_with):
     assert expert_gate.progress([(np.array([3, 0]), np.array([9, 9]))]) == pytest.approx(
         math.log(0.5), abs=1e-5
     )
+
+
+def test_shrinking_shortens_every_input_alike_and_silences_the_weak():
+    # The lengths are 10, 5, 1, 0 and 0, and their root mean square is the root of 25.2.
+    weights = np.array([[6.0, 3, 1, 0, 0], [8, -4, 0, 0, 0]])
+    expected = [[4.8, 1.8, 0, 0, 0], [6.4, -2.4, 0, 0, 0]]
+    assert expert_gate.shrunk(weights, 2 / math.sqrt(25.2)) == pytest.approx(np.array(expected))
+
+
+def test_the_gate_shrinks_each_networks_observed_inputs_and_no_action(agent_with, backend):
+    def weights(share):
+        keys = "extensions.expert_gate.every=30", f"extensions.expert_gate.shrink_inputs={share}"
+        options = *EVERY_AGENT["sac"], *keys, f"backend={backend}"
+        return agent_with("expert_gate", *options, steps=30).learner.weights()
+
+    plain, gated = weights(0), weights(0.5)
+    observed = plain["actor"]["0.weight"].shape[1]
+    for name in ("actor", "critic1", "critic2"):
+        first = plain[name]["0.weight"]
+        first[:, :observed] = expert_gate.shrunk(first[:, :observed], 0.5)
+    np.testing.assert_equal(gated, plain)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ QUICK = {
         "reset_every": 100,
         "phases": "[{name:a,value:3,steps:70},{name:b,model:2,patience:2},{name:c,encoder:0.1}]",
     },
-    "expert_gate": {"every": 10},
+    "expert_gate": {"every": 10, "shrink_inputs": 0.05},
     "self_play": {"round_steps": 20, "episodes": 1, "shared_replay": True, "random_rewards": 0.1},
 }
 OTHER = {
@@ -44,7 +44,7 @@ OTHER = {
         **{"random_actions": 1, "consolidation": 2, "longest_repeat": 2},
     },
     "plasticity": {"window": 9, "phases": "[{name:a}]", "reset_every": 50, "reset_share": 0.5},
-    "expert_gate": {"every": 7, "temperature": 9, "min_entropy": 1},
+    "expert_gate": {"every": 7, "temperature": 9, "min_entropy": 1, "shrink_inputs": 0},
     "self_play": {
         **{"population": 2, "round_steps": 9, "episodes": 9, "topology": "ring", "top_k": 2},
         **{"trajectories": 1, "demonstration_rate": 1},
@@ -182,6 +182,10 @@ def test_with_none_on_the_config_has_none():
         (["+extensions=[self_play,plasticity]"], "plasticity needs to run without self_play"),
         (["+extensions=[curiosity]", *EVERY_AGENT["ppo"]], "an agent with replay"),
         (["+extensions=[deliberation]", *EVERY_AGENT["sac"]], "agent=dqn"),
+        (
+            [*on("expert_gate"), "+agent._target_=munchausen.agent.Munchausen"],
+            "own agents for shrink_inputs",
+        ),
         (["+extensions=[contrastive]", "backend=fused"], "lacks extensions.contrastive"),
         (
             ["+extensions=[curriculum]", "extensions.curriculum.stages=[{continuous:true},{}]"],
