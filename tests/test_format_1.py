@@ -13,6 +13,8 @@ import onnxruntime
 import pytest
 
 import rlpipe
+from rlpipe.extensions.imagination import Imagination
+from rlpipe.extensions.world_model import WorldModel
 from support.commands import call, result_in
 from support.sweeps import report, saboteur, starts
 from support.tracking import new_store
@@ -219,7 +221,28 @@ def test_compare_reads_every_run_as_it_was_stored(name):
         assert (code, f"{name}: interrupted" in err) == (2, True), err
 
 
+@pytest.fixture
+def imagining_as_it_did(monkeypatch):
+    """The stored figures are 0.1.0's. It rounded an ending's chance, and drew actions singly."""
+    predict = WorldModel.predict
+
+    def rounded(model, observation, action, sampled):
+        following, reward, chance = own = predict(model, observation, action, sampled)
+        return (following, reward, (chance >= 0.5).astype("f")) if sampled else own
+
+    def singly(self, features):
+        random, actor = self.host.actions.random, self.host.learner.actor
+        rng = self.rng
+        return np.array(
+            [random(rng, x) if rng.random() < 0.3 else actor.act(x, rng) for x in features]
+        )
+
+    monkeypatch.setattr(WorldModel, "predict", rounded)
+    monkeypatch.setattr(Imagination, "_act", singly)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("imagining_as_it_did")
 @pytest.mark.parametrize("name", [name for name in RUNS if "continued" in RUNS[name]])
 def test_repeating_its_command_ends_where_it_would_have(name):
     """`exact` would stay true if Adam's moments or the noise's state were dropped. These would not.

@@ -58,7 +58,8 @@ class MetaController(Extension):
             self._repeats_left[env] -= 1
         elif self.rng.random() < self.random_actions:
             self._repeated[env] = self.host.actions.random(self.rng, features)
-            self._repeats_left[env] = min(int(self.rng.zipf(_TAIL)), self.longest_repeat) - 1
+            if self.longest_repeat > 1:  # or a draw would change how older runs go on
+                self._repeats_left[env] = min(int(self.rng.zipf(_TAIL)), self.longest_repeat) - 1
         else:
             self._repeats_left[env] = 0
             return None
