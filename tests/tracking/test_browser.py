@@ -219,7 +219,7 @@ def test_the_report_with_long_names_and_four_groups(browser, width):
             own = f"agent.step_size={8.05075112345679e-05 * 9**index}", f"seed={seed}"
             rlpipe.train(tiny("env.id=CartPole-v1", f"run.dir={name}/{seed}", *own))
     assert call("compare", *names, "--report", "report.html").code == 0
-    set_width(browser, width, height=4000)
+    set_width(browser, width, height=6000)  # all of the page, since a phone has no scroll bar
     try:
         visit(browser, Path("report.html").resolve().as_uri())
         page = can_read(browser, "Config differences", "8.05075112345679e-05")
