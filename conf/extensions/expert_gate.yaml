@@ -1,3 +1,3 @@
 # @package extensions.expert_gate
-# Shares the step size among the value, encoder and model, by their progress.
+# Shares the step size among modules. With shrink_inputs, it silences noisy inputs.
 enabled: true

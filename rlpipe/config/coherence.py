@@ -221,6 +221,9 @@ def idle_keys(config: Config, given: Collection[str] = ()) -> Iterator[str]:
             yield f"schedules.{key}: no effect, since it ends at agent.{key}, where it starts."
     if agent.name == "auto" and config.trainer.name not in ("builtin", "fixed"):
         yield f"agent=auto: no effect, since trainer={config.trainer.name} trains instead."
+    gate = config.extensions.expert_gate
+    if gate.enabled and gate.shrink_inputs and not agent.layer_norm:
+        yield "extensions.expert_gate.shrink_inputs weakens every input. Set agent.layer_norm=true."
     for key, reason in idle_with_extensions(config):
         yield f"{key}: no effect, since {reason}."
     for holds, reason, sections in conditions:

@@ -228,7 +228,9 @@ class Composer:
     def _missing(self, name: str) -> ConfigError:
         for suffix in (".yml", ".YML", ".YAML"):
             if self.config_dir and (own := self.config_dir / f"{name}{suffix}").is_file():
-                return ConfigError(f"Hydra reads only .yaml files, in lower case. Rename {own}.")
+                return ConfigError(
+                    f"Hydra reads only .yaml files, with that ending in lower case. Rename {own}."
+                )
         group, _, choice = name.rpartition("/")
         if group.removeprefix("exp/") in GROUPS and group not in GROUPS:
             return ConfigError(f"There is no {name}. {_CHOOSING}")

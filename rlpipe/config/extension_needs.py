@@ -25,8 +25,8 @@ def refuse_extensions_that_do_not_fit(config: Config) -> None:
             "one of rlpipe's own agents": (
                 name in ("deliberation", "contrastive") and bool(agent.plug_in)
             ),
-            "one of rlpipe's own agents for shrink_inputs": (
-                name == "expert_gate" and shrinks_inputs and bool(agent.plug_in)
+            "one of rlpipe's own agents, with a hidden layer, for shrink_inputs": (
+                name == "expert_gate" and shrinks_inputs and bool(agent.plug_in or not agent.hidden)
             ),
             "replay=uniform, since it chooses the batches itself": (
                 name == "sorts" and bool(config.replay.name != "uniform" or config.replay.plug_in)

@@ -41,7 +41,8 @@ class ExpertGate(Extension):
     temperature: float
     min_entropy: float
     shrink_inputs: float
-    SAVED = ("_heat", "_weights", "_sums", "_entropy_sum", "_rounds", "_recoveries")
+    ADDED = ("_has_updated", "_input_counts")
+    SAVED = ("_heat", "_weights", "_sums", "_entropy_sum", "_rounds", "_recoveries", *ADDED)
 
     def __post_init__(self) -> None:
         self._names = list(self._moments())
@@ -49,6 +50,8 @@ class ExpertGate(Extension):
         self._sums = [0.0] * len(self._names)
         self._heat, self._entropy_sum = 1.0, 0.0
         self._rounds = self._recoveries = 0
+        self._has_updated = False  # since the last shrinking
+        self._input_counts: Metrics = {}
 
     def _moments(self) -> dict[str, list[tuple[Array, Array]]]:
         learners = [self.host.learner, *(self.model.members if self.model else ())]
@@ -63,18 +66,23 @@ class ExpertGate(Extension):
         return {module: moments for module, moments in found.items() if moments}
 
     def after_step(self, transition: Transition, env: int, step: int, updates: int) -> None:
+        self._has_updated |= updates > 0
         if step > self.host.warmup_steps and step % self.every == 0:
             self.share(np.array([progress(own) for own in self._moments().values()]))
-            if self.shrink_inputs:
+            if self.shrink_inputs and self._has_updated:
                 self._shrink_inputs()
 
     def _shrink_inputs(self) -> None:
+        """It slows with the first layer's step size, since nothing grows back without learning."""
+        pace = min(self.host.step_size_share * self.host.factor("encoder"), 1)
         state = self.host.learner.state_dict()
         observed = state["actor"]["weights"][_FIRST_LAYER].shape[1]  # a critic's actions follow
         for network in self.host.learner.last_layers():
             if (layer := state[network]["weights"].get(_FIRST_LAYER)) is not None:
-                layer[:, :observed] = shrunk(layer[:, :observed], self.shrink_inputs)
+                layer[:, :observed] = shrunk(layer[:, :observed], pace * self.shrink_inputs)
         self.host.learner.load_state_dict(state)
+        is_heard = state["actor"]["weights"][_FIRST_LAYER].any(axis=0)
+        self._has_updated, self._input_counts = False, {"inputs_heard": int(is_heard.sum())}
 
     def share(self, progresses: Array) -> None:
         """Sets each module's step size by its progress. If one takes nearly all, it starts over."""
@@ -95,7 +103,8 @@ class ExpertGate(Extension):
         return dict(zip(self._names, values, strict=True))
 
     def gauges(self) -> Metrics:
-        return {f"expert_{name}": weight for name, weight in self._named(self._weights).items()}
+        values = self._named(self._weights) | self._input_counts
+        return {f"expert_{name}": value for name, value in values.items()}
 
     def report(self) -> State:
         rounds = self._rounds

@@ -68,7 +68,7 @@ def _report(environments: Environments, found: list[str], settings: Settings) ->
     elif environments.is_open_ended and settings.auto:
         found.append(
             "agent=auto chooses by the most steps that an episode can have, and that is unknown. "
-            f"The longest random episode had {max(sample.lengths):,}. Set env.step_limit."
+            "Set env.step_limit."
         )
     found += filter(None, [sharing_warning(environments)])
     found += [note.message for note in environments.notes_on_judging()]

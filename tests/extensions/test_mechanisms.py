@@ -236,6 +236,7 @@ def test_the_gate_shrinks_each_networks_observed_inputs_and_no_action(agent_with
     def weights(share):
         keys = "extensions.expert_gate.every=30", f"extensions.expert_gate.shrink_inputs={share}"
         options = *EVERY_AGENT["sac"], *keys, f"backend={backend}"
+        options += ("extensions.expert_gate.temperature=1e9",)  # so the step sizes stay equal
         return agent_with("expert_gate", *options, steps=30).learner.weights()
 
     plain, gated = weights(0), weights(0.5)
@@ -243,7 +244,22 @@ def test_the_gate_shrinks_each_networks_observed_inputs_and_no_action(agent_with
     for name in ("actor", "critic1", "critic2"):
         first = plain[name]["0.weight"]
         first[:, :observed] = expert_gate.shrunk(first[:, :observed], 0.5)
-    np.testing.assert_equal(gated, plain)
+    for name, network in plain.items():
+        for key, own in network.items():
+            assert gated[name][key] == pytest.approx(own, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("names", "still"),
+    [
+        ("expert_gate", "train.frequency=1000"),
+        ("expert_gate,plasticity", "extensions.plasticity.phases=[{name:a,encoder:0}]"),
+    ],
+)
+def test_no_input_shrinks_while_the_first_layer_does_not_learn(agent_with, names, still):
+    keys = "extensions.expert_gate.every=5", "extensions.expert_gate.shrink_inputs=0.5"
+    first, last = (agent_with(names, *keys, still, steps=n).learner.weights() for n in (0, 50))
+    assert last["actor"]["0.weight"] == pytest.approx(first["actor"]["0.weight"])
 
 
 @pytest.mark.parametrize(

@@ -184,8 +184,9 @@ def test_with_none_on_the_config_has_none():
         (["+extensions=[deliberation]", *EVERY_AGENT["sac"]], "agent=dqn"),
         (
             [*on("expert_gate"), "+agent._target_=munchausen.agent.Munchausen"],
-            "own agents for shrink_inputs",
+            "for shrink_inputs",
         ),
+        ([*on("expert_gate"), "agent.hidden=[]"], "for shrink_inputs"),
         (["+extensions=[contrastive]", "backend=fused"], "lacks extensions.contrastive"),
         (
             ["+extensions=[curriculum]", "extensions.curriculum.stages=[{continuous:true},{}]"],
@@ -211,6 +212,11 @@ def test_what_does_not_fit_is_refused(overrides, message):
 )
 def test_an_idle_key_gets_a_warning(overrides):
     assert call("train", *tiny(*overrides.split())).err.count("no effect") == 1
+
+
+def test_shrinking_inputs_without_layer_normalisation_gets_a_warning():
+    assert "Set agent.layer_norm=true" in call("train", *tiny(*on("expert_gate"))).err
+    assert not call("train", *tiny(*on("expert_gate"), "agent.layer_norm=true")).err
 
 
 def test_a_run_cannot_go_on_with_other_extensions():
