@@ -114,6 +114,7 @@ def test_it_resumes_from_its_last_checkpoint(agent):
 
 
 @pytest.mark.parametrize("name", ["ppo", "async_sarsa", "workers", "cnn", "extended", "population"])
+@pytest.mark.slow
 def test_other_kinds_of_run_resume(name):
     shutil.copytree(FIXTURES / name, "run")
     before = result_in("run")

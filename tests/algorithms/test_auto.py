@@ -139,6 +139,7 @@ def test_it_resumes_exactly_and_keeps_its_choice_when_the_budget_grows():
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.slow
 def test_it_learns_the_same_weights_at_any_scale(env_id):
     def weights(scale):  # a power of two, which rounds nothing
         def make():

@@ -133,6 +133,7 @@ def idle(options, *base):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.slow
 def test_every_option_of_a_learner_changes_the_weights(backend, agent):
     assert not idle(IN_THE_LEARNER, *AGENTS[agent], f"backend={backend}")
 

@@ -67,6 +67,7 @@ def test_a_diverged_run_ranks_last_and_takes_the_lowest_score(group):
 
 
 @pytest.mark.parametrize("last", ["diverged", 500])
+@pytest.mark.slow
 def test_a_group_shows_no_score_that_its_runs_did_not_earn(group, last):
     names = group("a", ["diverged"] * 7 + [last]), group("b", [500] * 5)
     found = compared(*names)

@@ -14,6 +14,7 @@ def jobs():
     return sorted(path.name for path in Path("grid").iterdir())
 
 
+@pytest.mark.slow
 def test_each_job_is_the_run_that_it_would_be_alone():
     assert multirun("seed=1,2", "agent.stepSize=0.1,0.01").code == 0
     assert jobs() == [f"agent.step_size={a},seed={b}" for a in (0.01, 0.1) for b in (1, 2)]
@@ -22,6 +23,7 @@ def test_each_job_is_the_run_that_it_would_be_alone():
     assert result_in("grid/agent.step_size=0.01,seed=2")["weightsSha256"] == alone.weights_sha256
 
 
+@pytest.mark.slow
 def test_more_values_in_another_order_move_no_job():
     multirun("seed=1,2")
     first = result_in("grid/seed=1")
@@ -44,12 +46,14 @@ def test_values_that_are_no_file_names_get_folders_of_their_own():
         (["train.batch_size=0,8", *env("Faulty", fault="crash,reward")], 1, 2),
     ],
 )
+@pytest.mark.slow
 def test_every_job_runs_and_the_worst_code_wins(overrides, worst, ran):
     code, out, _ = multirun(*overrides)
     assert (code, len(jobs())) == (worst, ran)
     assert f"  exit {worst} (" in out
 
 
+@pytest.mark.slow
 def test_a_signal_ends_all_jobs_and_the_same_command_finishes_them():
     assert multirun("seed=1,2", *mishap("SIGTERM", 30)).code == 75
     assert jobs() == ["seed=1"]
@@ -57,6 +61,7 @@ def test_a_signal_ends_all_jobs_and_the_same_command_finishes_them():
     assert [result_in(Path("grid", name))["totalTransitions"] for name in jobs()] == [60, 60]
 
 
+@pytest.mark.slow
 def test_the_grid_can_come_from_the_experiment_file():
     mine = experiment(HEADER + "hydra:\n  sweeper:\n    params:\n      seed: range(2)\n")
     assert "need -m" in refusal("train", *mine)
@@ -77,6 +82,7 @@ def test_a_bad_grid_creates_nothing(overrides, text):
     assert text in refusal("train", "-m", *overrides.split())
 
 
+@pytest.mark.slow
 def test_experiments_can_be_swept():
     first = experiment(HEADER + "seed: 1\n", "exp/first.yaml")
     experiment(HEADER + "seed: 2\n", "exp/second.yaml")

@@ -65,6 +65,7 @@ def test_asynchronous_workers_obey_it():
 
 
 @pytest.mark.parametrize("names", EXTENSIONS)
+@pytest.mark.slow
 def test_extensions_obey_it(names):
     result = train(f"+extensions=[{names}]", *strict(), *EXTENSIONS[names])
     assert result.gate.episodes == 4
@@ -74,6 +75,7 @@ def test_extensions_obey_it(names):
 
 
 @pytest.mark.parametrize("elsewhere", [(), ("env.subprocess=true",)])
+@pytest.mark.slow
 def test_every_place_and_form_gives_the_same_run(elsewhere):
     ways = ("info", "int8"), ("info", "list"), ("method", "bool"), ("method", "float")
     wrapper = "env.wrappers=[{_target_:gymnasium.wrappers.RecordEpisodeStatistics}]"
@@ -160,6 +162,7 @@ def test_a_mask_that_is_stacked_with_the_frames_is_read_beneath_them():
 
 
 @pytest.mark.parametrize(("own", "said"), [("array", "or a method"), ("argument", "'player'")])
+@pytest.mark.slow
 def test_an_action_masks_of_another_kind_matters_only_with_the_key(own, said):
     assert call("check", *choosy("Tempting", own=own)).code == 0
     assert said in refusal("train", *tiny(*choosy("Tempting", own=own), MASKED))

@@ -24,6 +24,7 @@ def test_an_agents_row_has_the_choices_and_then_the_boxes():
 
 @pytest.mark.parametrize("actions", ["binary", "one_bit", "boxes", "nested"])
 @pytest.mark.parametrize("way", ["backend=fused", "agent.memory=4"])
+@pytest.mark.slow
 def test_the_environment_the_policy_and_its_model_have_the_spaces_own_form(actions, way):
     task, space = choosy("Strict", place="null", actions=actions), ACTIONS[actions]
     options = *PPO, *task, way, "env.num_envs=3", "agent.step_size=0.03"

@@ -29,6 +29,7 @@ def crash_at(step):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.slow
 def test_interruptions_and_a_crash_change_nothing(backend, agent):
     options = (*AGENTS[agent], *SCALED, f"backend={backend}", "replay.capacity=16")
     options += ("checkpoint.every=9", "tracking.step_interval=7")

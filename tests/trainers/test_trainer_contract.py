@@ -32,6 +32,7 @@ def keys(request):
     return EACH[request.param]
 
 
+@pytest.mark.slow
 def test_its_policy_is_gated_stored_and_exported(keys):
     result = train(*keys, "run.dir=run", "gate.min_return=13")
     assert (result.exit_code, result.gate.verdict) == (3, "failed")
@@ -43,6 +44,7 @@ def test_its_policy_is_gated_stored_and_exported(keys):
     assert train(*keys, "run.dir=run", "gate.min_return=-99").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_repeat_ends_an_interrupted_run_as_one_left_alone_and_then_trains_nothing(keys):
     def interrupt(hook, event):
         if hook == "on_training_start":

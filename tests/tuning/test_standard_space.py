@@ -17,6 +17,7 @@ def plan(*overrides):
 
 
 @pytest.mark.parametrize("agent", ALGORITHMS)
+@pytest.mark.slow
 def test_every_agent_has_one_that_begins_at_its_own_values(agent):
     env = "CartPole-v1" if "Discrete" in ALGORITHMS[agent].ACTIONS else "Pendulum-v1"
     made = plan(f"agent={agent}", f"env.id={env}", "train.steps=20000", "backend=torch")
@@ -70,6 +71,7 @@ def test_ranges_follow_the_budget_take_in_the_base_and_can_be_overridden():
         ("train.steps=8000 lean_eval=false", 5000, 10),
     ],
 )
+@pytest.mark.slow
 def test_evaluations_are_lean_unless_the_user_or_a_decision_needs_them(overrides, every, episodes):
     made = plan("backend=torch", *overrides.split())
     options = made.tasks[0].settings({}).config.eval

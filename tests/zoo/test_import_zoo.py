@@ -97,6 +97,7 @@ def test_what_has_no_equivalent_is_named():
 
 
 @pytest.mark.parametrize("flags", [(), ("--sb3",)], ids=["ours", "sb3"])
+@pytest.mark.slow
 def test_an_imported_entry_trains(flags):
     more = "noise_type: normal\nnoise_std: 0.1\nframe_stack: 2\nbuffer_size: 500\nbatch_size: 4\n"
     more += "policy_kwargs: dict(net_arch=[8], activation_fn=th.nn.Tanh)\nenv_wrapper:\n"
