@@ -77,7 +77,7 @@ chaos: $(INSTALLED)
 	$(CHAOS).kills $(ARGS)
 
 chaos-short: $(INSTALLED)
-	$(CHAOS).writes --afresh --sample 2 'train/*' 'track/*' '*/builtin' 'resume*' 'weights/*' extend
+	$(CHAOS).writes --afresh --sample 2 'train/*' 'track/*' '*/builtin' 'resume*' 'weights/*' 'extend*' 'sweep/no file'
 	$(CHAOS).kills --afresh --kills 3 --cases LunarLander-v3/torch Hopper-v5/fused
 	$(CHAOS).kills --afresh --kills 2 --cases vector/ppo subprocesses rainbow frames shared_encoder
 

@@ -165,7 +165,7 @@ SCENARIOS = {
     ),
     "sweep/no file": Scenario(
         shlex.join(["sweep", *_last_of_each(_BUILTIN), "trials=1", "confirm.top=0", "dir=study"]),
-        only=" _announce$",
+        only=r"sweep\.yaml",
     ),
     "extend/sweep": Scenario(
         "sweep study.yaml trials=3",
