@@ -30,7 +30,7 @@ class Saved:
     """Saves and restores the attributes that `SAVED` names: data, generators or stateful parts."""
 
     SAVED: ClassVar[tuple[str, ...]] = ()
-    ADDED: ClassVar[tuple[str, ...]] = ()  # those of them that rlpipe 0.1.0's checkpoints lack
+    ADDED: ClassVar[tuple[str, ...]] = ()  # those of them that older checkpoints lack
 
     def state_dict(self) -> State:
         return {name: _state_of(getattr(self, name)) for name in self.SAVED}

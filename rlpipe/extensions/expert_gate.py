@@ -24,9 +24,9 @@ def progress(moments: list[tuple[Array, Array]]) -> float:
 
 
 def shrunk(weights: Array, share: float) -> Array:
-    """Each column made shorter by `share` of their usual length, or zeros if it is shorter still.
+    """Shortens each column by `share` of the columns' root-mean-square length, but not below 0.
 
-    This is the step of a group lasso (Feng and Simon 2017). An input that matters grows back.
+    This is the step of a group lasso (Feng and Simon 2017). Only training makes a column grow back.
     """
     lengths = np.linalg.norm(weights, axis=0)
     left = np.maximum(lengths - share * np.sqrt(np.square(lengths).mean()), 0)
@@ -73,7 +73,7 @@ class ExpertGate(Extension):
                 self._shrink_inputs()
 
     def _shrink_inputs(self) -> None:
-        """It slows with the first layer's step size, since nothing grows back without learning."""
+        """A lowered step size shrinks them less, since they then grow back more slowly."""
         pace = min(self.host.step_size_share * self.host.factor("encoder"), 1)
         state = self.host.learner.state_dict()
         observed = state["actor"]["weights"][_FIRST_LAYER].shape[1]  # a critic's actions follow

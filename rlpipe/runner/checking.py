@@ -67,8 +67,8 @@ def _report(environments: Environments, found: list[str], settings: Settings) ->
         found.append(f"No episode ended by itself in {sample.steps:,} steps. Set env.step_limit.")
     elif environments.is_open_ended and settings.auto:
         found.append(
-            "agent=auto chooses by the most steps that an episode can have, and that is unknown. "
-            "Set env.step_limit."
+            "agent=auto fits its settings to the step limit, and this environment has none. "
+            "Set env.step_limit to the most steps that an episode should have."
         )
     found += filter(None, [sharing_warning(environments)])
     found += [note.message for note in environments.notes_on_judging()]

@@ -36,7 +36,10 @@ def test_a_sound_environment_has_no_warnings(overrides):
         (awkward("Unseeded"), "A seed does not repeat an episode"),
         (awkward("Series"), "gate.env.kwargs"),
         (awkward("Series", length=0, files=9), "No episode ended by itself"),
-        (("agent=auto", "env.id=gymnasium.envs.classic_control:CartPoleEnv"), "agent=auto chooses"),
+        (
+            ("agent=auto", "env.id=gymnasium.envs.classic_control:CartPoleEnv"),
+            "agent=auto fits its",
+        ),
         (env("Steady"), "The observation never changed"),
         ((*awkward("Series", files=9), wrappers("NormalizeReward")), "env.normalize_rewards"),
         (("env.id=MountainCar-v0", "env.step_limit=20"), "Every random episode returned -20"),

@@ -249,6 +249,13 @@ def test_the_gate_shrinks_each_networks_observed_inputs_and_no_action(agent_with
             assert gated[name][key] == pytest.approx(own, abs=1e-6)
 
 
+def test_the_gate_counts_the_inputs_that_it_has_not_silenced(agent_with):
+    keys = "extensions.expert_gate.every=5", "extensions.expert_gate.shrink_inputs=0.9"
+    agent = agent_with("expert_gate", "env.id=CartPole-v1", *keys, steps=50)
+    lengths = np.linalg.norm(agent.learner.weights()["actor"]["0.weight"], axis=0)
+    assert 0 < agent.gauges()["expert_inputs_heard"] == np.count_nonzero(lengths) < 4
+
+
 @pytest.mark.parametrize(
     ("names", "still"),
     [
