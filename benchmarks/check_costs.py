@@ -4,9 +4,11 @@ Each is switched off in turns within one run, so that the machine's drift cancel
 almost 0, which keeps episodes short: that is the worst case for work done at each reset.
 """
 
+import io
 import statistics
 import tempfile
 import time
+from contextlib import redirect_stdout
 from itertools import cycle
 
 import numpy as np
@@ -77,6 +79,6 @@ def measure(name, folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         rows = [measure(name, scratch) for name in STEPS]
     print("| Workload | Steps an episode | µs a step | Checks | Seeding |", *rows, sep="\n")

@@ -3,9 +3,11 @@
 Both run in this process, in turns, start-up aside. Neither evaluates.
 """
 
+import io
 import statistics
 import tempfile
 import time
+from contextlib import redirect_stdout
 
 import sb3_contrib
 import torch
@@ -37,7 +39,7 @@ def ours(env_id, envs, length, batch, rollouts):
     else:
         config["env.action_mask"] = True
     off = {"eval.every": 0, "gate.episodes": 0, "train.log_frequency": 0, "tracking.enabled": False}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         rlpipe.train({**config, **off, "run.dir": folder}, [clock := Clock()])
     return clock.seconds
 

@@ -3,10 +3,12 @@
 `growth` is time and memory from 64 environments to 640. `scores` is what each way learns.
 """
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 from workloads import WORKLOADS, overrides
@@ -50,7 +52,8 @@ def scores(folder: str) -> None:
     common = [*overrides(WORKLOADS["ppo-many"], STEPS_TO_LEARN), "gate.episodes=100"]
     for way in ("separate", "torch", "vector"):  # subprocesses give the same bits as `separate`
         arguments = [*common, *WAYS[way], "tracking.enabled=false"]
-        means = [rlpipe.train([*arguments, f"seed={seed}"]).gate.mean for seed in SEEDS]
+        with redirect_stdout(io.StringIO()):
+            means = [rlpipe.train([*arguments, f"seed={seed}"]).gate.mean for seed in SEEDS]
         print(f"{way}: {', '.join(f'{mean:.0f}' for mean in means)}", flush=True)
 
 

@@ -4,9 +4,11 @@ They take turns of a tenth of a second. rlpipe has its default checkpoints and j
 evaluates. MLflow's uploader is another process, which `overheads.py` measures.
 """
 
+import io
 import statistics
 import tempfile
 import time
+from contextlib import redirect_stdout
 from functools import partial
 
 import stable_baselines3
@@ -35,7 +37,7 @@ class Clock(rlpipe.Callback):
 
 
 def through_rlpipe(name, env_id, envs, steps):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         config = {"trainer": "sb3", "trainer.algorithm": name, "run.dir": folder, "device": "cpu"}
         config |= {"env.id": env_id, "env.num_envs": envs, "train.steps": steps}
         off = {"eval.every": 0, "gate.episodes": 0, "train.log_frequency": 0}

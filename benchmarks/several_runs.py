@@ -41,6 +41,7 @@ def parallel(folder: str) -> None:
     """The same two runs in each case. A sweep's first trial has the base's values."""
     study = {"base": LONG, "params": {"agent.step_size": {"choices": [1e-3]}}, "workers": 2}
     study |= {"trials": 1, "seeds": 2, "rungs": 1, "confirm": {"top": 0}}
+    study["racing"] = False  # in a race, the second seed would wait for the first
     Path(folder, "two.yaml").write_text(json.dumps(study))
     seeds, walls = (1000, 1001), dict[str, list[float]]()
     for repeat in range(REPEATS):
