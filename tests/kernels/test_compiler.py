@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,9 +47,16 @@ def output(process):
 
 
 @pytest.mark.slow
-def test_one_of_several_first_runs_compiles_until_any_kernel_changes(installation):
+def test_several_first_runs_compile_each_function_once_until_any_kernel_changes(
+    installation, monkeypatch
+):
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")  # Numba then names each file that it saves
     first_runs = [start() for _ in range(3)]
-    assert sum(ANNOUNCEMENT in output(process) for process in first_runs) == 1
+    # The lock is taken for each function, so the runs may share the work between them.
+    printed = "".join(output(process) for process in first_runs)
+    compiled = re.findall(r"data saved to .*/([\w.]+)-", printed)
+    assert "adam.move_toward" in compiled
+    assert sorted(compiled) == sorted(set(compiled))
     with (installation / "kernels" / "product.py").open("a") as other_file:
         other_file.write("# edited\n")
     assert ANNOUNCEMENT in output(start())
